@@ -1,0 +1,68 @@
+"""Watch a trained agent play."""
+
+import argparse
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from touchline.cli import flags
+from touchline.errors import InputError
+
+_UNSUPPORTED = ("--load-checkpoint", "--load-last-checkpoint", "--norm-reward", "--custom-objects")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", nargs="?", help="a run folder or a model file; or find one with the next four flags")
+    add("-f", "--folder", type=Path, help="where the runs are (default: logs)")
+    add("--algo", help="default: ppo")
+    add("--env", help="default: CartPole-v1; with RUN, play this env instead")
+    add("--exp-id", type=int, metavar="K", help="the run's number (default: 0, the latest)")
+    add("-n", "--n-timesteps", type=flags.count, default=1000, metavar="N", help="steps of each env (default: 1000)")
+    add("--n-envs", type=flags.count, default=1, metavar="N", help="the first is shown (default: 1)")
+    add("--no-render", action="store_true", help="open no window")
+    add("--reward-log", type=Path, metavar="FOLDER", help="write monitor files here")
+    add("--verbose", type=int, default=1, metavar="N", help="0 prints only warnings and errors")
+    add("-P", "--progress", action="store_true", help="draw a progress bar")
+    flags.add_playing(parser)
+    flags.refuse(parser, _UNSUPPORTED)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from rich.progress import track
+
+    from touchline.experiment.evaluation import Evaluation
+    from touchline.experiment.logs import MonitorFiles
+    from touchline.experiment.playback import watch
+
+    model, recipe = flags.load_for_playing(arguments, _find(arguments), arguments.env if arguments.run else None)
+    steps, n_envs, deterministic = arguments.n_timesteps, arguments.n_envs, flags.is_deterministic(arguments)
+    played = watch(model, recipe, steps, n_envs, arguments.seed, deterministic, not arguments.no_render)
+    say = print if arguments.verbose > 0 else lambda line: None
+    episodes = []
+    with ExitStack() as stack:
+        monitor = None
+        if (folder := arguments.reward_log) is not None:
+            if any(folder.glob("*.monitor.csv")):
+                raise InputError(f"{folder} already holds monitor files. Give --reward-log a folder without any.")
+            folder.mkdir(parents=True, exist_ok=True)
+            monitor = stack.enter_context(closing(MonitorFiles(folder, recipe.name, n_envs)))
+        for ended in track(played, "Playing", total=steps) if arguments.progress else played:
+            episodes += ended
+            if monitor is not None:
+                monitor.record(ended)
+            for episode in ended:
+                say(f"Episode reward {episode.reward:.2f}, length {episode.length}")
+    say(f"{recipe.name}: {Evaluation(episodes)}" if episodes else f"No episode ended in {steps:,} steps: raise -n.")
+    return 0
+
+
+def _find(arguments: argparse.Namespace) -> Path:
+    from touchline.envs.recipe import EnvRecipe
+    from touchline.experiment.run_folder import find_run
+
+    if arguments.run is None:
+        env = EnvRecipe(arguments.env or "CartPole-v1").name
+        return find_run(arguments.folder or Path("logs"), arguments.algo or "ppo", env, arguments.exp_id or 0)
+    if (arguments.folder, arguments.algo, arguments.exp_id) != (None, None, None):
+        raise InputError("Give either RUN, or -f, --algo and --exp-id to find a run.")
+    return Path(arguments.run)

@@ -1,0 +1,103 @@
+"""Flags that several commands share."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from touchline.errors import InputError
+
+if TYPE_CHECKING:
+    from touchline.envs.recipe import EnvRecipe
+    from touchline.experiment.model import Model
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today could become ambiguous in a later release.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+class _Refuse(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        raise InputError(f"The Zoo's flag {option_string} is not supported.")
+
+
+def refuse(parser: argparse.ArgumentParser, flags: Sequence[str]) -> None:
+    parser.add_argument(*flags, nargs="*", action=_Refuse, dest=argparse.SUPPRESS, help=argparse.SUPPRESS)
+
+
+def whole_number(text: str) -> int:
+    """Also `1e6` and `100_000`."""
+    try:
+        if float(text).is_integer():
+            return int(float(text))
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a whole number such as 100000 or 1e5, got '{text}'")
+
+
+def count(text: str) -> int:
+    if (number := whole_number(text)) < 1:
+        raise argparse.ArgumentTypeError(f"expected 1 or more, got {number}")
+    return number
+
+
+def add_pairs(parser: argparse.ArgumentParser, *flags: str, help: str) -> None:
+    parser.add_argument(*flags, nargs="+", action="extend", metavar="KEY:VALUE", help=help)
+
+
+def parse_pairs(pairs: list[str] | None) -> dict[str, Any] | None:
+    from touchline.settings.expressions import parse_flag_value
+
+    if pairs is None:
+        return None
+    values = {}
+    for pair in pairs:
+        key, colon, text = pair.partition(":")
+        if not (key.isidentifier() and colon and text.strip()):
+            raise InputError(f"Expected KEY:VALUE with no space after the colon, got '{pair}'.")
+        if key in values:
+            raise InputError(f"'{key}' is given twice.")
+        try:
+            values[key] = parse_flag_value(text)
+        except ValueError as error:
+            raise InputError(f"{key}: {error}") from None
+    return values
+
+
+def add_gym_packages(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--gym-packages", nargs="+", default=[], metavar="MODULE", help="modules that register envs")
+
+
+def add_playing(parser: argparse.ArgumentParser) -> None:
+    """The flags of commands that play a stored model."""
+    parser.add_argument("--load-best", action="store_true", help="use the run's best model, not its final one")
+    parser.add_argument("--seed", type=whole_number, default=0, help="for the envs and sampled actions (default: 0)")
+    parser.add_argument("--deterministic", action="store_true", help="the likeliest actions (default, but on Atari)")
+    parser.add_argument("--stochastic", action="store_true", help="sampled actions; wins over --deterministic")
+    parser.add_argument("--trust", nargs="+", default=[], metavar="MODULE", help="your modules that it may import")
+    add_pairs(parser, "--env-kwargs", help="arguments for the env, on top of the stored ones")
+    add_gym_packages(parser)
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
+    parser.add_argument("--num-threads", type=whole_number, default=-1, metavar="N", help="torch threads (default: 1)")
+
+
+def is_deterministic(arguments: argparse.Namespace) -> bool | None:
+    """None leaves the choice to the env."""
+    return False if arguments.stochastic else True if arguments.deterministic else None
+
+
+def load_for_playing(arguments: argparse.Namespace, run: Any, env_id: str | None) -> tuple["Model", "EnvRecipe"]:
+    import torch
+
+    from touchline.experiment.model_file import load
+
+    torch.set_num_threads(max(arguments.num_threads, 1))
+    trust = [*arguments.trust, *arguments.gym_packages]
+    model = load(run, best=arguments.load_best, trust=trust, device=arguments.device)
+    recipe = model.recipe().with_kwargs(parse_pairs(arguments.env_kwargs) or {})
+    return model, replace(recipe, source=env_id or recipe.source, packages=(*recipe.packages, *arguments.gym_packages))

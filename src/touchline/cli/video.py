@@ -1,0 +1,41 @@
+"""Film a trained agent, or random actions."""
+
+import argparse
+from pathlib import Path
+
+from touchline.cli import flags
+from touchline.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", nargs="?", help="a run folder or a model file; without it, actions are random")
+    add("--env", help="the env; with RUN, play this one instead, under the same wrappers")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="an .mp4 or .gif file")
+    add("--episodes", type=flags.count, default=1, metavar="N", help="default: 1")
+    add("-n", "--n-timesteps", type=flags.count, metavar="N", help="stop after this many steps at the latest")
+    flags.add_playing(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from touchline.envs.recipe import EnvRecipe
+    from touchline.envs.registry import find_spec, is_atari_spec
+    from touchline.experiment.playback import film
+    from touchline.settings.run_settings import ATARI_WRAPPER
+
+    model = None
+    if arguments.run is not None:
+        model, recipe = flags.load_for_playing(arguments, arguments.run, arguments.env)
+    elif arguments.env is None:
+        raise InputError("Give a RUN to film, or --env to film random actions.")
+    elif arguments.load_best or arguments.deterministic:
+        raise InputError("--load-best and --deterministic need a RUN.")
+    else:
+        packages = tuple(arguments.gym_packages)
+        is_atari = is_atari_spec(find_spec(arguments.env, packages))  # wrapped, so that it plays at its real speed
+        kwargs = flags.parse_pairs(arguments.env_kwargs) or {}
+        recipe = EnvRecipe(arguments.env, kwargs, ((ATARI_WRAPPER, {}),) if is_atari else (), packages)
+    limits = arguments.episodes, arguments.n_timesteps
+    result = film(model, recipe, arguments.output, *limits, arguments.seed, flags.is_deterministic(arguments))
+    print(f"Video: {arguments.output}" + (f" ({result})" if result.episodes else ""))
+    return 0

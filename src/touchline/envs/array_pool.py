@@ -1,0 +1,163 @@
+"""Many envs behind one set of arrays in the step format."""
+
+import os
+import weakref
+from collections.abc import Callable
+from itertools import chain, pairwise
+from typing import Any, Self
+
+import gymnasium as gym
+
+from touchline.envs.recipe import EnvRecipe
+from touchline.envs.step_format import Groups, Report, bytes_needed, lay_out
+from touchline.envs.transports import InProcess, SharedMemory, Transport, Worker
+from touchline.errors import InputError, RunError
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def count_workers(recipe: EnvRecipe, n_envs: int, vec_env: str = "auto", workers: int | None = None) -> int:
+    """How many worker processes to use; 0 runs the envs in this process."""
+    if vec_env not in ("auto", "dummy", "subproc"):
+        raise InputError(f"vec_env must be auto, dummy or subproc, not {vec_env!r}.")
+    if workers is not None:
+        if workers < 1 or vec_env == "dummy":
+            raise InputError("workers must be 1 or more, and does not go with vec_env 'dummy', which has none.")
+        return min(workers, n_envs)
+    most = min(usable_cores(), n_envs)
+    if vec_env == "auto":
+        return most if most > 1 and os.name == "posix" and recipe.is_slow else 0
+    return most if vec_env == "subproc" else 0
+
+
+class ArrayPool:
+    """Write `arrays[group].actions`, call `step`, read the other arrays. A new pool has already been reset."""
+
+    def __init__(
+        self, make_env: Callable[[], gym.Env], n_envs: int, seed: int, workers: int = 0, use_masks: bool = True
+    ) -> None:
+        if n_envs < 1 or seed < 0:
+            raise InputError(f"n_envs must be 1 or more and the seed 0 or more; got {n_envs} and {seed}.")
+        if workers and os.name != "posix":
+            raise InputError("Worker processes need Linux or macOS. Use vec_env 'dummy'.")
+        self.n_envs = n_envs
+        self.workers = workers
+        self._transports: list[Transport] = []
+        self._waiting = False
+        self._closer = weakref.finalize(self, _close_all, self._transports)
+        shared = SharedMemory()
+        try:
+            if workers:
+                edges = [n_envs * worker // workers for worker in range(workers + 1)]
+                self._transports += [Worker(shared, make_env, range(*e), seed, use_masks) for e in pairwise(edges)]
+                self._collect()
+            else:
+                self._transports.append(InProcess(make_env, range(n_envs), seed, use_masks))
+            self.groups = self._common_groups()
+            memory = shared.allocate(bytes_needed(self.groups, n_envs))
+            self.arrays = lay_out(self.groups, n_envs, memory)
+            for transport in self._transports:
+                transport.bind(self.groups, n_envs, memory)
+            self._collect()
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            shared.file.close()
+
+    def reset(self, seed: int | None = None) -> None:
+        """Start new episodes. With a seed, env i gets seed + i."""
+        self._send("reset", seed)
+        self._collect()
+
+    def step_async(self, keep_infos: bool = False) -> None:
+        self._send("step", keep_infos)
+
+    def step_wait(self) -> Report:
+        if not self._waiting:
+            raise RunError("step_wait() needs a step_async() before it.")
+        report, *others = self._collect()
+        for other in others:
+            report.episodes += other.episodes
+            report.infos += other.infos
+        return report
+
+    def step(self) -> Report:
+        self.step_async()
+        return self.step_wait()
+
+    def check(self, when: str) -> None:
+        for arrays in self.arrays.values():
+            arrays.check(when)
+
+    def infos(self) -> list[dict[str, Any]]:
+        return self._ask_each_env("infos")
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        return self._ask_each_env("call", name, args, kwargs)
+
+    def state_dict(self) -> dict[str, Any]:
+        arrays = {name: arrays.state_dict() for name, arrays in self.arrays.items()}
+        return {"envs": self._ask_each_env("state_dict"), "arrays": arrays}
+
+    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
+        """Returns the envs that could not be brought back exactly, and have started a new episode."""
+        for name, arrays in self.arrays.items():
+            arrays.load_state_dict(state["arrays"][name])
+        return [env for env, exact in enumerate(self._ask_each_env("load_state_dict", state["envs"])) if not exact]
+
+    def require_idle(self) -> None:
+        if not self._closer.alive:
+            raise RunError("The pool is closed.")
+        if self._waiting:
+            raise RunError("A step is under way: call step_wait() first.")
+
+    def close(self) -> None:
+        self._waiting = False
+        self._closer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _common_groups(self) -> Groups:
+        first, *others = self._ask_each_env("groups")
+        for env, groups in enumerate(others, start=1):
+            if groups != first:
+                raise InputError(f"All envs need the same spaces, but env 0 has {first} and env {env} has {groups}.")
+        return first
+
+    def _ask_each_env(self, method: str, *args: Any) -> list[Any]:
+        self._send(method, *args)
+        return list(chain.from_iterable(self._collect()))
+
+    def _send(self, method: str, *args: Any) -> None:
+        self.require_idle()
+        for transport in self._transports:
+            transport.send(method, *args)
+        self._waiting = True
+
+    def _collect(self) -> list[Any]:
+        results, refusal = [], None
+        try:
+            for transport in self._transports:
+                try:
+                    results.append(transport.receive())
+                except InputError as error:
+                    refusal = error  # the other answers must still be read
+        except BaseException:
+            self.close()  # the envs are now out of step with each other
+            raise
+        self._waiting = False
+        if refusal is not None:
+            raise refusal
+        return results
+
+
+def _close_all(transports: list[Transport]) -> None:
+    for transport in transports:
+        transport.close()

@@ -1,0 +1,115 @@
+"""How to make an env, in a form that reaches a worker process and can be stored in a model."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from touchline.envs.registry import find_spec, is_slow_spec, make_registered
+from touchline.envs.scoring import is_atari, keep_score
+from touchline.errors import InputError
+from touchline.references import import_object, import_package, module_of, path_of, require_trust
+
+EnvFactory = Callable[..., gym.Env]
+Wrappers = tuple[tuple[str, dict[str, Any]], ...]
+
+# A stored model may name these without the user's leave.
+KNOWN_PACKAGES = (
+    "ale_py",
+    "gymnasium.envs",
+    "gymnasium.wrappers",
+    "gymnasium_robotics",
+    "highway_env",
+    "minigrid",
+    "panda_gym",
+    "pybullet_envs_gymnasium",
+    "touchline.envs",
+)
+
+
+@dataclass(frozen=True)
+class EnvRecipe:
+    source: str | EnvFactory  # an id or a factory
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: Wrappers = ()  # import paths with arguments, innermost first
+    packages: tuple[str, ...] = ()  # imported before an id is looked up
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.source, str):
+            return self.source.rpartition(":")[2]
+        name = getattr(self.source, "__name__", "")
+        return name if name.isidentifier() else "env"
+
+    @property
+    def is_slow(self) -> bool:
+        return isinstance(self.source, str) and is_slow_spec(find_spec(self.source, self.packages))
+
+    def with_kwargs(self, kwargs: dict[str, Any]) -> "EnvRecipe":
+        return replace(self, kwargs=self.kwargs | kwargs)
+
+    def factory(self) -> Callable[[], gym.Env]:
+        """A function that makes one env with a scorecard.
+
+        Names are looked up here and not in the worker, so an env that the user's script registers works there too.
+        """
+        source = find_spec(self.source, self.packages) if isinstance(self.source, str) else self.source
+        wrappers = [(import_object(path), kwargs) for path, kwargs in self.wrappers]
+        for (path, _), (wrapper, _) in zip(self.wrappers, wrappers, strict=True):
+            if not (isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper)):
+                raise InputError(f"env_wrapper: '{path}' is not a subclass of gymnasium.Wrapper.")
+        return partial(_make, source, self.kwargs, wrappers, self.packages)
+
+    def to_data(self) -> dict[str, Any]:
+        return {
+            "id": self.source if isinstance(self.source, str) else None,
+            "factory": None if isinstance(self.source, str) else path_of(self.source),
+            "kwargs": self.kwargs,
+            "wrappers": [list(wrapper) for wrapper in self.wrappers],
+            "packages": list(self.packages),
+        }
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any], trusted: Iterable[str]) -> "EnvRecipe":
+        """Refuses data that names a module which is neither known nor in `trusted`."""
+        wrappers = tuple((path, kwargs) for path, kwargs in data["wrappers"])
+        modules = [*data["packages"], *(module_of(path) for path, _ in wrappers)]
+        if ":" in (data["id"] or ""):
+            modules.append(data["id"].rpartition(":")[0])
+        require_trust(modules, [*KNOWN_PACKAGES, *trusted])
+        source = data["id"] or _unnamed_factory
+        if data["factory"]:
+            require_trust([module_of(data["factory"])], trusted)  # it is called, so no package is known well enough
+            source = import_object(data["factory"])
+        return cls(source, data["kwargs"], wrappers, tuple(data["packages"]))
+
+
+def _unnamed_factory(**kwargs: Any) -> gym.Env:
+    raise InputError(
+        "This model's env came from a lambda or a local function, which a file cannot name. "
+        "Say which env to use with --env, or make it yourself in Python."
+    )
+
+
+def _make(
+    source: EnvSpec | EnvFactory,
+    kwargs: dict[str, Any],
+    wrappers: list[tuple[type[gym.Wrapper], dict[str, Any]]],
+    packages: tuple[str, ...],
+) -> gym.Env:
+    for package in packages:
+        import_package(package)
+    env = make_registered(source, **kwargs) if isinstance(source, EnvSpec) else source(**kwargs)
+    if not isinstance(env, gym.Env):
+        raise InputError(f"The env factory returned {type(env).__name__}, not a gymnasium.Env.")
+    if not is_atari(env):
+        env = keep_score(env)  # beneath the wrappers, so that scores are raw
+    for wrapper, arguments in wrappers:
+        try:
+            env = wrapper(env, **arguments)
+        except (TypeError, ValueError, AssertionError) as error:
+            raise InputError(f"env_wrapper {wrapper.__name__}: {error}") from error
+    return keep_score(env)

@@ -1,0 +1,53 @@
+"""From an env id to Gymnasium's record of it, and from there to an env."""
+
+import importlib.util
+from collections.abc import Iterable
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from touchline.errors import InputError, did_you_mean
+from touchline.references import import_package
+
+# Entry points that need an extra, with the module that shows it is installed.
+_EXTRAS = {"gymnasium.envs.box2d": ("box2d", "Box2D"), "gymnasium.envs.mujoco": ("mujoco", "mujoco")}
+
+
+def find_spec(env_id: str, packages: Iterable[str] = ()) -> EnvSpec:
+    """The spec of `Name-v0` or `module:Name-v0`, after importing the packages that may register it."""
+    module, _, name = env_id.rpartition(":")
+    for package in (*packages, module) if module else packages:
+        import_package(package)
+    if name not in gym.registry:
+        import_package("ale_py")  # registers the Atari games
+    if name not in gym.registry:
+        hint = did_you_mean(name, gym.registry) or " If a package registers it, name that with --gym-packages."
+        raise InputError(f"There is no env '{name}'.{hint}")
+    return gym.registry[name]
+
+
+def is_atari_spec(spec: EnvSpec) -> bool:
+    return "AtariEnv" in str(spec.entry_point)
+
+
+def is_slow_spec(spec: EnvSpec) -> bool:
+    """Whether a step is known to cost more than a message to a worker does."""
+    return is_atari_spec(spec) or str(spec.entry_point).startswith(tuple(_EXTRAS))
+
+
+def install_command(extra: str) -> str:
+    return f'pip install ".[{extra}]" in a clone of Touchline'
+
+
+def make_registered(spec: EnvSpec, **kwargs: Any) -> gym.Env:
+    for prefix, (extra, module) in _EXTRAS.items():
+        if str(spec.entry_point).startswith(prefix) and importlib.util.find_spec(module) is None:
+            raise InputError(f"{spec.id} needs the {extra} extra: {install_command(extra)}.")
+    if is_atari_spec(spec):
+        ale_py = import_package("ale_py")
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # else the first emulator prints a banner
+    try:
+        return gym.make(spec, **kwargs)
+    except (TypeError, ValueError, AssertionError, ImportError, gym.error.Error) as error:
+        raise InputError(f"Cannot make {spec.id}: {error}") from error

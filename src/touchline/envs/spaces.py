@@ -1,0 +1,107 @@
+"""Gymnasium spaces as flat dicts of arrays, and as plain data."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from touchline.errors import InputError
+
+ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+ROOT = "observation"
+
+
+class Leaves:
+    """The arrays inside an observation space, under flat keys such as `arm.joints` or `0`."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.space = space
+        self.spaces: dict[str, Any] = {}
+        self._paths: dict[str, tuple[Any, ...]] = {}
+        for path, leaf in _walk(space, ()):
+            key = _key(path)
+            if key in self.spaces:
+                raise InputError(f"Two parts of the observation would both be named '{key}'. Rename one.")
+            self.spaces[key], self._paths[key] = leaf, path
+        if not self.spaces:
+            raise InputError(f"The observation space {space} is empty.")
+
+    def split(self, observation: Any) -> dict[str, Any]:
+        flat = {}
+        for key, path in self._paths.items():
+            part = observation
+            for name in path:
+                part = part[name]
+            flat[key] = part
+        return flat
+
+    def join(self, flat: Mapping[str, Any]) -> Any:
+        """The inverse of `split`."""
+
+        def build(space: spaces.Space, path: tuple[Any, ...]) -> Any:
+            if isinstance(space, spaces.Dict):
+                return {name: build(part, (*path, name)) for name, part in space.items()}
+            if isinstance(space, spaces.Tuple):
+                return tuple(build(part, (*path, index)) for index, part in enumerate(space))
+            return flat[_key(path)]
+
+        return build(self.space, ())
+
+
+def _key(path: tuple[Any, ...]) -> str:
+    return ".".join(map(str, path)) if path else ROOT
+
+
+def _walk(space: spaces.Space, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], spaces.Space]]:
+    if isinstance(space, ARRAY_SPACES):
+        yield path, space
+    elif isinstance(space, spaces.Dict | spaces.Tuple):
+        for name, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _walk(part, (*path, name))
+    else:
+        raise InputError(
+            f"{type(space).__name__} observations (at '{_key(path)}') are not supported. "
+            "Use Box, Discrete, MultiDiscrete or MultiBinary, alone or inside Dict and Tuple."
+        )
+
+
+def choice_counts(space: spaces.Space) -> list[int]:
+    """How many options each choice of a Discrete or MultiDiscrete space has; empty for other spaces."""
+    if isinstance(space, spaces.Discrete):
+        return [int(space.n)]
+    return space.nvec.ravel().tolist() if isinstance(space, spaces.MultiDiscrete) else []
+
+
+def space_to_data(space: Any) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "parts": [[name, space_to_data(part)] for name, part in space.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "parts": [space_to_data(part) for part in space]}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+    dtype = str(space.dtype)
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": dtype}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist(), "dtype": dtype}
+    low, high = ((b.flat[0] if b.size and (b == b.flat[0]).all() else b).tolist() for b in (space.low, space.high))
+    return {"type": "Box", "low": low, "high": high, "shape": list(space.shape), "dtype": dtype}
+
+
+def space_from_data(data: Mapping[str, Any]) -> spaces.Space:
+    match data["type"]:
+        case "Dict":
+            return spaces.Dict([(name, space_from_data(part)) for name, part in data["parts"]])
+        case "Tuple":
+            return spaces.Tuple([space_from_data(part) for part in data["parts"]])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["n"])
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["nvec"], start=data["start"], dtype=data["dtype"])
+        case "Box":
+            low, high = (np.full(data["shape"], data[bound], data["dtype"]) for bound in ("low", "high"))
+            return spaces.Box(low, high, dtype=data["dtype"])
+    raise ValueError(f"unknown kind of space {data['type']!r}")

@@ -1,0 +1,125 @@
+"""Films an env into an .mp4 or .gif, a frame at a time, with the running reward drawn above the picture."""
+
+import ctypes.util
+import math
+import os
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Self
+
+import av
+import cv2
+import gymnasium as gym
+import numpy as np
+
+from touchline.errors import InputError
+
+READABLE_HEIGHT = 400
+_CAPTION_HEIGHT = 32
+_DEFAULT_FPS = 30
+_GIF_MAX_FPS = 50  # browsers slow down anything faster
+
+
+def prepare_headless_rendering() -> None:
+    """MuJoCo would try to open a window. It must be told otherwise before it is imported."""
+    os.environ.setdefault("MUJOCO_GL", "osmesa" if ctypes.util.find_library("OSMesa") else "egl")
+
+
+class VideoFile:
+    """Frames go straight to the encoder, so memory stays flat. The file takes its name only once it is whole."""
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() not in (".mp4", ".gif"):
+            raise InputError(f"The video's name must end in .mp4 or .gif, and {path} does not.")
+        self.path = path
+        self._is_gif = path.suffix.lower() == ".gif"
+        self._draft = path.with_name(f".{path.name}.part")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._draft.touch()  # so that a folder we cannot write to fails now
+        options = {} if self._is_gif else {"movflags": "+faststart"}  # plays before it has all loaded
+        self._container = av.open(str(self._draft.absolute()), "w", path.suffix[1:].lower(), options=options)
+        self._stream: Any = None
+        self.frames = 0
+
+    def write(self, image: np.ndarray, fps: float) -> None:
+        """Add an RGB image [height, width, 3] with even sides."""
+        if self._stream is None:
+            self._open_stream(image, fps)
+        frame = _with_palette(image) if self._is_gif else av.VideoFrame.from_ndarray(image, format="rgb24")
+        frame.pts, frame.time_base = self.frames, 1 / self._rate
+        self.frames += 1
+        self._container.mux(self._stream.encode(frame))
+
+    def _open_stream(self, image: np.ndarray, fps: float) -> None:
+        self._rate = Fraction(min(fps, _GIF_MAX_FPS) if self._is_gif else fps).limit_denominator(1000)
+        codec, pixels = ("gif", "pal8") if self._is_gif else ("libx264", "yuv420p")
+        self._stream = self._container.add_stream(codec, self._rate, {} if self._is_gif else {"preset": "veryfast"})
+        self._stream.height, self._stream.width = image.shape[:2]
+        self._stream.pix_fmt = pixels
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if self._stream is not None:
+            self._container.mux(self._stream.encode(None))
+        self._container.close()
+        if self.frames and kind in (None, KeyboardInterrupt):
+            self._draft.replace(self.path)
+        else:
+            self._draft.unlink(missing_ok=True)
+
+
+# One palette for the whole film lets the encoder store only what changed between frames.
+_LEVELS = (6, 7, 6)
+_PALETTE = np.zeros((256, 4), np.uint8)
+_PALETTE[:, 0] = 255
+_PALETTE[: math.prod(_LEVELS), 1:] = np.indices(_LEVELS).reshape(3, -1).T * 255 // (np.array(_LEVELS) - 1)
+_PALETTE[-1] = 0  # transparent, for unchanged pixels
+
+
+def _with_palette(image: np.ndarray) -> av.VideoFrame:
+    levels = (image * (np.array(_LEVELS, np.uint16) - 1) + 127) // 255
+    indices = np.ravel_multi_index(tuple(levels.transpose(2, 0, 1)), _LEVELS).astype(np.uint8)
+    return av.VideoFrame.from_ndarray((indices, _PALETTE), format="pal8")  # type: ignore[arg-type]
+
+
+def captioned(picture: np.ndarray, caption: str) -> np.ndarray:
+    """An RGB or grey picture, enlarged until it is readable, under a caption, with the even sides H.264 needs."""
+    picture = np.ascontiguousarray(picture, np.uint8)
+    zoom = math.ceil(READABLE_HEIGHT / max(picture.shape[:2]))
+    picture = np.atleast_3d(cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST))[..., :3]
+    height, width = picture.shape[:2]
+    image = np.zeros((_CAPTION_HEIGHT + height + height % 2, max(width + width % 2, 300), 3), np.uint8)
+    image[_CAPTION_HEIGHT : _CAPTION_HEIGHT + height, :width] = picture
+    cv2.putText(image, caption, (8, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255, 255, 255), 1, cv2.LINE_AA)
+    return image
+
+
+class Filmed(gym.Wrapper):
+    """Films an env that has a scorecard. It sits inside the pool, so it sees each episode's last frame."""
+
+    def __init__(self, env: gym.Env, video: VideoFile) -> None:
+        super().__init__(env)
+        self._video = video
+        self._score = env.get_wrapper_attr("scorecard")
+        self._fps = env.metadata.get("render_fps") or _DEFAULT_FPS
+        self._just_reset = False
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._just_reset = True  # filmed only if the episode is played
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        if self._just_reset:
+            self._just_reset = False
+            self._shoot()
+        result = self.env.step(action)
+        self._shoot()
+        return result
+
+    def _shoot(self) -> None:
+        picture = self.env.render()
+        if not isinstance(picture, np.ndarray):
+            raise InputError("This env draws no picture with render_mode='rgb_array', so it cannot be filmed.")
+        self._video.write(captioned(picture, f"reward {round(self._score.reward, 2):g}"), self._fps)

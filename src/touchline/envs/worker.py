@@ -1,0 +1,71 @@
+"""The program that a worker process runs: it serves one slice until the pool hangs up."""
+
+import mmap
+import os
+import pickle
+import random
+import signal
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+import cv2
+import numpy as np
+
+from touchline.envs.slices import EnvSlice, env_seed
+from touchline.envs.step_format import lay_out
+from touchline.errors import InputError, RunError
+
+
+class _Server:
+    def __init__(self, memory_handle: int) -> None:
+        self._memory_handle = memory_handle
+        self.slice: EnvSlice | None = None
+
+    def run(self, method: str, args: tuple[Any, ...]) -> Any:
+        if method == "start":
+            make_env, rows, seed, use_masks = pickle.loads(args[0])  # from the parent's socket, never from a file
+            # For envs that draw from the global generators.
+            random.seed(env_seed(seed, rows[0]))
+            np.random.seed(env_seed(seed, rows[0]))
+            self.slice = EnvSlice(make_env, rows, seed, use_masks)
+            return None
+        if method == "bind":
+            groups, n_envs = args
+            args = (lay_out(groups, n_envs, mmap.mmap(self._memory_handle, 0)),)
+        return getattr(self.slice, method)(*args)
+
+    def answer(self, method: str, args: tuple[Any, ...]) -> bytes:
+        try:
+            return cloudpickle.dumps((self.run(method, args), None))
+        except (InputError, RunError) as error:
+            return pickle.dumps((None, error))
+        except Exception as error:
+            return pickle.dumps((None, RunError(f"A worker failed in '{method}': {error!r}")))
+
+
+def _exit_with_parent() -> None:
+    """Runs in a thread, so that it works while an env hangs."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def main(connection_handle: int, memory_handle: int) -> None:
+    # Schedulers signal every process of a job. The parent decides when the envs stop.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # not SIG_IGN, which a simulator's own processes would inherit
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    cv2.setNumThreads(0)
+    connection, server = Connection(connection_handle), _Server(memory_handle)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            connection.send_bytes(server.answer(*connection.recv()))
+    if server.slice is not None:
+        server.slice.close()
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""One run: the loop, and all that watches it or comes out of it."""

@@ -1,0 +1,85 @@
+"""Periodic evaluation during training, and the best model."""
+
+import io
+from collections.abc import Callable
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from touchline.envs.array_pool import ArrayPool
+from touchline.envs.step_format import Episode
+from touchline.experiment import model_file, seeds
+from touchline.experiment.evaluation import Evaluation, evaluate, play
+from touchline.experiment.files import write_whole
+from touchline.experiment.loop import Progress
+from touchline.experiment.model import Model
+from touchline.experiment.run_folder import FORMAT_VERSION
+from touchline.settings.run_settings import RunSettings
+
+_LOG_NAMES = {
+    "mean_reward": "eval/mean_reward",
+    "mean_length": "eval/mean_ep_length",
+    "success_rate": "eval/success_rate",
+}
+
+
+class Evaluator:
+    """Evaluates every `eval_freq` steps and at the end. Its envs and its random numbers are its own."""
+
+    def __init__(
+        self,
+        model: Model,
+        pool: ArrayPool,
+        settings: RunSettings,
+        folder: Path,
+        seed: int,
+        stopping: Callable[[], bool],
+    ) -> None:
+        self.history: dict[int, Evaluation] = {}
+        self._model = model
+        self._pool = pool
+        self._folder = folder
+        self._seed = seed
+        self._stopping = stopping
+        self._episodes = settings.eval_episodes
+        self._period = max(settings.eval_freq // settings.n_envs, 1) * settings.n_envs  # the Zoo's rounding
+
+    def update(self, progress: Progress) -> None:
+        if progress.steps % self._period and not progress.is_last:
+            return
+        seed = seeds.for_evaluation(self._seed, progress.steps)
+        self._pool.reset(seed)
+        steps = takewhile(lambda _: not self._stopping(), play(self._model, self._pool, None, seed))
+        result = evaluate(steps, self._pool.n_envs, self._episodes)
+        if len(result.episodes) < self._episodes:
+            return
+        if all(result.mean_reward > earlier.mean_reward for earlier in self.history.values()):
+            model_file.save(self._model, self._folder / model_file.BEST_MODEL)
+        self.history[progress.steps] = result
+        progress.figures |= {_LOG_NAMES[key]: value for key, value in result.to_data().items() if key in _LOG_NAMES}
+        self._write_history()
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"history": [[steps, [vars(e) for e in result.episodes]] for steps, result in self.history.items()]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.history = {steps: Evaluation([Episode(**e) for e in episodes]) for steps, episodes in state["history"]}
+
+    def _write_history(self) -> None:
+        rounds = [result.episodes for result in self.history.values()]
+        arrays: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "timesteps": list(self.history),
+            "results": [[episode.reward for episode in episodes] for episodes in rounds],
+            "ep_lengths": [[episode.length for episode in episodes] for episodes in rounds],
+        }
+        if any(episode.success is not None for episodes in rounds for episode in episodes):
+            arrays["successes"] = [[bool(episode.success) for episode in episodes] for episodes in rounds]
+        content = io.BytesIO()
+        np.savez(content, **arrays)
+        write_whole(self._folder / "evaluations.npz", content.getvalue())

@@ -1,0 +1,95 @@
+"""The one loop: collect, let the algorithms learn, and yield progress. It knows nothing of who watches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import torch
+
+from touchline.algorithms.protocol import Algorithm
+from touchline.envs.array_pool import ArrayPool
+from touchline.envs.step_format import Episode
+from touchline.errors import RunError
+from touchline.experiment.model import Model
+from touchline.learning.feed import Feed
+from touchline.learning.normalisers import RewardScaler
+
+
+@dataclass
+class Progress:
+    """One step of all envs."""
+
+    steps: int
+    episodes: list[Episode]  # those that this step ended
+    learned: bool = False
+    is_last: bool = False
+    figures: dict[str, float] = field(default_factory=dict)  # by log name; an observer may add to them
+
+
+class Observer(Protocol):
+    def update(self, progress: Progress) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Loop:
+    """Its state, taken between any two steps, is the whole state of training."""
+
+    def __init__(self, pool: ArrayPool, model: Model, algorithms: dict[str, Algorithm], n_timesteps: int) -> None:
+        self.pool = pool
+        self.model = model
+        self.algorithms = algorithms
+        self.n_timesteps = n_timesteps
+        self.finished = False
+        pool.check("at the first reset")
+        self._feeds = {}
+        for name, policy in model.policies.items():
+            normalize, arrays = policy.settings.normalize, pool.arrays[name]
+            scaler = RewardScaler(arrays.rewards.size, normalize) if normalize and normalize.norm_reward else None
+            self._feeds[name] = Feed(arrays, policy.pipeline, learning=True, scaler=scaler)
+
+    def __iter__(self) -> Iterator[Progress]:
+        """Like the Zoo, it stops at the first update that reaches `n_timesteps`."""
+        pool, model = self.pool, self.model
+        learners = [(self.algorithms[name], feed) for name, feed in self._feeds.items()]
+        while not self.finished:
+            for algorithm, feed in learners:
+                feed.submit(algorithm.act(feed))
+            episodes = pool.step().episodes
+            model.steps += pool.n_envs
+            pool.check(f"at step {model.steps}")
+            progress = Progress(model.steps, episodes)
+            for algorithm, feed in learners:
+                algorithm.record(feed.advance())
+                if algorithm.ready:
+                    progress.learned = True
+                    try:
+                        progress.figures |= algorithm.learn(feed, model.steps / self.n_timesteps)
+                    except FloatingPointError as error:
+                        raise RunError(
+                            f"Training on {model.recipe().name} diverged at step {model.steps}: {error}."
+                        ) from error
+            self.finished = progress.is_last = progress.learned and model.steps >= self.n_timesteps
+            yield progress
+
+    def state_dict(self) -> dict[str, Any]:
+        """Like torch's, it shares memory with the live objects: store or copy it before going on."""
+        state = {
+            kind: {name: part.state_dict() for name, part in parts.items()} for kind, parts in self._parts().items()
+        }
+        # Users' encoders draw dropout from torch's global generator.
+        counters = {"steps": self.model.steps, "finished": self.finished, "generator": torch.get_rng_state()}
+        return {**state, **counters, "pool": self.pool.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
+        """Returns the envs that could not be brought back exactly, and have started a new episode."""
+        inexact = self.pool.load_state_dict(state["pool"])
+        for kind, parts in self._parts().items():
+            for name, part in parts.items():
+                part.load_state_dict(state[kind][name])
+        self.model.steps, self.finished = state["steps"], state["finished"]
+        torch.set_rng_state(state["generator"])
+        return inexact
+
+    def _parts(self) -> dict[str, dict[str, Any]]:
+        return {"policies": self.model.policies, "algorithms": self.algorithms, "feeds": self._feeds}

@@ -1,0 +1,49 @@
+"""Where runs live: `<log folder>/<algo>/<ENV>_<k>`, as in the Zoo."""
+
+import re
+import uuid
+from pathlib import Path
+
+from touchline.errors import InputError
+
+FORMAT_VERSION = 1  # of the summary, the monitor files and the evaluations
+
+
+def folder_name(env_name: str) -> str:
+    return re.sub(r"[^\w.-]", "-", env_name)
+
+
+def numbered_runs(parent: Path, stem: str) -> dict[int, Path]:
+    """The folders `<stem>_<k>` and `<stem>_<k>_<uuid>`, by k."""
+    pattern = re.compile(rf"{re.escape(stem)}_(\d+)(_[0-9a-f-]{{36}})?")
+    matches = ((pattern.fullmatch(path.name), path) for path in parent.glob("*"))
+    return {int(match[1]): path for match, path in matches if match}
+
+
+def create_numbered(parent: Path, stem: str, unique_suffix: bool = False) -> Path:
+    """Make the next folder. Creating it is the claim, so runs that start together get one each."""
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        number = max(numbered_runs(parent, stem), default=0)
+        while True:
+            number += 1
+            path = parent / f"{stem}_{number}{f'_{uuid.uuid4()}' if unique_suffix else ''}"
+            try:
+                path.mkdir()
+            except FileExistsError:
+                continue
+            return path
+    except OSError as error:
+        raise InputError(f"Cannot make a folder in {parent}: {error.strerror}.") from error
+
+
+def find_run(log_folder: Path, algo: str, env_name: str, exp_id: int) -> Path:
+    """By the Zoo's `--exp-id`: 0 is the latest run, and -1 the algorithm's folder itself."""
+    parent = log_folder / algo
+    if exp_id < 0:
+        return parent
+    runs = numbered_runs(parent, folder_name(env_name))
+    number = exp_id or max(runs, default=0)
+    if number not in runs:
+        raise InputError(f"{parent} holds no run {f'{exp_id} ' if exp_id else ''}of {env_name}.")
+    return runs[number]

@@ -1,0 +1,20 @@
+"""Independent seeds for each purpose, all from the run's one seed."""
+
+import zlib
+
+import numpy as np
+
+from touchline.errors import InputError
+
+
+def derive(seed: int, *purpose: str | int) -> int:
+    """A 32-bit seed that depends on `seed` and on every word of the purpose."""
+    if seed < 0:
+        raise InputError(f"The seed must be 0 or more, not {seed}.")
+    words = [zlib.crc32(word.encode()) if isinstance(word, str) else word for word in purpose]
+    return int(np.random.SeedSequence(seed, spawn_key=words).generate_state(1)[0])
+
+
+def for_evaluation(seed: int, *purpose: str | int) -> int:
+    """The first of a block of env seeds, half the range away from the training envs' seed + i."""
+    return (seed + 2**31 + derive(seed, "evaluation", *purpose) % 2**30) % 2**32

@@ -1,0 +1,184 @@
+"""One training run: its envs, model and loop, the observers around them, and its folder."""
+
+import json
+import platform
+import random
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from touchline import __version__
+from touchline.algorithms import find_algorithm
+from touchline.algorithms.protocol import Plan
+from touchline.envs.array_pool import ArrayPool, count_workers
+from touchline.envs.recipe import EnvRecipe
+from touchline.errors import InputError
+from touchline.experiment import model_file, seeds
+from touchline.experiment.display import Display
+from touchline.experiment.evaluation import Evaluation, with_backstop
+from touchline.experiment.evaluator import Evaluator
+from touchline.experiment.files import write_whole
+from touchline.experiment.logs import MonitorFiles, Statistics, TensorBoardFile
+from touchline.experiment.loop import Loop, Observer
+from touchline.experiment.model import Model
+from touchline.experiment.options import RunOptions
+from touchline.experiment.run_folder import FORMAT_VERSION, create_numbered, folder_name
+from touchline.experiment.signals import StopRequest
+from touchline.learning.hardware import choose_device, choose_threads, using_threads
+from touchline.learning.policy import Policy
+from touchline.settings.resolve import ResolvedSettings
+
+
+class Training:
+    """Everything is built and checked before the run's folder is made, so bad input leaves nothing behind."""
+
+    def __init__(
+        self, algo: str, recipe: EnvRecipe, eval_recipe: EnvRecipe, settings: ResolvedSettings, options: RunOptions
+    ) -> None:
+        self.settings = settings
+        self.options = options
+        self.status = "ready"
+        self.stop_request = StopRequest()
+        self._seconds = 0.0
+        self._evaluator: Evaluator | None = None
+        run, seed = settings.run, options.seed
+        with ExitStack() as resources:
+            # For envs that draw from the global generators.
+            random.seed(seed)
+            np.random.seed(seed)
+            pool = resources.enter_context(self._pool(recipe, recipe.factory(), run.n_envs))
+            self.loop = self._build_loop(algo, recipe, pool)
+            self.model = self.loop.model
+            eval_pool = None
+            if run.eval_freq > 0:
+                make_env = partial(with_backstop, eval_recipe.factory())
+                eval_pool = resources.enter_context(
+                    self._pool(eval_recipe, make_env, min(run.n_eval_envs, run.eval_episodes))
+                )
+                self.model.require_fit(eval_pool.groups)
+            self.threads = options.num_threads or max(
+                choose_threads(self.model.policies[name].network, algorithm.batch_size)
+                for name, algorithm in self.loop.algorithms.items()
+            )
+
+            self.path = create_numbered(options.log_folder / algo, folder_name(recipe.name), options.uuid)
+            write_whole(self.path / "config.yml", settings.to_yaml(recipe.name).encode())
+            if eval_pool is not None:
+                self._evaluator = Evaluator(self.model, eval_pool, run, self.path, seed, self.stop_request)
+            self._write_summary()
+            self._resources = resources.pop_all()
+
+    def run(self) -> None:
+        """Train to the end, or until a signal comes. Either way the envs are closed after it."""
+        if self.status != "ready":
+            raise InputError(f"This run has already been trained (it is {self.status}).")
+        self._set_status("running")
+        if self.options.verbose > 0:
+            print(self._opening_line(), flush=True)
+        statistics = Statistics(self.settings.run.stats_window_size, self.options.log_interval)
+        status = "failed"
+        try:
+            with (
+                self._resources,
+                using_threads(self.threads),
+                self._observers(statistics) as observers,
+                self.stop_request.listening(),
+            ):
+                for progress in self.loop:
+                    for observer in observers:
+                        observer.update(progress)
+                    if self.stop_request():
+                        break
+            status = "finished" if self.loop.finished else "interrupted"
+        except KeyboardInterrupt:
+            status = "interrupted"
+            raise
+        finally:
+            self._seconds = statistics.seconds
+            self._set_status(status)
+
+    def save_model(self) -> Path:
+        path = self.path / model_file.FINAL_MODEL
+        model_file.save(self.model, path)
+        return path
+
+    def last_evaluation(self) -> tuple[int, Evaluation] | None:
+        """With the step at which it was made."""
+        return next(reversed(self._evaluator.history.items()), None) if self._evaluator else None
+
+    def summary(self) -> dict[str, Any]:
+        last = self.last_evaluation()
+        compiled = all(algorithm.updater.compiled for algorithm in self.loop.algorithms.values())
+        packages = {name: version(name) for name in ("torch", "numpy", "gymnasium", "ale-py")}
+        return {
+            "format_version": FORMAT_VERSION,
+            "status": self.status,
+            "algo": self.model.algo,
+            "env": self.model.recipe().name,
+            "steps": self.model.steps,
+            "seed": self.options.seed,
+            "wall_seconds": round(self._seconds, 3),
+            "steps_per_second": round(self.model.steps / self._seconds, 1) if self._seconds else None,
+            "last_evaluation": None if last is None else {"steps": last[0], **last[1].to_data()},
+            "eval_env_kwargs": self.options.eval_env_kwargs,
+            "device": str(self._device),
+            "threads": self.threads,
+            "workers": self.loop.pool.workers,
+            "mode": "compiled" if compiled else "eager",
+            "action_masks": any(group.masked for group in self.loop.pool.groups.values()),
+            "versions": {"touchline": __version__, "python": platform.python_version(), **packages},
+        }
+
+    def _opening_line(self) -> str:
+        facts = self.summary()
+        masks = ", with the env's action masks" if facts["action_masks"] else ""
+        return (
+            f"Training {facts['algo']} on {facts['env']} into {self.path}\n"
+            f"seed {facts['seed']}, envs {self.loop.pool.n_envs}, workers {facts['workers']}, "
+            f"threads {self.threads}, {facts['device']}, {facts['mode']}{masks}"
+        )
+
+    def _pool(self, recipe: EnvRecipe, make_env: Any, n_envs: int) -> ArrayPool:
+        workers = count_workers(recipe, n_envs, self.options.vec_env, self.options.workers)
+        return ArrayPool(make_env, n_envs, self.options.seed, workers, self.settings.run.action_masks)
+
+    def _build_loop(self, algo: str, recipe: EnvRecipe, pool: ArrayPool) -> Loop:
+        run, seed = self.settings.run, self.options.seed
+        self._device = choose_device(self.options.device)
+        torch.manual_seed(seeds.derive(seed, "weights"))
+        policies, algorithms = {}, {}
+        with using_threads(1):  # orthogonal weights would otherwise depend on the machine's cores
+            for name, group in pool.groups.items():
+                policies[name] = Policy(group, self.settings.policy, self._device)
+                plan = Plan(run.n_timesteps, run.n_envs, seeds.derive(seed, "algorithm", name), self.options.compile)
+                algorithms[name] = find_algorithm(algo)(self.settings.algorithm, policies[name], plan)
+        return Loop(pool, Model(algo, policies, lambda: recipe, seed), algorithms, run.n_timesteps)
+
+    @contextmanager
+    def _observers(self, statistics: Statistics) -> Iterator[list[Observer]]:
+        """In the order in which they see each step: those that add figures before those that show them."""
+        options, name, run = self.options, self.model.recipe().name, self.settings.run
+        curves = self.path
+        if options.tensorboard_log is not None:
+            curves = create_numbered(options.tensorboard_log / folder_name(name), self.model.algo.upper())
+        observers: list[Observer] = [statistics, MonitorFiles(self.path, name, run.n_envs)]
+        observers += [self._evaluator] if self._evaluator else []
+        observers += [TensorBoardFile(curves)]
+        observers += [Display(statistics, run.n_timesteps, options.progress)] if options.shows_progress else []
+        with ExitStack() as stack:
+            for observer in observers:
+                stack.callback(observer.close)
+            yield observers
+
+    def _set_status(self, status: str) -> None:
+        self.status = status
+        self._write_summary()
+
+    def _write_summary(self) -> None:
+        write_whole(self.path / "summary.json", (json.dumps(self.summary(), indent=2) + "\n").encode())

@@ -1,0 +1,81 @@
+"""A whole update (gather, loss, gradients, clip, Adam) as one call into compiled code."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from touchline.learning.native import CannotCompile, Native, compile_natively
+from touchline.learning.pipeline import Tensors
+
+
+def obstacle_to_compiling(network: nn.Module, optimiser: torch.optim.Optimizer) -> str | None:
+    options = optimiser.defaults
+    if type(optimiser) is not torch.optim.Adam or options["weight_decay"] or options["amsgrad"] or options["maximize"]:
+        return "only plain Adam is compiled"
+    if any(weight.device.type != "cpu" for weight in network.parameters()):
+        return "only the CPU has a compiled step"
+    if list(network.buffers()) or not all(weight.requires_grad for weight in network.parameters()):
+        return "the network has buffers or frozen weights"
+    return None
+
+
+class CompiledAdam:
+    """Moves the weights and Adam's moments into flat vectors, of which the network and optimiser keep views."""
+
+    def __init__(self, objective: nn.Module, optimiser: torch.optim.Optimizer, max_grad_norm: float) -> None:
+        if obstacle := obstacle_to_compiling(objective, optimiser):
+            raise CannotCompile(obstacle)
+        self._objective = objective
+        self._max_grad_norm = max_grad_norm
+        self._betas, self._eps = optimiser.defaults["betas"], optimiser.defaults["eps"]
+        self._weights: Tensors = dict(objective.named_parameters())
+        self._compiled: dict[tuple[int, int], Native] = {}
+
+        weights = list(self._weights.values())
+        flat = _joined([weight.detach() for weight in weights])
+        mean, square = (
+            _joined([optimiser.state[weight].get(name, torch.zeros_like(weight)) for weight in weights])
+            for name in ("exp_avg", "exp_avg_sq")
+        )
+        steps = torch.tensor([float(optimiser.state[weight].get("step", 0)) for weight in weights])
+        for weight, step, *views in zip(weights, steps, *map(self._split, (flat, mean, square)), strict=True):
+            weight.data = views[0]
+            optimiser.state[weight].update(step=step, exp_avg=views[1], exp_avg_sq=views[2])
+        self._state = [flat, mean, square, steps]
+
+    def __call__(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
+        arguments = [*self._state, rows, *data.values(), *coefficients.values()]
+        sizes = rows.shape[0], arguments[5].shape[0]  # shapes are static, so a short last minibatch has its own code
+        if sizes not in self._compiled:
+            self._compiled[sizes] = compile_natively(self._step_for(list(data), list(coefficients)), arguments)
+        return self._compiled[sizes](arguments)[0]
+
+    def _split(self, flat: Tensor) -> list[Tensor]:
+        parts = flat.split([weight.numel() for weight in self._weights.values()])
+        return [part.view(weight.shape) for part, weight in zip(parts, self._weights.values(), strict=True)]
+
+    def _step_for(self, columns: list[str], coefficient_names: list[str]) -> Callable[..., Tensor]:
+        def step(flat: Tensor, mean: Tensor, square: Tensor, steps: Tensor, rows: Tensor, *rest: Tensor) -> Tensor:
+            data = dict(zip(columns, rest, strict=False))
+            coefficients = dict(zip(coefficient_names, rest[len(columns) :], strict=True))
+            weights = [part.detach().requires_grad_() for part in self._split(flat)]
+            loss, figures = torch.func.functional_call(
+                self._objective, dict(zip(self._weights, weights, strict=True)), (data, rows, coefficients)
+            )
+            gradient = _joined(list(torch.autograd.grad(loss, weights, materialize_grads=True)))
+            gradient = gradient * (self._max_grad_norm / (gradient.norm() + 1e-6)).clamp(max=1)
+
+            beta1, beta2 = self._betas
+            count = steps.add_(1)[0].double()
+            mean.lerp_(gradient, 1 - beta1)
+            square.lerp_(gradient.square(), 1 - beta2)
+            rate = (coefficients["learning_rate"] / (1 - beta1**count)).float()
+            flat.sub_(rate * mean / (square.sqrt() / (1 - beta2**count).sqrt().float() + self._eps))
+            return figures.detach()
+
+        return step
+
+
+def _joined(tensors: list[Tensor]) -> Tensor:
+    return torch.cat([tensor.flatten() for tensor in tensors])

@@ -1,0 +1,120 @@
+"""Action distributions, one for each kind of space.
+
+They are written out because `torch.distributions` costs more than a small network does. `outputs` is what the
+network's action layer gives, [row, width]; actions are [row, size], flat and counted from zero.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+from torch.nn import functional
+
+from touchline.envs.spaces import choice_counts
+from touchline.errors import InputError
+
+# Low enough for a probability of exactly 0, yet finite, so that 0 * log 0 is 0 and not NaN.
+ILLEGAL_LOGIT = -1e30
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class Distribution(nn.Module, ABC):
+    def __init__(self, space: Any, width: int) -> None:
+        super().__init__()
+        self.space = space
+        self.width = width
+
+    @abstractmethod
+    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
+        """Draws on the CPU, where `outputs` must be."""
+
+    @abstractmethod
+    def mode(self, outputs: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Each [row]."""
+
+    def to_env(self, actions: Tensor) -> np.ndarray:
+        """[row, size] -> members of the action space, [row, *space.shape]."""
+        return self._into_space(actions.numpy().reshape(-1, *self.space.shape)).astype(self.space.dtype)
+
+    def _into_space(self, actions: np.ndarray) -> np.ndarray:
+        return actions
+
+
+class Categorical(Distribution):
+    """Independent choices: one for Discrete, several for MultiDiscrete."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        counts = choice_counts(space)
+        super().__init__(space, sum(counts))
+        self._counts = counts
+
+    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
+        # The Gumbel-max trick. The floor keeps a draw of exactly 0 from giving an illegal action infinite weight.
+        noise = torch.empty_like(outputs).exponential_(generator=generator).clamp_min_(1e-30).log_()
+        return self.mode(outputs - noise)
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        if len(self._counts) == 1:
+            return outputs.argmax(1, keepdim=True)
+        return torch.stack([logits.argmax(1) for logits in outputs.split(self._counts, 1)], 1)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        log_probs = [logits.log_softmax(1) for logits in outputs.split(self._counts, 1)]
+        chosen = [options.gather(1, action) for options, action in zip(log_probs, actions.split(1, 1), strict=True)]
+        joined = torch.cat(log_probs, 1)
+        return torch.cat(chosen, 1).sum(1), -(joined.exp() * joined).sum(1)
+
+    def _into_space(self, actions: np.ndarray) -> np.ndarray:
+        return actions + self.space.start
+
+
+class Gaussian(Distribution):
+    """With a learned deviation that does not depend on the state. Actions are clipped only for the env."""
+
+    def __init__(self, space: spaces.Box, log_std_init: float) -> None:
+        super().__init__(space, math.prod(space.shape))
+        self.log_std = nn.Parameter(torch.full((self.width,), log_std_init))
+
+    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
+        return outputs.addcmul(torch.randn(outputs.shape, generator=generator), self.log_std.exp().cpu())
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        squared_distance = ((actions - outputs) / self.log_std.exp()).square().sum(1)
+        log_volume = (self.log_std + _LOG_SQRT_2PI).sum()
+        return -0.5 * squared_distance - log_volume, (log_volume + 0.5 * self.width).expand(len(outputs))
+
+    def _into_space(self, actions: np.ndarray) -> np.ndarray:
+        return actions.clip(self.space.low, self.space.high)
+
+
+class Bernoulli(Distribution):
+    def __init__(self, space: spaces.MultiBinary) -> None:
+        super().__init__(space, math.prod(space.shape))
+
+    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
+        return (torch.rand(outputs.shape, generator=generator) < outputs.sigmoid()).float()
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return (outputs > 0).float()
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        log_total = functional.softplus(outputs)
+        return (actions * outputs - log_total).sum(1), (log_total - outputs.sigmoid() * outputs).sum(1)
+
+
+def distribution_for(space: spaces.Space, log_std_init: float) -> Distribution:
+    if isinstance(space, spaces.Box):
+        if not np.issubdtype(space.dtype, np.floating):
+            raise InputError(f"Box actions must be floats, and these are {space.dtype}. Use MultiDiscrete instead.")
+        return Gaussian(space, log_std_init)
+    return Bernoulli(space) if isinstance(space, spaces.MultiBinary) else Categorical(space)

@@ -1,0 +1,47 @@
+"""What all settings classes share: strictness, and the types of their fields."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Name(str):
+    """A bare name in a settings expression, such as `nn.ReLU`, as opposed to quoted text."""
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    if isinstance(value, str):
+        try:
+            return float(value)  # so that '1e4' can be a count
+        except ValueError:
+            raise ValueError(f"expected a number{comma_hint(value)}") from None
+    return value
+
+
+def comma_hint(text: str) -> str:
+    return "; write it without commas, as in 0.99 or 10_000" if "," in text else ""
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Name):
+        raise ValueError(f"the name {value} cannot be passed on; give numbers, quoted text, lists or mappings")
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+_Numeric = BeforeValidator(_number)
+Number = Annotated[float, _Numeric]
+Positive = Annotated[float, Field(gt=0), _Numeric]
+NonNegative = Annotated[float, Field(ge=0), _Numeric]
+Proportion = Annotated[float, Field(ge=0, le=1), _Numeric]
+Integer = Annotated[int, _Numeric]
+Count = Annotated[int, Field(ge=1), _Numeric]
+# Keyword arguments for someone else's constructor. Only data, so that they can be stored.
+Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_plain)]

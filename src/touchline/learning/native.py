@@ -1,0 +1,92 @@
+"""Compiles a function of tensors ahead of time with AOTInductor, and caches the result on disk.
+
+Against `torch.compile`, a cached step loads in milliseconds rather than seconds, and a call checks no guards.
+"""
+
+import hashlib
+import logging
+import os
+import platform
+import shutil
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Native = Callable[[list[Tensor]], list[Tensor]]
+
+logger = logging.getLogger("touchline")
+
+_OPTIONS = {
+    "cpp.use_decompose_tanh": True,  # through exp, which is several times quicker
+    "aot_inductor.precompile_headers": False,  # costs more than it saves for one file
+    "aot_inductor.compile_wrapper_opt_level": "O0",
+    "cpp.vec_isa_ok": True,  # else a test program is built and run for each instruction set that the CPU has
+}
+
+
+class CannotCompile(Exception):
+    """Its text is the reason, in a few words."""
+
+
+def find_compiler() -> str | None:
+    return shutil.which(os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++"))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("TOUCHLINE_CACHE") or Path.home() / ".cache" / "touchline")
+
+
+def compile_natively(function: Callable[..., Any], arguments: list[Tensor]) -> Native:
+    """`function` for contiguous arguments of these shapes. It may change them in place; this call does not."""
+    if find_compiler() is None:
+        raise CannotCompile("there is no C++ compiler (see `touchline doctor`)")
+    try:
+        with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
+            warnings.simplefilter("ignore")  # torch's own deprecations
+            examples = tuple(argument.clone() for argument in arguments)
+            graph = _trace(function, examples)
+            package = cache_folder() / f"step-{_fingerprint(graph, examples)}.pt2"
+            if not package.exists():
+                _build(graph, examples, package)
+            return torch._C._aoti.AOTIModelPackageLoader(str(package), "model", True, 1, -1).run  # type: ignore[attr-defined]
+    except CannotCompile:
+        raise
+    except Exception as error:
+        first_line = str(error).strip().partition("\n")[0]
+        raise CannotCompile(f"{type(error).__name__}: {first_line}") from error
+
+
+def _trace(function: Callable[..., Any], examples: tuple[Tensor, ...]) -> torch.fx.GraphModule:
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    graph = make_fx(function)(*examples)
+    for node in graph.graph.nodes:
+        if node.op == "get_attr":  # its value would be baked in, unseen by the fingerprint
+            raise CannotCompile("the network uses a tensor that is not one of its weights")
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+            raise CannotCompile("the network draws random numbers")
+    return graph
+
+
+def _fingerprint(graph: torch.fx.GraphModule, examples: tuple[Tensor, ...]) -> str:
+    """Covers the traced operations themselves, so a changed loss or setting can never meet stale code."""
+    machine = platform.platform(), dict(torch.cpu.get_capabilities()), torch.get_num_threads()
+    shapes = [(example.shape, example.stride(), example.dtype) for example in examples]
+    return hashlib.sha256(repr((graph.code, shapes, _OPTIONS, torch.__version__, machine)).encode()).hexdigest()[:32]
+
+
+def _build(graph: torch.fx.GraphModule, examples: tuple[Tensor, ...], package: Path) -> None:
+    from torch._inductor import aoti_compile_and_package
+
+    logger.info("Compiling the update. Later runs with these settings will find it in %s.", package.parent)
+    package.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=package.parent) as folder:
+        draft = Path(folder) / package.name
+        program = torch.export.export(graph, examples)
+        aoti_compile_and_package(program, package_path=str(draft), inductor_configs=dict(_OPTIONS))
+        draft.replace(package)

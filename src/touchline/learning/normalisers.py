@@ -1,0 +1,70 @@
+"""Running normalisation of observations and rewards, with the arithmetic of SB3's VecNormalize."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from touchline.learning.fields import Positive, Proportion, Settings
+
+
+class NormalizeSettings(Settings):
+    norm_obs: bool = True
+    norm_reward: bool = True
+    clip_obs: Positive = 10.0
+    clip_reward: Positive = 10.0
+    gamma: Proportion = 0.99
+    epsilon: Positive = 1e-8
+    norm_obs_keys: list[str] | None = None
+
+
+class RunningMoments(nn.Module):
+    """The mean and variance of all rows seen so far."""
+
+    mean: Tensor
+    var: Tensor
+    count: Tensor
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(shape, dtype=torch.float64))
+        self.register_buffer("var", torch.ones(shape, dtype=torch.float64))
+        self.register_buffer("count", torch.tensor(1e-4, dtype=torch.float64))
+
+    def update(self, rows: np.ndarray) -> None:
+        """Take in rows [n, *shape]. In NumPy, which is several times quicker than torch on so few numbers."""
+        if not len(rows):
+            return
+        mean, var, count = self.mean.numpy(), self.var.numpy(), self.count.numpy()
+        total = count + len(rows)
+        offsets = rows - mean
+        shift = offsets.sum(0) / total
+        var[...] = (var * count + np.square(offsets).sum(0)) / total - np.square(shift)
+        mean += shift
+        count[...] = total
+
+
+class RewardScaler:
+    """Divides rewards by the running deviation of the discounted return."""
+
+    def __init__(self, rows: int, settings: NormalizeSettings) -> None:
+        self._settings = settings
+        self._moments = RunningMoments(())
+        self._returns = np.zeros(rows)
+
+    def __call__(self, rewards: np.ndarray, ended: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """All [row]."""
+        settings = self._settings
+        self._returns = self._returns * settings.gamma + rewards
+        self._moments.update(self._returns[present])
+        self._returns[ended] = 0
+        scaled = rewards / np.sqrt(self._moments.var.item() + settings.epsilon)
+        return scaled.clip(-settings.clip_reward, settings.clip_reward)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"moments": self._moments.state_dict(), "returns": self._returns}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._moments.load_state_dict(state["moments"])
+        self._returns = np.array(state["returns"])

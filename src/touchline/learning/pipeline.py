@@ -1,0 +1,138 @@
+"""From the pool's single raw frames to what a network reads: encode, normalise, then stack.
+
+Training, last observations, evaluation and `predict` all pass through here. Images come out channels last, so
+every input stacks along its last axis; they stay uint8 unless they are normalised.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from touchline.envs.spaces import Leaves, choice_counts
+from touchline.errors import InputError
+from touchline.learning.normalisers import NormalizeSettings, RunningMoments
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Input:
+    """One entry of the pipeline's output."""
+
+    shape: tuple[int, ...]  # without the row axis; [height, width, channels] for an image
+    is_image: bool
+    is_bytes: bool
+
+
+def is_byte_image(space: spaces.Space) -> bool:
+    """SB3's test for an image."""
+    return _is_bytes(space) and len(space.shape or ()) == 3
+
+
+def _is_bytes(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Box) and space.dtype == np.uint8 and not space.low.any() and space.high.min() == 255
+
+
+class _Lane(nn.Module):
+    """Encodes and normalises one array of the observation."""
+
+    def __init__(self, key: str, space: Any, normalize: NormalizeSettings | None, grids_are_images: bool) -> None:
+        super().__init__()
+        self.key = key
+        self._space = space
+        self._counts = choice_counts(space)
+        is_grid = isinstance(space, spaces.Box) and len(space.shape) in (2, 3)
+        self.is_image = is_byte_image(space) or (grids_are_images and is_grid)
+        # As in SB3, the shortest side of an image is taken to be its channels.
+        self._channels_first = self.is_image and len(space.shape) == 3 and np.argmin(space.shape) == 0
+        self._normalize = normalize
+        self.moments = RunningMoments(space.shape) if normalize else None
+        self.keeps_bytes = self.is_image and _is_bytes(space) and not normalize
+
+    def forward(self, raw: np.ndarray) -> Tensor:
+        """[row, *space.shape] -> a new tensor [row, ...]."""
+        if self._counts:
+            return self._one_hot(raw)
+        if self.moments is None or self._normalize is None:
+            frame = torch.from_numpy(np.array(raw, np.uint8 if self.keeps_bytes else np.float32))
+        else:
+            frame = torch.from_numpy(np.array(raw, np.float64))
+            frame.sub_(self.moments.mean).div_((self.moments.var + self._normalize.epsilon).sqrt_())
+            frame = frame.clamp_(-self._normalize.clip_obs, self._normalize.clip_obs).float()
+        if self._channels_first:
+            return frame.permute(0, 2, 3, 1).contiguous()
+        return frame.unsqueeze(-1) if frame.ndim == (3 if self.is_image else 1) else frame
+
+    def _one_hot(self, raw: np.ndarray) -> Tensor:
+        indices = (raw.astype(np.int64) - self._space.start).reshape(len(raw), -1)
+        if ((indices < 0) | (indices >= self._counts)).any():
+            raise InputError(f"'{self.key}' holds {raw.tolist()}, which is outside its space, {self._space}.")
+        positions = torch.from_numpy(indices + np.cumsum([0, *self._counts[:-1]]))
+        return torch.zeros(len(raw), sum(self._counts)).scatter_(1, positions, 1.0)
+
+    def describe(self, frame_stack: int) -> Input:
+        example = np.full((1, *self._space.shape), self._space.start if self._counts else 0)
+        *sides, last = self.forward(example).shape[1:]
+        return Input((*sides, last * frame_stack), self.is_image, self.keeps_bytes)
+
+
+class Pipeline(nn.Module):
+    """Its state is the normalisation. Stacks belong to the caller, who passes them in and gets new ones back."""
+
+    def __init__(
+        self, space: spaces.Space, normalize: NormalizeSettings | None, frame_stack: int, grids_are_images: bool
+    ) -> None:
+        super().__init__()
+        leaves = Leaves(space).spaces
+        normalised = _normalised_keys(leaves, normalize)
+        self._lanes = [
+            _Lane(key, leaf, normalize if key in normalised else None, grids_are_images) for key, leaf in leaves.items()
+        ]
+        self.lanes = nn.ModuleList(self._lanes)  # for state_dict; the plain list is quicker to walk
+        self.frame_stack = frame_stack
+        self.inputs = {lane.key: lane.describe(frame_stack) for lane in self._lanes}
+        self._counted = [(lane.key, lane.moments) for lane in self._lanes if lane.moments is not None]
+
+    def update(self, raw: Mapping[str, np.ndarray], present: np.ndarray) -> None:
+        """Add the present rows of observations [row, ...] to the statistics. Only training calls this."""
+        for key, moments in self._counted:
+            moments.update(raw[key][present])
+
+    def forward(
+        self, raw: Mapping[str, np.ndarray], stacks: Tensors | None = None, starts: np.ndarray | None = None
+    ) -> Tensors:
+        """New stacks [row, ...] that end in `raw`. Rows in `starts` [row] have zeros before it, as do new stacks."""
+        result = {}
+        for lane in self._lanes:
+            frame = lane.forward(raw[lane.key])
+            if self.frame_stack > 1:
+                frame = self._push(frame, None if stacks is None else stacks[lane.key], starts)
+            result[lane.key] = frame
+        return result
+
+    def _push(self, frame: Tensor, stack: Tensor | None, starts: np.ndarray | None) -> Tensor:
+        width = frame.shape[-1]
+        if stack is None:
+            stack = frame.new_zeros(*frame.shape[:-1], width * self.frame_stack)
+        else:
+            # One block copy of the flat memory. What wraps around lands where the new frame goes.
+            stack = stack.roll(-width)
+            if starts is not None and starts.any():
+                stack[torch.from_numpy(np.flatnonzero(starts))] = 0
+        stack[..., -width:] = frame
+        return stack
+
+
+def _normalised_keys(leaves: Mapping[str, spaces.Space], normalize: NormalizeSettings | None) -> list[str]:
+    if normalize is None or not normalize.norm_obs:
+        return []
+    boxes = [key for key, leaf in leaves.items() if isinstance(leaf, spaces.Box)]
+    for key in normalize.norm_obs_keys or ():
+        if key not in boxes:
+            raise InputError(f"norm_obs_keys: '{key}' is not one of the observation's Box entries, {boxes}.")
+    return boxes if normalize.norm_obs_keys is None else normalize.norm_obs_keys

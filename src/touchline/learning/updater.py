@@ -1,0 +1,98 @@
+"""Turns a loss into updates of a network: eagerly with `backward()`, or as one compiled step."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from touchline.learning.compiled import CompiledAdam, obstacle_to_compiling
+from touchline.learning.hardware import repays_compiling
+from touchline.learning.native import CannotCompile
+from touchline.learning.pipeline import Tensors
+from touchline.learning.policy import Policy
+
+# From a network, a minibatch and 0-d coefficients, to the loss and a vector of figures for the log.
+# It must draw no random numbers, and not branch on the values of tensors.
+Loss = Callable[[Any, Tensors, Tensors], tuple[Tensor, Tensor]]
+
+logger = logging.getLogger("touchline")
+
+
+def should_compile(mode: str, policy: Policy, optimiser: torch.optim.Optimizer, batch_size: int, updates: int) -> bool:
+    if mode != "auto":
+        return mode == "on"
+    # Tracing would freeze any Python state in a user's encoder, so that is compiled only on request.
+    if policy.settings.policy_kwargs.own_encoder or obstacle_to_compiling(policy.network, optimiser):
+        return False
+    return repays_compiling(policy.network, batch_size, updates)
+
+
+class Objective(nn.Module):
+    """A loss on some rows of the data. As a module, so that its weights can be swapped for tracing."""
+
+    def __init__(self, network: nn.Module, loss: Loss) -> None:
+        super().__init__()
+        self.network = network
+        self._loss = loss
+
+    def forward(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> tuple[Tensor, Tensor]:
+        batch = {name: column.index_select(0, rows) for name, column in data.items()}
+        return self._loss(self.network, batch, coefficients)
+
+
+class Updater:
+    """Both drivers keep their state in the one optimiser, so either can take over from the other."""
+
+    def __init__(
+        self, network: nn.Module, loss: Loss, optimiser: torch.optim.Optimizer, max_grad_norm: float, compiled: bool
+    ) -> None:
+        self.compiled = compiled
+        self._objective = Objective(network, loss)
+        self._optimiser = optimiser
+        self._weights = list(network.parameters())
+        self._max_grad_norm = max_grad_norm
+        self._compiled_step: CompiledAdam | None = None
+
+    def __call__(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
+        """One update on `rows` of each column of `data`, at `coefficients["learning_rate"]`. Returns the figures."""
+        if self.compiled:
+            try:
+                if self._compiled_step is None:
+                    self._compiled_step = CompiledAdam(self._objective, self._optimiser, self._max_grad_norm)
+                return self._compiled_step(data, rows, coefficients)
+            except CannotCompile as reason:
+                logger.warning("Training without compiling: %s.", reason)
+                self.compiled = False
+        loss, figures = self._objective(data, rows, coefficients)
+        self._optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._weights, self._max_grad_norm, foreach=True)
+        for group in self._optimiser.param_groups:
+            group["lr"] = coefficients["learning_rate"].item()
+        self._optimiser.step()
+        return figures.detach()
+
+    @torch.no_grad()
+    def measure(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
+        """The figures that an update would return, without making it."""
+        return self._objective(data, rows, coefficients)[1]
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """Dropout and batch normalisation learn inside this, and act outside it."""
+        self._objective.train()
+        try:
+            yield
+        finally:
+            self._objective.eval()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"optimiser": self._optimiser.state_dict(), "compiled": self.compiled}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._optimiser.load_state_dict(state["optimiser"])
+        self.compiled = state["compiled"]
+        self._compiled_step = None  # it works on the tensors that have just been replaced

@@ -1,0 +1,1 @@
+"""From a settings file and flags to validated objects."""

@@ -1,0 +1,80 @@
+"""Finds the entry that applies to an env, in the user's file or in a preset."""
+
+import runpy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from touchline.errors import InputError, did_you_mean
+from touchline.settings.yaml_file import Located, read_yaml
+
+FORMAT_VERSION = 1
+PRESETS = Path(__file__).parent / "presets"
+
+
+@dataclass(frozen=True)
+class Entry:
+    values: dict[str, Any]
+    source: str  # the file or preset, as messages name it
+    key: str
+
+    def where(self, path: tuple[Any, ...]) -> str:
+        """The file and, if it is known, the line of a setting such as ("policy_kwargs", "net_arch")."""
+        line, holder = None, self.values
+        for name in path:
+            if not isinstance(holder, Located) or name not in holder:
+                break
+            line, holder = holder.lines[name], holder[name]
+        return f"{self.source}, entry '{self.key}'" if line is None else f"{self.source}, line {line}"
+
+
+def find_entry(algo: str, env_id: str, is_atari: bool, conf_file: str | Path | None, preset: str | None) -> Entry:
+    """The Zoo's rule: the exact id; else `atari` for an Atari game, and `default` for anything else."""
+    if conf_file is not None and preset is not None:
+        raise InputError("Give a settings file or a preset, not both. `--dry-run` prints a preset as a file.")
+    preset = preset or "default"
+    source = f"the {preset} preset" if conf_file is None else str(conf_file)
+    entries = _read(_preset_path(algo, preset) if conf_file is None else Path(conf_file))
+    name, fallback = env_id.rpartition(":")[2], "atari" if is_atari else "default"
+    key = next((key for key in (env_id, name) if key in entries), fallback)
+    if key == fallback:
+        for other in entries:
+            if other.casefold() == name.casefold():
+                raise InputError(f"{source} has an entry for '{other}', but the env is '{name}'. Check the capitals.")
+    if key not in entries:
+        raise InputError(
+            f"{source} has no entry for '{name}', and no '{fallback}' entry; it has {', '.join(entries)}."
+            f"{did_you_mean(name, entries)}"
+        )
+    if not isinstance(entries[key], dict):
+        raise InputError(f"{source}: the entry '{key}' must hold settings, indented beneath it.")
+    for other, values in entries.items():
+        if not isinstance(values, dict):  # most likely a setting that has lost its indent, and would be missed
+            where = Entry(entries, source, other).where((other,))
+            raise InputError(f"{where}: '{other}' is not an entry. Settings go indented beneath an env id.")
+    return Entry(entries[key], source, key)
+
+
+def _preset_path(algo: str, preset: str) -> Path:
+    presets = {path.stem: path for path in (PRESETS / algo).glob("*.yml")}
+    if preset not in presets:
+        raise InputError(f"{algo} has no preset '{preset}'. It has: {', '.join(sorted(presets))}.")
+    return presets[preset]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    entries = _run_python(path) if path.suffix == ".py" else read_yaml(path)
+    if not isinstance(entries, dict) or not entries:
+        raise InputError(f"{path} must map env ids to their settings.")
+    version = entries.pop("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path} has format_version {version}; this Touchline reads {FORMAT_VERSION}. Upgrade it.")
+    return entries
+
+
+def _run_python(path: Path) -> Any:
+    """A .py settings file is the user's own code, and defines the dict `hyperparams`."""
+    try:
+        return runpy.run_path(str(path))["hyperparams"]
+    except Exception as error:
+        raise InputError(f"Cannot get the dict `hyperparams` from {path}: {error!r}") from error

@@ -1,0 +1,41 @@
+"""Pydantic's validation errors, in words for the person who typed the setting."""
+
+import reprlib
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from touchline.errors import did_you_mean
+
+Fault = tuple[tuple[Any, ...], str]  # the path to a setting, and what is wrong with it
+
+
+def faults_in(error: ValidationError, kind: type[BaseModel]) -> list[Fault]:
+    return [(detail["loc"], _explain(detail, kind)) for detail in error.errors()]
+
+
+def describe(fault: Fault) -> str:
+    path, message = fault
+    return f"{'.'.join(map(str, path))}: {message}"
+
+
+def _explain(detail: Any, kind: type[BaseModel]) -> str:
+    if detail["type"] == "missing":
+        return "this setting is required"
+    if detail["type"] == "extra_forbidden":
+        return f"there is no such setting.{did_you_mean(str(detail['loc'][-1]), _nested_keys(kind))}"
+    given = reprlib.repr(detail["input"])
+    if detail["type"] == "model_type":
+        return f"expected a mapping or dict(key=value), got {given}"
+    message = detail["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+    return message if isinstance(detail["input"], dict | list) else f"{message} (got {given})"
+
+
+def _nested_keys(kind: type[BaseModel]) -> list[str]:
+    keys = []
+    for name, field in kind.model_fields.items():
+        keys.append(name)
+        for option in (field.annotation, *get_args(field.annotation)):
+            if isinstance(option, type) and issubclass(option, BaseModel):
+                keys += _nested_keys(option)
+    return keys

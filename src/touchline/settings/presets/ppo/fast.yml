@@ -1,0 +1,23 @@
+# Any Atari game in minutes on a CPU. docs/atari.md gives the reasons for these values.
+
+atari:
+  n_timesteps: 4e5
+  n_envs: 16
+  env_wrapper:
+    - touchline.envs.AtariWrapper: {screen_size: 42}
+  normalize: {norm_reward: false, epsilon: 16, clip_obs: 15}
+  frame_stack: 4
+  policy: CnnPolicy
+  policy_kwargs:
+    features_extractor_class: SmallCNN
+    optimizer_class: Muon
+    optimizer_kwargs: {adam_lr_scale: 0.33}
+  learning_rate: lin_3e-3
+  n_steps: 32
+  batch_size: 256
+  n_epochs: 3
+  gae_lambda: 0.9
+  ent_coef: 0.005
+  eval_freq: 4e5
+  eval_episodes: 10
+  n_eval_envs: 10

@@ -1,0 +1,93 @@
+"""Validates an entry and its overrides, and reports all faults at once."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+
+from touchline.algorithms import find_algorithm
+from touchline.errors import InputError, did_you_mean
+from touchline.learning.fields import Settings
+from touchline.learning.policy import PolicySettings
+from touchline.settings.entries import FORMAT_VERSION, Entry
+from touchline.settings.expressions import parse_expression
+from touchline.settings.faults import Fault, describe, faults_in
+from touchline.settings.run_settings import RunSettings
+
+# Keys that the Zoo knows, each with the one value at which it changes nothing.
+_UNSUPPORTED = {
+    "use_sde": False,
+    "sde_sample_freq": -1,
+    "callback": None,
+    "vec_env_wrapper": None,
+    "monitor_kwargs": None,
+    "rollout_buffer_class": None,
+    "rollout_buffer_kwargs": None,
+}
+_MAY_BE_EXPRESSIONS = ("policy_kwargs", "env_kwargs", "normalize")
+_SWITCHES = {"true": True, "false": False}
+
+
+@dataclass(frozen=True)
+class ResolvedSettings:
+    run: RunSettings
+    policy: PolicySettings
+    algorithm: Settings
+
+    def to_data(self) -> dict[str, Any]:
+        """One entry of a settings file, with every default spelt out."""
+        parts = (self.run, self.policy, self.algorithm)
+        return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
+
+    def to_yaml(self, env_id: str) -> str:
+        yaml, text = YAML(), io.StringIO()
+        yaml.version = (1, 1)  # quotes text such as "no", which would be read back as a boolean
+        yaml.dump({"format_version": FORMAT_VERSION, env_id: self.to_data()}, text)
+        return text.getvalue().partition("---\n")[2]
+
+
+def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSettings:
+    """Each override replaces a whole top-level key, as in the Zoo."""
+    classes = (RunSettings, PolicySettings, find_algorithm(algo).settings_class)
+    known = [key for kind in classes for key in kind.model_fields]
+    values: dict[str, Any] = {}
+    faults: list[Fault] = []
+    for key, value in (entry.values | overrides).items():
+        if key in known:
+            try:
+                values[key] = _spelt_out(key, value)
+            except ValueError as error:
+                faults.append(((key,), str(error)))
+        elif key not in _UNSUPPORTED:
+            faults.append(((key,), f"there is no such setting for {algo}.{did_you_mean(str(key), known)}"))
+        elif value != _UNSUPPORTED[key]:
+            faults.append(((key,), "this setting of the Zoo's is not supported"))
+
+    parts: list[Any] = []
+    for kind in classes:
+        try:
+            parts.append(kind.model_validate({key: values[key] for key in kind.model_fields if key in values}))
+        except ValidationError as error:
+            faults += faults_in(error, kind)
+    if faults:
+        places = ["override" if path[0] in overrides else entry.where(path) for path, _ in faults]
+        raise InputError("\n".join(f"{place}: {describe(fault)}" for place, fault in zip(places, faults, strict=True)))
+
+    run, policy, algorithm = parts
+    if policy.normalize is not None and "gamma" in values:  # the Zoo's rule
+        policy = policy.model_copy(update={"normalize": policy.normalize.model_copy(update={"gamma": algorithm.gamma})})
+    return ResolvedSettings(run, policy, algorithm)
+
+
+def _spelt_out(key: str, value: Any) -> Any:
+    """The Zoo's short forms as the mappings that they stand for."""
+    if key in _MAY_BE_EXPRESSIONS and isinstance(value, str):
+        word = value.strip().lower()
+        value = _SWITCHES[word] if word in _SWITCHES else parse_expression(value)
+    if key == "normalize" and isinstance(value, bool):
+        return {} if value else None
+    if value is None and key in ("policy_kwargs", "env_kwargs", "frame_stack"):
+        return 1 if key == "frame_stack" else {}
+    return value
