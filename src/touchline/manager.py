@@ -12,7 +12,7 @@ from touchline.algorithms import find_algorithm
 from touchline.envs.pool import Pool
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.registry import find_spec, is_atari_spec
-from touchline.errors import InputError
+from touchline.errors import InputError, did_you_mean
 from touchline.experiment import seeds
 from touchline.experiment.model import Model
 from touchline.experiment.monitored_pool import MonitoredPool
@@ -20,7 +20,7 @@ from touchline.experiment.options import RunOptions
 from touchline.experiment.training import Training
 from touchline.settings.entries import find_entry
 from touchline.settings.faults import describe, faults_in
-from touchline.settings.resolve import ResolvedSettings, resolve
+from touchline.settings.resolve import ResolvedSettings, resolve, setting_names
 
 # Settings that have a flag of their own, and so an argument here.
 _SHORTCUTS = ("n_timesteps", "env_kwargs", "eval_freq", "eval_episodes", "n_eval_envs")
@@ -135,6 +135,9 @@ def train(algo: str, env: str | EnvFactory, **options: Any) -> Run:
     """
     known = {"conf_file", "preset", "hyperparams", *_SHORTCUTS, *RunOptions.model_fields}
     settings = {key: options.pop(key) for key in list(options) if key not in known}
+    for key in settings.keys() - set(setting_names(algo)):
+        if hint := did_you_mean(key, [*known, *setting_names(algo)]):
+            raise InputError(f"There is no option or setting '{key}'.{hint}")
     options["hyperparams"] = (options.get("hyperparams") or {}) | settings
     manager = ExperimentManager(algo, env, **options)
     model = manager.setup_experiment()

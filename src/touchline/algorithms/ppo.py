@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -14,16 +14,19 @@ from touchline.errors import InputError
 from touchline.learning.actor_critic import ActorCritic
 from touchline.learning.distributions import Gaussian
 from touchline.learning.feed import Feed, Outcome
-from touchline.learning.fields import Count, NonNegative, Number, Positive, Proportion, Settings
+from touchline.learning.fields import Count, NonNegative, Number, Positive, Proportion, Settings, one_message
 from touchline.learning.optimisers import make_optimiser
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
-from touchline.learning.returns import explained_variance, generalised_advantages
+from touchline.learning.returns import explained_variance, generalised_advantages, standardised
 from touchline.learning.rollout import Rollout, observation_columns, observations_in
 from touchline.learning.schedules import Schedule, value_at
 from touchline.learning.updater import Updater, should_compile
 
 FIGURES = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
+
+# True standardises each minibatch, as SB3 does. Where rewards are rare, "rollout" is steadier.
+AdvantageScope = Annotated[bool | Literal["rollout"], one_message("expected true, false or rollout")]
 
 
 class PPOSettings(Settings):
@@ -35,7 +38,7 @@ class PPOSettings(Settings):
     gae_lambda: Proportion = 0.95
     clip_range: Schedule = 0.2
     clip_range_vf: Schedule | None = None
-    normalize_advantage: bool = True
+    normalize_advantage: AdvantageScope = True
     ent_coef: Number = 0.0
     vf_coef: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
@@ -45,19 +48,17 @@ class PPOSettings(Settings):
 def ppo_loss(settings: PPOSettings, network: ActorCritic, batch: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
     """The loss on a minibatch of columns [row, ...], and the `FIGURES`. `now` holds the schedules' values."""
     present = batch["present"]
-    count = present.sum()
+    count = present.sum().clamp(min=1)
 
     def mean(rows: Tensor) -> Tensor:
-        return (rows * present).sum() / count.clamp(min=1)
+        return (rows * present).sum() / count
 
     outputs, values = network(observations_in(batch), batch.get("action_masks"))
     log_probs, entropy = network.distribution.log_prob_and_entropy(outputs, batch["actions"])
 
     advantages = batch["advantages"]
-    if settings.normalize_advantage:
-        centred = advantages - mean(advantages)
-        deviation = (mean(centred.square()) * count / (count - 1).clamp(min=1)).sqrt()
-        advantages = torch.where(count > 1, centred / (deviation + 1e-8), advantages)  # one row has no deviation
+    if settings.normalize_advantage is True:
+        advantages = standardised(advantages, present)
 
     log_ratio = log_probs - batch["log_probs"]
     ratio, clip = log_ratio.exp(), now["clip_range"]
@@ -85,14 +86,13 @@ class PPO:
 
         rollout_size = settings.n_steps * plan.n_envs * len(policy.group.agents)
         self.batch_size = min(settings.batch_size, rollout_size)
-        if settings.normalize_advantage and self.batch_size == 1:
+        if settings.normalize_advantage is True and self.batch_size == 1:
             raise InputError("normalize_advantage needs a batch_size, and a rollout, of more than one step.")
         rollouts = math.ceil(plan.n_timesteps / (settings.n_steps * plan.n_envs))
         updates = rollouts * settings.n_epochs * math.ceil(rollout_size / self.batch_size)
 
         choices = policy.settings.policy_kwargs
-        weights = network.hidden_and_output_weights()
-        optimiser = make_optimiser(choices.optimizer_class, choices.optimizer_kwargs, *weights)
+        optimiser = make_optimiser(choices.optimizer_class, choices.optimizer_kwargs, network.parameters())
         compiled = should_compile(plan.compile, policy, optimiser, self.batch_size, updates)
         self.updater = Updater(network, partial(ppo_loss, settings), optimiser, settings.max_grad_norm, compiled)
 
@@ -179,6 +179,8 @@ class PPO:
         steps["advantages"], steps["returns"] = torch.from_numpy(advantages), torch.from_numpy(advantages + values)
         steps["present"] = steps["present"].float()
         data = {name: column.flatten(0, 1).to(self.policy.device) for name, column in steps.items()}
+        if self.settings.normalize_advantage == "rollout":
+            data["advantages"] = standardised(data["advantages"], data["present"])
         data["log_probs"], _ = self.network.distribution.log_prob_and_entropy(data.pop("outputs"), data["actions"])
         return data
 

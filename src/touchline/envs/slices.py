@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import gymnasium as gym
 
@@ -12,6 +13,9 @@ from touchline.envs.step_format import Episode, GroupArrays, Groups, Report
 from touchline.errors import InputError, RunError
 
 Result = TypeVar("Result")
+
+# Across slices, since evaluation would otherwise reset a training env without any error.
+_IN_USE: WeakValueDictionary[int, gym.Env] = WeakValueDictionary()
 
 
 def env_seed(seed: int, row: int) -> int:
@@ -24,7 +28,13 @@ class EnvSlice:
         self._adapters: list[GymAdapter] = []
         for row in rows:
             try:
-                self._adapters.append(GymAdapter(make_env(), row, env_seed(seed, row), use_masks))
+                env = make_env()
+                if id(env.unwrapped) in _IN_USE:
+                    raise InputError(
+                        "The env factory returned an env that is in use. It must make a new env each time."
+                    )
+                self._adapters.append(GymAdapter(env, row, env_seed(seed, row), use_masks))
+                _IN_USE[id(env.unwrapped)] = env.unwrapped
             except Exception as error:
                 self.close()
                 raise _blame(row, error) from error
@@ -73,6 +83,7 @@ class EnvSlice:
         return self._each(lambda adapter: adapter.load_state_dict(states[adapter.row]))
 
     def close(self) -> None:
+        self._each(lambda adapter: _IN_USE.pop(id(adapter.env.unwrapped), None))
         self._each(lambda adapter: adapter.env.close())
 
     def _each(self, work: Callable[[GymAdapter], Result]) -> list[Result]:

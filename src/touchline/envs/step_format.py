@@ -102,7 +102,7 @@ class GroupArrays:
 def without_legal_action(masks: np.ndarray, space: spaces.Space) -> np.ndarray:
     """Masks [..., options] -> [...], true where some choice of the action has no legal option."""
     starts = np.cumsum([0, *choice_counts(space)[:-1]])
-    return ~np.logical_or.reduceat(masks, starts, axis=-1).all(axis=-1)
+    return np.asarray(~np.logical_or.reduceat(masks, starts, axis=-1).all(axis=-1))
 
 
 def lay_out(groups: Groups, n_envs: int, memory: Any) -> dict[str, GroupArrays]:

@@ -18,6 +18,7 @@ from touchline.envs.step_format import Group
 from touchline.errors import InputError, RunError
 from touchline.experiment.files import write_whole
 from touchline.experiment.model import Model
+from touchline.learning.fields import Arguments, Settings
 from touchline.learning.hardware import choose_device
 from touchline.learning.policy import Policy, PolicySettings
 from touchline.references import module_of, require_trust
@@ -26,6 +27,14 @@ FORMAT_VERSION = 1
 FINAL_MODEL = "model.safetensors"
 BEST_MODEL = "best_model.safetensors"
 _METADATA_KEY = "touchline_model"
+
+
+class _StoredEnv(Settings):
+    id: str | None
+    factory: str | None
+    kwargs: Arguments
+    wrappers: list[tuple[str, Arguments]]
+    packages: list[str]
 
 
 def save(model: Model, path: Path) -> None:
@@ -77,7 +86,8 @@ def load(
             policies[group].load_state_dict(
                 {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
             )
-        model = Model(description["algo"], policies, partial(EnvRecipe.from_data, description["env"], trusted), seed)
+        env = _StoredEnv.model_validate(description["env"]).model_dump()
+        model = Model(description["algo"], policies, partial(EnvRecipe.from_data, env, trusted), seed)
         model.steps = description["steps"]
     except InputError:
         raise

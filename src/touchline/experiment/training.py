@@ -17,7 +17,7 @@ from touchline import __version__
 from touchline.algorithms import find_algorithm
 from touchline.algorithms.protocol import Plan
 from touchline.envs.array_pool import ArrayPool, count_workers
-from touchline.envs.recipe import EnvRecipe
+from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.errors import InputError
 from touchline.experiment import model_file, seeds
 from touchline.experiment.display import Display
@@ -52,14 +52,17 @@ class Training:
             # For envs that draw from the global generators.
             random.seed(seed)
             np.random.seed(seed)
-            pool = resources.enter_context(self._pool(recipe, recipe.factory(), run.n_envs))
+            pool = resources.enter_context(self._pool(recipe, recipe.factory(), run.n_envs, seed))
             self.loop = self._build_loop(algo, recipe, pool)
             self.model = self.loop.model
             eval_pool = None
             if run.eval_freq > 0:
-                make_env = partial(with_backstop, eval_recipe.factory())
+                make_env, n_envs = (
+                    partial(with_backstop, eval_recipe.factory()),
+                    min(run.n_eval_envs, run.eval_episodes),
+                )
                 eval_pool = resources.enter_context(
-                    self._pool(eval_recipe, make_env, min(run.n_eval_envs, run.eval_episodes))
+                    self._pool(eval_recipe, make_env, n_envs, seeds.for_evaluation(seed))
                 )
                 self.model.require_fit(eval_pool.groups)
             self.threads = options.num_threads or max(
@@ -144,9 +147,9 @@ class Training:
             f"threads {self.threads}, {facts['device']}, {facts['mode']}{masks}"
         )
 
-    def _pool(self, recipe: EnvRecipe, make_env: Any, n_envs: int) -> ArrayPool:
+    def _pool(self, recipe: EnvRecipe, make_env: EnvFactory, n_envs: int, seed: int) -> ArrayPool:
         workers = count_workers(recipe, n_envs, self.options.vec_env, self.options.workers)
-        return ArrayPool(make_env, n_envs, self.options.seed, workers, self.settings.run.action_masks)
+        return ArrayPool(make_env, n_envs, seed, workers, self.settings.run.action_masks)
 
     def _build_loop(self, algo: str, recipe: EnvRecipe, pool: ArrayPool) -> Loop:
         run, seed = self.settings.run, self.options.seed

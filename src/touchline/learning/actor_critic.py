@@ -66,10 +66,6 @@ class ActorCritic(nn.Module):
         """The first half of `forward`."""
         return _masked(self.actor.forward(self.encoder.forward(observations)), action_masks)
 
-    def hidden_and_output_weights(self) -> tuple[list[Tensor], list[Tensor]]:
-        output: list[Tensor] = [*self.actor.output.parameters(), *self.critic.output.parameters()]
-        return [weight for weight in self.parameters() if all(weight is not other for other in output)], output
-
     def _initialise_orthogonally(self) -> None:
         gains = {self.actor.output: 0.01, self.critic.output: 1.0}
         for layer in self.modules():

@@ -1,12 +1,14 @@
 """A whole update (gather, loss, gradients, clip, Adam) as one call into compiled code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from touchline.learning.native import CannotCompile, Native, compile_natively
 from touchline.learning.pipeline import Tensors
+
+_ALIGNMENT = 16  # in floats: torch's own 64 bytes
 
 
 def obstacle_to_compiling(network: nn.Module, optimiser: torch.optim.Optimizer) -> str | None:
@@ -18,6 +20,29 @@ def obstacle_to_compiling(network: nn.Module, optimiser: torch.optim.Optimizer) 
     if list(network.buffers()) or not all(weight.requires_grad for weight in network.parameters()):
         return "the network has buffers or frozen weights"
     return None
+
+
+class _FlatLayout:
+    """Tensors end to end in one vector. Each keeps its strides and alignment, on which rounding depends."""
+
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        self._orders = [tensor.dim_order() for tensor in tensors]
+        self._shapes = [tensor.permute(order).shape for tensor, order in zip(tensors, self._orders, strict=True)]
+        self._sizes = [tensor.numel() + -tensor.numel() % _ALIGNMENT for tensor in tensors]
+
+    def join(self, tensors: Sequence[Tensor]) -> Tensor:
+        parts = []
+        for tensor, order, size in zip(tensors, self._orders, self._sizes, strict=True):
+            parts.append(tensor.permute(order).flatten())
+            if size > tensor.numel():
+                parts.append(tensor.new_zeros(size - tensor.numel()))
+        return torch.cat(parts)
+
+    def split(self, flat: Tensor) -> list[Tensor]:
+        return [
+            part[: shape.numel()].view(shape).movedim(tuple(range(len(order))), order)
+            for part, shape, order in zip(flat.split(self._sizes), self._shapes, self._orders, strict=True)
+        ]
 
 
 class CompiledAdam:
@@ -33,13 +58,14 @@ class CompiledAdam:
         self._compiled: dict[tuple[int, int], Native] = {}
 
         weights = list(self._weights.values())
-        flat = _joined([weight.detach() for weight in weights])
+        self._layout = layout = _FlatLayout(weights)
+        flat = layout.join([weight.detach() for weight in weights])
         mean, square = (
-            _joined([optimiser.state[weight].get(name, torch.zeros_like(weight)) for weight in weights])
+            layout.join([optimiser.state[weight].get(name, torch.zeros_like(weight)) for weight in weights])
             for name in ("exp_avg", "exp_avg_sq")
         )
         steps = torch.tensor([float(optimiser.state[weight].get("step", 0)) for weight in weights])
-        for weight, step, *views in zip(weights, steps, *map(self._split, (flat, mean, square)), strict=True):
+        for weight, step, *views in zip(weights, steps, *map(layout.split, (flat, mean, square)), strict=True):
             weight.data = views[0]
             optimiser.state[weight].update(step=step, exp_avg=views[1], exp_avg_sq=views[2])
         self._state = [flat, mean, square, steps]
@@ -51,19 +77,15 @@ class CompiledAdam:
             self._compiled[sizes] = compile_natively(self._step_for(list(data), list(coefficients)), arguments)
         return self._compiled[sizes](arguments)[0]
 
-    def _split(self, flat: Tensor) -> list[Tensor]:
-        parts = flat.split([weight.numel() for weight in self._weights.values()])
-        return [part.view(weight.shape) for part, weight in zip(parts, self._weights.values(), strict=True)]
-
     def _step_for(self, columns: list[str], coefficient_names: list[str]) -> Callable[..., Tensor]:
         def step(flat: Tensor, mean: Tensor, square: Tensor, steps: Tensor, rows: Tensor, *rest: Tensor) -> Tensor:
             data = dict(zip(columns, rest, strict=False))
             coefficients = dict(zip(coefficient_names, rest[len(columns) :], strict=True))
-            weights = [part.detach().requires_grad_() for part in self._split(flat)]
+            weights = [part.detach().requires_grad_() for part in self._layout.split(flat)]
             loss, figures = torch.func.functional_call(
                 self._objective, dict(zip(self._weights, weights, strict=True)), (data, rows, coefficients)
             )
-            gradient = _joined(list(torch.autograd.grad(loss, weights, materialize_grads=True)))
+            gradient = self._layout.join(torch.autograd.grad(loss, weights, materialize_grads=True))
             gradient = gradient * (self._max_grad_norm / (gradient.norm() + 1e-6)).clamp(max=1)
 
             beta1, beta2 = self._betas
@@ -75,7 +97,3 @@ class CompiledAdam:
             return figures.detach()
 
         return step
-
-
-def _joined(tensors: list[Tensor]) -> Tensor:
-    return torch.cat([tensor.flatten() for tensor in tensors])

@@ -28,6 +28,10 @@ def _as_rows(array: np.ndarray) -> np.ndarray:
 class Feed:
     """Holds what the agents act on next: `observations`, `action_masks` and `present`, replaced at each step."""
 
+    observations: Tensors
+    action_masks: Tensor | None
+    present: np.ndarray
+
     def __init__(
         self, arrays: GroupArrays, pipeline: Pipeline, *, learning: bool, scaler: RewardScaler | None = None
     ) -> None:
@@ -75,8 +79,8 @@ class Feed:
         self._read_flags()
         if self._learning:
             self._pipeline.update(self._raw, self.present)
-        self.observations: Tensors = self._pipeline.forward(self._raw, stacks, starts)
+        self.observations = self._pipeline.forward(self._raw, stacks, starts)
 
     def _read_flags(self) -> None:
-        self.present: np.ndarray = self._alive.copy()
-        self.action_masks: Tensor | None = None if self._masks is None else torch.from_numpy(self._masks.copy())
+        self.present = self._alive.copy()
+        self.action_masks = None if self._masks is None else torch.from_numpy(self._masks.copy())

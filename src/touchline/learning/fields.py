@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError, WrapValidator
 
 
 class Settings(BaseModel):
@@ -26,6 +26,18 @@ def _number(value: Any) -> Any:
 
 def comma_hint(text: str) -> str:
     return "; write it without commas, as in 0.99 or 10_000" if "," in text else ""
+
+
+def one_message(message: str) -> WrapValidator:
+    """For a union, which would otherwise give a fault for each of its members."""
+
+    def validate(value: Any, handler: Any) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(message) from None
+
+    return WrapValidator(validate)
 
 
 def _plain(value: Any) -> Any:

@@ -53,7 +53,7 @@ def compile_natively(function: Callable[..., Any], arguments: list[Tensor]) -> N
             package = cache_folder() / f"step-{_fingerprint(graph, examples)}.pt2"
             if not package.exists():
                 _build(graph, examples, package)
-            return torch._C._aoti.AOTIModelPackageLoader(str(package), "model", True, 1, -1).run  # type: ignore[attr-defined]
+            return torch._C._aoti.AOTIModelPackageLoader(str(package), "model", True, 1, -1).run
     except CannotCompile:
         raise
     except Exception as error:

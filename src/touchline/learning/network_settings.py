@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from touchline.errors import did_you_mean
 from touchline.learning.fields import Arguments, Count, Number, Settings
@@ -26,10 +26,10 @@ class CombinedSettings(Settings):
 class ConvSettings(Settings):
     """One entry of each list for each convolution."""
 
-    channels: tuple[Count, ...] = (16, 32, 32)
-    kernels: tuple[Count, ...] = (4, 4, 3)
-    strides: tuple[Count, ...] = (2, 2, 2)
-    features_dim: Count = 128
+    channels: tuple[Count, ...] = (16, 32)
+    kernels: tuple[Count, ...] = (4, 4)
+    strides: tuple[Count, ...] = (2, 2)
+    features_dim: Count = 256
 
     @model_validator(mode="after")
     def _equal_lengths(self) -> Self:
@@ -93,7 +93,7 @@ class NetworkSettings(Settings):
     ortho_init: bool = True
     log_std_init: Number = 0.0
     features_extractor_class: Annotated[str, BeforeValidator(_encoder_name)] | None = None
-    features_extractor_kwargs: Arguments = {}  # noqa: RUF012
+    features_extractor_kwargs: Arguments = Field({}, validate_default=True)
     share_features_extractor: bool = True
     normalize_images: bool = True
     optimizer_class: Annotated[str, _one_of(OPTIMISERS)] = "Adam"
@@ -102,6 +102,7 @@ class NetworkSettings(Settings):
     @field_validator("features_extractor_kwargs")
     @classmethod
     def _fit_the_encoder(cls, arguments: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        """With every default spelt out, so that a stored model does not depend on today's."""
         known = BUILT_IN_ENCODERS.get(info.data.get("features_extractor_class") or "")
         return arguments if known is None else known.model_validate(arguments).model_dump(mode="json")
 

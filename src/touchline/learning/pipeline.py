@@ -58,10 +58,12 @@ class _Lane(nn.Module):
         """[row, *space.shape] -> a new tensor [row, ...]."""
         if self._counts:
             return self._one_hot(raw)
+        # Copied into torch's own memory: matrix products round differently at other alignments, and NumPy's vary.
+        raw = np.ascontiguousarray(raw)
         if self.moments is None or self._normalize is None:
-            frame = torch.from_numpy(np.array(raw, np.uint8 if self.keeps_bytes else np.float32))
+            frame = torch.tensor(raw, dtype=torch.uint8 if self.keeps_bytes else torch.float32)
         else:
-            frame = torch.from_numpy(np.array(raw, np.float64))
+            frame = torch.tensor(raw, dtype=torch.float64)
             frame.sub_(self.moments.mean).div_((self.moments.var + self._normalize.epsilon).sqrt_())
             frame = frame.clamp_(-self._normalize.clip_obs, self._normalize.clip_obs).float()
         if self._channels_first:

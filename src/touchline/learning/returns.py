@@ -1,6 +1,8 @@
 """Returns and advantages."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
 
 def generalised_advantages(
@@ -22,6 +24,14 @@ def generalised_advantages(
     for time in reversed(range(len(rewards) - 1)):
         advantages[time] += carry[time] * advantages[time + 1]
     return advantages
+
+
+def standardised(advantages: Tensor, present: Tensor) -> Tensor:
+    """[row], to mean 0 and deviation 1 over the rows where `present` is 1. A single row is left as it is."""
+    count = present.sum()
+    centred = advantages - (advantages * present).sum() / count.clamp(min=1)
+    deviation = ((centred.square() * present).sum() / (count - 1).clamp(min=1)).sqrt()
+    return torch.where(count > 1, centred / (deviation + 1e-8), advantages)
 
 
 def explained_variance(values: np.ndarray, returns: np.ndarray) -> float:

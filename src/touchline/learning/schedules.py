@@ -32,6 +32,8 @@ def _parse(schedule: float | str) -> tuple[str, float, float]:
         raise ValueError("a schedule takes a start value and, unless constant, may take an end, as in lin_1e-3_1e-4")
     if not all(0 <= value < math.inf for value in values) or (curve == "exp" and 0 in values):
         raise ValueError("values must be finite and not negative, and for exp_ above 0")
+    if values[-1] > values[0]:  # also catches lin_0.000_25
+        raise ValueError("a schedule falls from its first value to its second, as in lin_1e-3_1e-4")
     default_end = values[0] * _EXP_DEFAULT_FALL if curve == "exp" else 0.0
     return curve, values[0], values[1] if len(values) == 2 else default_end
 

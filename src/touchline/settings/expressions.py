@@ -5,11 +5,12 @@ import warnings
 from typing import Any
 
 from touchline.learning.fields import Name
+from touchline.settings.yaml_file import PLAIN_WORDS
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 20
 
-_WORDS = {"true": True, "false": False, "null": None}
+_CONSTANTS = {"true": True, "false": False, "null": None}
 
 
 def parse_expression(text: str) -> Any:
@@ -36,7 +37,7 @@ def parse_flag_value(text: str) -> Any:
             raise
         return text
     is_bare = isinstance(value, Name) or (isinstance(value, list) and text.lstrip()[0] not in "([")
-    return text.strip() if is_bare else value  # 0,99 is no list
+    return PLAIN_WORDS.get(text.strip().lower(), text.strip()) if is_bare else value  # 0,99 is no list
 
 
 def _value(node: ast.expr, text: str, depth: int) -> Any:
@@ -54,7 +55,7 @@ def _value(node: ast.expr, text: str, depth: int) -> Any:
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return [inner(item) for item in items]
         case ast.Name(id=name):
-            return _WORDS.get(name, Name(name))
+            return _CONSTANTS.get(name.lower(), Name(name))
         case ast.Attribute(value=owner, attr=name) if isinstance(prefix := inner(owner), Name):
             return Name(f"{prefix}.{name}")
         case ast.Call(func=ast.Name(id="dict"), args=[], keywords=pairs) if all(pair.arg for pair in pairs):

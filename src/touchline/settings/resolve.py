@@ -1,11 +1,9 @@
 """Validates an entry and its overrides, and reports all faults at once."""
 
-import io
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML
 
 from touchline.algorithms import find_algorithm
 from touchline.errors import InputError, did_you_mean
@@ -15,6 +13,7 @@ from touchline.settings.entries import FORMAT_VERSION, Entry
 from touchline.settings.expressions import parse_expression
 from touchline.settings.faults import Fault, describe, faults_in
 from touchline.settings.run_settings import RunSettings
+from touchline.settings.yaml_file import to_yaml
 
 # Keys that the Zoo knows, each with the one value at which it changes nothing.
 _UNSUPPORTED = {
@@ -39,19 +38,26 @@ class ResolvedSettings:
     def to_data(self) -> dict[str, Any]:
         """One entry of a settings file, with every default spelt out."""
         parts = (self.run, self.policy, self.algorithm)
-        return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
+        data = {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
+        if data["normalize"] and data["normalize"]["gamma"] != data["gamma"]:
+            del data["gamma"]  # it is the default; spelt out, it would replace the normaliser's own
+        return data
 
     def to_yaml(self, env_id: str) -> str:
-        yaml, text = YAML(), io.StringIO()
-        yaml.version = (1, 1)  # quotes text such as "no", which would be read back as a boolean
-        yaml.dump({"format_version": FORMAT_VERSION, env_id: self.to_data()}, text)
-        return text.getvalue().partition("---\n")[2]
+        return to_yaml({"format_version": FORMAT_VERSION, env_id: self.to_data()})
+
+
+def _classes(algo: str) -> tuple[type[Settings], ...]:
+    return RunSettings, PolicySettings, find_algorithm(algo).settings_class
+
+
+def setting_names(algo: str) -> list[str]:
+    return [key for kind in _classes(algo) for key in kind.model_fields]
 
 
 def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSettings:
     """Each override replaces a whole top-level key, as in the Zoo."""
-    classes = (RunSettings, PolicySettings, find_algorithm(algo).settings_class)
-    known = [key for kind in classes for key in kind.model_fields]
+    known = setting_names(algo)
     values: dict[str, Any] = {}
     faults: list[Fault] = []
     for key, value in (entry.values | overrides).items():
@@ -66,12 +72,14 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
             faults.append(((key,), "this setting of the Zoo's is not supported"))
 
     parts: list[Any] = []
-    for kind in classes:
+    for kind in _classes(algo):
         try:
             parts.append(kind.model_validate({key: values[key] for key in kind.model_fields if key in values}))
         except ValidationError as error:
             faults += faults_in(error, kind)
     if faults:
+        order = [*entry.values, *overrides, *known]
+        faults.sort(key=lambda fault: order.index(fault[0][0]))
         places = ["override" if path[0] in overrides else entry.where(path) for path, _ in faults]
         raise InputError("\n".join(f"{place}: {describe(fault)}" for place, fault in zip(places, faults, strict=True)))
 

@@ -1,11 +1,13 @@
-"""Reads a YAML file into plain data that remembers its lines, within limits on size and nesting."""
+"""YAML files, read into plain data that remembers its lines, within limits on size and nesting."""
 
+import io
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
 from touchline.errors import InputError
 
@@ -14,9 +16,9 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000  # after aliases are expanded
 
 _TAG = "tag:yaml.org,2002:"
-_COLLECTION_TAGS = {MappingNode: _TAG + "map", SequenceNode: _TAG + "seq"}
+_COLLECTION_TAGS: dict[type, str] = {MappingNode: _TAG + "map", SequenceNode: _TAG + "seq"}
 # The Zoo reads YAML 1.1, where the first four are booleans. As text, "no" would be true to an env.
-_WORDS = {"yes": True, "on": True, "no": False, "off": False, "none": None}
+PLAIN_WORDS = {"yes": True, "on": True, "no": False, "off": False, "none": None}
 
 
 class Located(dict[str, Any]):
@@ -43,6 +45,21 @@ def read_yaml(path: Path) -> Any:
             raise InputError(f"{path} is not readable text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
         hint = " Use spaces, not tabs." if "'\\t'" in problem else ""
         raise InputError(f"{path}, line {mark.line + 1}: {problem}.{hint}") from None
+
+
+def to_yaml(data: Any) -> str:
+    """Text that `read_yaml` turns back into `data`."""
+
+    def quoted(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: quoted(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [quoted(item) for item in value]
+        return SingleQuotedScalarString(value) if isinstance(value, str) and value.lower() in PLAIN_WORDS else value
+
+    text = io.StringIO()
+    YAML().dump(quoted(data), text)
+    return text.getvalue()
 
 
 class _Reader:
@@ -82,7 +99,7 @@ class _Reader:
     def _scalar(self, node: ScalarNode) -> Any:
         kind = str(node.tag).removeprefix(_TAG)
         if kind in ("str", "timestamp"):
-            return node.value if node.style else _WORDS.get(node.value.lower(), node.value)
+            return node.value if node.style else PLAIN_WORDS.get(node.value.lower(), node.value)
         if kind not in ("null", "bool", "int", "float"):
             raise self._fault(node, f"the tag {node.tag} is not allowed")
         try:

@@ -28,9 +28,8 @@ class AtariWrapper(gym.Wrapper):
         for wrapper in wrappers_of(env):
             if not isinstance(wrapper, _ADDED_BY_MAKE):
                 raise InputError(f"AtariWrapper must be the first wrapper: it would bypass {type(wrapper).__name__}.")
-        self._game: Any = env.unwrapped
-        self._ale = self._game.ale
-        self._joystick = self._game._action_set
+        game: Any = env.unwrapped
+        self._game, self._ale, self._joystick = game, game.ale, game._action_set
         self._opening = opening_actions(env) if self.options.fire_reset else []
         grey = self.options.reads_grey_screen
         self._read_screen = self._ale.getScreenGrayscale if grey else self._ale.getScreenRGB

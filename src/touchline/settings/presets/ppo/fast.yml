@@ -10,14 +10,13 @@ atari:
   policy: CnnPolicy
   policy_kwargs:
     features_extractor_class: SmallCNN
-    optimizer_class: Muon
-    optimizer_kwargs: {adam_lr_scale: 0.33}
-  learning_rate: lin_3e-3
-  n_steps: 32
-  batch_size: 256
-  n_epochs: 3
+  learning_rate: lin_1e-3_2e-4
+  n_steps: 64
+  batch_size: 128
+  n_epochs: 2
   gae_lambda: 0.9
-  ent_coef: 0.005
+  normalize_advantage: rollout
+  ent_coef: 0.01
   eval_freq: 4e5
   eval_episodes: 10
   n_eval_envs: 10

@@ -1,0 +1,145 @@
+"""On the same rollout and weights, Touchline's PPO computes what Stable-Baselines3's does."""
+
+import numpy as np
+import pytest
+import stable_baselines3 as sb3
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.logger import Logger
+from toy_envs import Signal
+
+from touchline.algorithms.ppo import FIGURES, PPO, PPOSettings, ppo_loss
+from touchline.algorithms.protocol import Plan
+from touchline.envs.array_pool import ArrayPool
+from touchline.envs.recipe import EnvRecipe
+from touchline.envs.step_format import Group
+from touchline.learning.feed import Feed
+from touchline.learning.policy import Policy, PolicySettings
+from touchline.learning.rollout import observation_columns
+
+IMAGE = spaces.Box(0, 255, (2, 44, 52), np.uint8)
+CASES = {
+    "discrete": (None, spaces.Discrete(4), "MlpPolicy", {}),
+    "box": (spaces.Discrete(5), spaces.Box(-1, 1, (3,)), "MlpPolicy", {"clip_range_vf": 0.01}),
+    "multi-discrete": (spaces.Box(0, 1, (2, 3)), spaces.MultiDiscrete([2, 5]), "MlpPolicy", {"vf_coef": 0.9}),
+    "multi-binary": (spaces.MultiDiscrete([3, 2]), spaces.MultiBinary(3), "MlpPolicy", {"normalize_advantage": False}),
+    "nature": (IMAGE, spaces.Discrete(4), "CnnPolicy", {}),
+    "multi-input": (spaces.Dict(image=IMAGE, x=spaces.Box(0, 1, (2,))), spaces.Discrete(3), "MultiInputPolicy", {}),
+}
+
+
+def matched(network, oracle, field):
+    """Pairs each of our weights with SB3's `data` or `grad`, laid out as ours is."""
+    extractor = oracle.mlp_extractor
+    theirs = [oracle.log_std] if hasattr(oracle, "log_std") else []
+    for module in (
+        oracle.features_extractor,
+        extractor.policy_net,
+        oracle.action_net,
+        extractor.value_net,
+        oracle.value_net,
+    ):
+        theirs += module.parameters()
+    for (name, ours), other in zip(network.named_parameters(), theirs, strict=True):
+        tensor = getattr(other, field)
+        if name.endswith("dense.weight"):  # we flatten channels last
+            tensor = tensor.view(len(tensor), 64, -1).transpose(1, 2).flatten(1)
+        yield ours, tensor
+
+
+def make_ours(oracle, kind, settings, n_envs=1):
+    policy = Policy(
+        Group(("agent",), oracle.observation_space, oracle.action_space),
+        PolicySettings(policy=kind),
+        torch.device("cpu"),
+    )
+    for ours, theirs in matched(policy.network, oracle.policy, "data"):
+        ours.data.copy_(theirs)
+    return PPO(PPOSettings(**settings), policy, Plan(1000, n_envs, 0, "off"))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_loss_gradients_and_updates_match(case):
+    observation_space, action_space, kind, extra = CASES[case]
+    settings = {"n_steps": 32, "batch_size": 32, "n_epochs": 1, "ent_coef": 0.03, "clip_range": 0.1, **extra}
+    oracle = sb3.PPO(kind, Signal(observation_space, action_space), seed=0, device="cpu", **settings)
+    oracle.set_logger(Logger(None, []))
+    oracle.learn(32)
+    buffer = oracle.rollout_buffer
+    buffer.log_probs += np.random.default_rng(0).normal(0, 0.2, buffer.log_probs.shape)  # so that some ratios clip
+    buffer.values += 0.02
+    oracle.policy.optimizer.state.clear()
+    ppo = make_ours(oracle, kind, settings)
+
+    batch = next(buffer.get())
+    raw = batch.observations if isinstance(batch.observations, dict) else {"observation": batch.observations}
+    data = {
+        **observation_columns(ppo.policy.pipeline({key: tensor.numpy() for key, tensor in raw.items()})),
+        "actions": batch.actions.long() if "discrete" in case or kind != "MlpPolicy" else batch.actions,
+        "log_probs": batch.old_log_prob,
+        "values": batch.old_values,
+        "advantages": batch.advantages,
+        "returns": batch.returns,
+        "present": torch.ones(32),
+    }
+    now = {
+        name: torch.tensor(value)
+        for name, value in {"learning_rate": 3e-4, "clip_range": 0.1, "clip_range_vf": 0.01}.items()
+    }
+    for _ in range(3):
+        oracle.train()
+        figures = dict(zip(FIGURES, ppo.updater(data, torch.arange(32), now).tolist(), strict=True))
+        assert 0 < figures["clip_fraction"] < 1
+        assert figures == pytest.approx(
+            {name: oracle.logger.name_to_value[f"train/{name}"] for name in FIGURES}, rel=1e-3, abs=1e-5
+        )
+        for ours, theirs in matched(ppo.network, oracle.policy, "grad"):
+            torch.testing.assert_close(ours.grad, theirs, atol=1e-5, rtol=1e-3)
+        for ours, theirs in matched(ppo.network, oracle.policy, "data"):
+            torch.testing.assert_close(ours.data, theirs, atol=1e-5, rtol=0)
+
+    # Rows of absent agents count nowhere.
+    padded = {name: torch.cat([column, column.flip(0)[:5]]) for name, column in data.items()}
+    padded["present"][32:], padded["returns"][32:], padded["advantages"][32:] = 0, 1e3, 1e3
+    torch.testing.assert_close(*(ppo_loss(ppo.settings, ppo.network, rows, now)[1] for rows in (padded, data)))
+
+
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1"])
+def test_a_rollout_with_terminations_and_time_limits_gives_the_same_targets(env_id, monkeypatch):
+    from stable_baselines3.common.env_util import make_vec_env
+
+    settings = {"n_steps": 64, "gamma": 0.9, "gae_lambda": 0.8}
+    oracle = sb3.PPO(
+        "MlpPolicy", make_vec_env(env_id, 3, env_kwargs={"max_episode_steps": 18}), seed=7, device="cpu", **settings
+    )
+    ppo = make_ours(oracle, "MlpPolicy", settings, n_envs=3)
+    monkeypatch.setattr(oracle, "train", lambda: None)
+    expected = oracle.learn(1).rollout_buffer
+
+    actions = iter(torch.from_numpy(expected.actions).to(torch.int64 if env_id == "CartPole-v1" else torch.float32))
+    monkeypatch.setattr(ppo.network.distribution, "sample", lambda *_: next(actions))
+    with ArrayPool(EnvRecipe(env_id, {"max_episode_steps": 18}).factory(), 3, 7) as pool:
+        feed = Feed(pool.arrays["agent"], ppo.policy.pipeline, learning=True)
+        while not ppo.ready:
+            feed.submit(ppo.act(feed))
+            pool.step()
+            ppo.record(feed.advance())
+        data = ppo._training_data(feed)
+    for name in ("values", "log_probs", "advantages", "returns"):
+        np.testing.assert_allclose(data[name], getattr(expected, name).ravel(), rtol=1e-4, atol=1e-4)
+
+
+def test_defaults_are_sb3s():
+    oracle = sb3.PPO("MlpPolicy", "CartPole-v1", device="cpu")
+    for name, value in PPOSettings():
+        theirs = getattr(oracle, name)
+        assert value == (theirs(1) if callable(theirs) else theirs), name
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_initial_weights_have_sb3s_scale(case):
+    observation_space, action_space, kind, _ = CASES[case]
+    oracle = sb3.PPO(kind, Signal(observation_space, action_space), device="cpu")
+    group = Group(("agent",), oracle.observation_space, action_space)
+    for ours, theirs in matched(Policy(group, PolicySettings(), torch.device("cpu")).network, oracle.policy, "data"):
+        assert ours.norm().item() == pytest.approx(theirs.norm().item(), rel=1e-3)

@@ -1,0 +1,47 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+
+import touchline
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOUCHLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PYTHONPATH", os.path.dirname(__file__))  # noqa: PTH120
+        patch.delenv("DISPLAY", raising=False)
+        patch.delenv("WAYLAND_DISPLAY", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def train():
+    """A short, quiet, seeded run."""
+
+    def run(env="CartPole-v1", **options):
+        defaults = {"n_timesteps": 128, "n_envs": 2, "n_steps": 32, "n_epochs": 2, "learning_rate": 1e-3}
+        quiet = {"seed": 0, "eval_freq": 0, "verbose": 0, "device": "cpu", "clip_range": 0.2}
+        return touchline.train("ppo", env, **defaults | quiet | options)
+
+    return run
+
+
+@pytest.fixture
+def same_weights():
+    def compare(first, second):
+        a, b = (model.policies["agent"].state_dict() for model in (first, second))
+        return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)
+
+    return compare

@@ -1,0 +1,78 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from toy_networks import Dense
+
+import touchline
+
+# One set of shapes for every test here, so that they share one compilation.
+SETTINGS = {"n_timesteps": 256, "batch_size": 64, "ent_coef": 0.01, "clip_range_vf": 0.3, "learning_rate": "lin_3e-3"}
+
+
+def weights(run):
+    return torch.cat([weight.detach().flatten() for weight in run.model.policies["agent"].parameters()])
+
+
+def test_the_compiled_step_agrees_with_torchs_adam(train):
+    eager, compiled = (train("Pendulum-v1", compile=mode, **SETTINGS) for mode in ("off", "on"))
+    untrained = train("Pendulum-v1", **SETTINGS | {"learning_rate": 0})
+    assert (eager.summary["mode"], compiled.summary["mode"]) == ("eager", "compiled")
+    assert (weights(eager) - weights(untrained)).abs().max() > 5e-3
+    torch.testing.assert_close(weights(compiled), weights(eager), atol=5e-5, rtol=0)
+
+
+def test_compiled_weights_repeat_in_another_process(train, same_weights):
+    here = train("Pendulum-v1", compile="on", **SETTINGS)
+    command = ["train", "--env", "Pendulum-v1", "-conf", here.path / "config.yml", "--seed", "0", "--compile", "on"]
+    result = subprocess.run(
+        [sys.executable, "-m", "touchline", *command, "--device", "cpu"], capture_output=True, text=True, check=True
+    )
+    assert "Compiling" not in result.stderr
+    assert same_weights(here.model, touchline.load("logs/ppo/Pendulum-v1_2"))
+
+
+def test_a_changed_setting_never_meets_stale_code(train, monkeypatch):
+    train("Pendulum-v1", compile="on", **SETTINGS)
+    builds = []
+    monkeypatch.setattr("touchline.learning.native._build", lambda *arguments: builds.append(arguments))
+    train("Pendulum-v1", compile="on", **SETTINGS)
+    assert not builds
+    for change in ({"ent_coef": 0.02}, {"max_grad_norm": 0.6}, {"policy_kwargs": {"activation_fn": "ELU"}}):
+        train("Pendulum-v1", compile="on", **SETTINGS | change)
+    assert len(builds) == 3
+
+
+@pytest.mark.parametrize(
+    ("policy_kwargs", "compiler", "reason"),
+    [
+        ({}, "no-such-compiler", "no C++ compiler"),
+        ({"optimizer_class": "RMSprop"}, None, "only plain Adam"),
+        ({"features_extractor_class": Dense, "features_extractor_kwargs": {"dropout": 0.1}}, None, "random numbers"),
+        ({"features_extractor_class": Dense, "features_extractor_kwargs": {"batch_norm": True}}, None, "buffers"),
+    ],
+)
+def test_what_cannot_be_compiled_trains_eagerly_and_says_so_once(
+    train, same_weights, caplog, monkeypatch, policy_kwargs, compiler, reason
+):
+    if compiler:
+        monkeypatch.setenv("CXX", compiler)
+    run = train(compile="on", policy_kwargs=policy_kwargs)
+    assert run.summary["mode"] == "eager"
+    assert [reason in message for message in caplog.messages] == [True]
+    assert same_weights(run.model, train(compile="off", policy_kwargs=policy_kwargs).model)
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "mode"),
+    [
+        ("CartPole-v1", {}, "compiled"),
+        ("CartPole-v1", {"n_timesteps": 5000}, "eager"),
+        ("ALE/Pong-v5", {"hyperparams": {"n_envs": 1}}, "eager"),
+    ],
+)
+def test_auto_compiles_only_where_the_run_repays_it(env, options, mode):
+    manager = touchline.ExperimentManager("ppo", env, eval_freq=0, device="cpu", **options)
+    manager.setup_experiment()
+    assert f'"mode": "{mode}"' in (manager.path / "summary.json").read_text()
