@@ -20,6 +20,7 @@ from touchline.experiment.evaluation import evaluate, play
 from touchline.experiment.run_folder import create_numbered
 
 COUNTER = "toy_envs:Counter-v0"
+DROPOUT = {"features_extractor_class": "toy_networks.Dense", "features_extractor_kwargs": {"dropout": 0.2}}
 
 
 def manager_for(env, settings, **options):
@@ -62,13 +63,7 @@ def test_stored_transitions_are_the_envs_own_under_every_transport(workers):
     ("env", "settings", "options"),
     [
         ("Pendulum-v1", {"normalize": True, "frame_stack": 2, "env_kwargs": {"max_episode_steps": 30}}, {}),
-        (
-            "CartPole-v1",
-            {
-                "policy_kwargs": "dict(features_extractor_class=toy_networks.Dense, features_extractor_kwargs=dict(dropout=0.2))"
-            },
-            {},
-        ),
+        ("CartPole-v1", {"policy_kwargs": DROPOUT}, {}),
         ("CartPole-v1", {}, {"compile": "on"}),
         ("ALE/Breakout-v5", {}, {"preset": "fast"}),
     ],

@@ -1,0 +1,40 @@
+"""Runs contenders by turns, each in a process of its own, so that a noisy machine disturbs all alike."""
+
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+
+def run(*words: object, **environment: str) -> tuple[str, float]:
+    """Runs `python WORDS`. Returns what it printed and the seconds that the whole process took."""
+    started = time.perf_counter()
+    result = subprocess.run(
+        [sys.executable, *map(str, words)], capture_output=True, text=True, env={**os.environ, **environment}
+    )
+    if result.returncode:
+        raise SystemExit(f"python {' '.join(map(str, words))} failed:\n{result.stderr}")
+    return result.stdout, time.perf_counter() - started
+
+
+def trial(name: str, *arguments: object) -> Callable[[], float]:
+    """A contender that is one of the functions in trials.py."""
+    return lambda: float(run(Path(__file__).with_name("trials.py"), name, *arguments)[0].split()[-1])
+
+
+def by_turns(title: str, contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Prints and returns each contender's median."""
+    print(f"\n{title}", flush=True)
+    turns = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
+    medians = {name: median(turn[name] for turn in turns) for name in contenders}
+    for name, value in medians.items():
+        print(f"  {name:<34}{value:>10,.1f}   ({', '.join(f'{turn[name]:,.1f}' for turn in turns)})", flush=True)
+    return medians
+
+
+def describe_machine() -> str:
+    return f"{os.cpu_count()} cores, {platform.machine()}, {platform.system()}, Python {platform.python_version()}"

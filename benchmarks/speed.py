@@ -1,0 +1,71 @@
+"""Touchline's speed beside its peers', as medians and ratios. Run it on an otherwise idle machine."""
+
+import argparse
+import os
+import tempfile
+
+from harness import by_turns, describe_machine, run, trial
+
+THREADS = sorted({1, min(os.cpu_count() or 1, 8)})
+
+
+def pong_env(rounds: int) -> None:
+    contenders = {"Touchline": trial("touchline_env"), "EnvPool": trial("envpool_env"), "ALE": trial("ale_env")}
+    rates = by_turns("Pong env steps/s on one core", contenders, rounds)
+    for peer in ("EnvPool", "ALE"):
+        print(f"  -> {rates['Touchline'] / rates[peer]:.2f}x {peer}")
+
+
+def _steady_state(env: str, our_steps: int, their_steps: int, transports: list[str], rounds: int) -> None:
+    peers = {
+        f"SB3, {threads} threads, {transport}": trial("sb3_ppo", env, their_steps, threads, transport)
+        for threads in THREADS
+        for transport in transports
+    }
+    title = f"PPO on the Zoo's settings for {env}, steps/s in steady state"
+    rates = by_turns(title, {"Touchline": trial("touchline_ppo", env, our_steps), **peers}, rounds)
+    print(f"  -> {rates['Touchline'] / max(rates[peer] for peer in peers):.2f}x SB3 at its best")
+
+
+def cartpole(rounds: int) -> None:
+    _steady_state("CartPole-v1", 100_000, 20_000, ["dummy"], rounds)
+
+
+def pong(rounds: int) -> None:
+    _steady_state("PongNoFrameskip-v4", 5120, 5120, ["dummy", "subproc"], rounds)
+
+
+def cartpole_process(rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--algo", "ppo", "--env", "CartPole-v1", "--seed", 0, "--device", "cpu", "-f", folder]
+        caches, scores = [], set()
+
+        def ours(cold: bool) -> float:
+            if cold:
+                caches.append(tempfile.mkdtemp(dir=folder))
+            cache = {"TOUCHLINE_CACHE": caches[-1], "TORCHINDUCTOR_CACHE_DIR": caches[-1]}
+            printed, seconds = run("-m", "touchline", "train", *flags, **cache)
+            scores.update(line for line in printed.splitlines() if line.startswith("Score"))
+            return seconds
+
+        peers = {
+            f"the Zoo, {n} threads": lambda n=n: run("-m", "rl_zoo3.train", *flags, "--num-threads", n)[1]
+            for n in THREADS
+        }
+        contenders = {"Touchline, cold": lambda: ours(cold=True), "Touchline, warm": lambda: ours(cold=False)}
+        seconds = by_turns("`train` on CartPole-v1, seconds for the whole process", contenders | peers, rounds)
+    for name in contenders:
+        print(f"  -> {name}: {min(seconds[peer] for peer in peers) / seconds[name]:.2f}x the Zoo at its best")
+    print("  ->", *scores)
+
+
+WORKLOADS = {"pong-env": pong_env, "cartpole": cartpole, "cartpole-process": cartpole_process, "pong": pong}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    print(describe_machine())
+    for workload in arguments.only:
+        WORKLOADS[workload](arguments.rounds)
