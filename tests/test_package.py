@@ -57,7 +57,9 @@ def test_every_setting_and_option_is_documented():
 
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     nested = [name for kind in (NetworkSettings, NormalizeSettings, RunOptions) for name in kind.model_fields]
-    assert [name for name in (*setting_names("ppo"), *nested, *AtariOptions.__annotations__) if f"`{name}`" not in manual] == []
+    assert [
+        name for name in (*setting_names("ppo"), *nested, *AtariOptions.__annotations__) if f"`{name}`" not in manual
+    ] == []
 
 
 @pytest.mark.parametrize("page", ["python.md", "envs.md", "atari.md"])

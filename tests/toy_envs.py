@@ -1,6 +1,7 @@
 """Envs whose right answers are known. Workers import this module, so it must not import torch."""
 
 import os
+import random
 import signal
 import sys
 import time
@@ -18,7 +19,7 @@ class Counter(gym.Env):
     observation_space = spaces.Box(0, np.inf, (3,), np.float64)
     action_space = spaces.Discrete(2)
 
-    def __init__(self, length=3, lengths_by_parity=None, truncates=False, render_mode=None):
+    def __init__(self, length=3, lengths_by_parity=None, truncates=False, render_mode=None, note=None):
         self.length, self.lengths_by_parity, self.truncates = length, lengths_by_parity, truncates
         self.render_mode = render_mode
         self.shown, self.info = np.zeros(3), {}
@@ -180,6 +181,20 @@ class Arcade(gym.Env):
         self.frame += 1
         self.actions.append(action)
         return self._draw(), 5.0 * (self.frame in self.points), self.frame == self.ends_at, False, {}
+
+
+class Legacy(gym.Env):
+    """Written in an older style: global random numbers, a RandomState, and a reward in an array."""
+
+    observation_space = spaces.Box(0, 1, (1,), np.float64)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.np_random = np.random.RandomState(0)
+        return np.random.rand(1), {}
+
+    def step(self, action):
+        return np.random.rand(1), np.random.rand(1), random.random() < 0.3, False, {}
 
 
 class Doubled(gym.RewardWrapper):

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from touchline.algorithms import find_algorithm
+from touchline.envs.array_pool import count_workers
 from touchline.envs.pool import Pool
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.registry import find_spec, is_atari_spec
@@ -18,12 +19,14 @@ from touchline.experiment.model import Model
 from touchline.experiment.monitored_pool import MonitoredPool
 from touchline.experiment.options import RunOptions
 from touchline.experiment.training import Training
+from touchline.learning.hardware import choose_device
+from touchline.references import import_object
 from touchline.settings.entries import find_entry
 from touchline.settings.faults import describe, faults_in
 from touchline.settings.resolve import ResolvedSettings, resolve, setting_names
 
 # Settings that have a flag of their own, and so an argument here.
-_SHORTCUTS = ("n_timesteps", "env_kwargs", "eval_freq", "eval_episodes", "n_eval_envs")
+_SHORTCUTS = ("n_timesteps", "env_kwargs", "eval_env_kwargs", "eval_freq", "eval_episodes", "n_eval_envs")
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class ExperimentManager:
     @property
     def path(self) -> Path:
         """The run's folder, once `setup_experiment` has made it."""
-        return self._started().path
+        return self.training().path
 
     def read_hyperparameters(self) -> tuple[ResolvedSettings, dict[str, Any]]:
         """The validated settings, and the same as plain data. Neither the env nor its wrappers need be installed."""
@@ -98,18 +101,30 @@ class ExperimentManager:
 
     def learn(self, model: Model) -> None:
         """Train. After Ctrl-C or SIGTERM it returns early, so that the model can still be saved."""
-        self._started(model).run()
+        self.training(model).run()
 
     def save_trained_model(self, model: Model) -> Path:
-        return self._started(model).save_model()
+        return self.training(model).save_model()
 
-    def _dry_run(self) -> str:
+    def close(self) -> None:
+        """Close the envs of a run that was set up but not trained. `learn` closes them itself."""
+        if self._training is not None:
+            self._training.close()
+
+    # The rest is internal.
+
+    def dry_run(self) -> str:
         """The settings as a file, after all the checks that need no running env."""
         recipe = self._recipe()
+        settings, options = self.read_hyperparameters()[0], self._options
         recipe.factory()
-        return self.read_hyperparameters()[0].to_yaml(recipe.name)
+        count_workers(recipe, settings.run.n_envs, options.vec_env, options.workers)
+        choose_device(options.device)
+        if encoder := settings.policy.policy_kwargs.own_encoder:
+            import_object(encoder)
+        return f"# From {' '.join(settings.origin.split())}\n{settings.to_yaml(recipe.name)}"
 
-    def _started(self, model: Model | None = None) -> Training:
+    def training(self, model: Model | None = None) -> Training:
         if self._training is None or model not in (None, self._training.model):
             raise InputError("Call this manager's setup_experiment() first, and pass on the model that it returns.")
         return self._training
@@ -123,8 +138,8 @@ class ExperimentManager:
     def _recipe(self, eval_env: bool = False) -> EnvRecipe:
         if isinstance(self._env, str):
             find_spec(self._env, self._options.gym_packages)  # a misspelt id is the likelier fault, so it comes first
-        run, eval_kwargs = self.read_hyperparameters()[0].run, self._options.eval_env_kwargs
-        kwargs = eval_kwargs if eval_env and eval_kwargs is not None else run.env_kwargs
+        run = self.read_hyperparameters()[0].run
+        kwargs = run.eval_env_kwargs if eval_env and run.eval_env_kwargs is not None else run.env_kwargs
         return EnvRecipe(self._env, kwargs, run.wrappers, self._options.gym_packages)
 
 
@@ -143,7 +158,7 @@ def train(algo: str, env: str | EnvFactory, **options: Any) -> Run:
     model = manager.setup_experiment()
     manager.learn(model)
     manager.save_trained_model(model)
-    training = manager._started()
+    training = manager.training()
     if training.stop_request.signal is not None:
         signal.raise_signal(training.stop_request.signal)
     return Run(training.path, model, training.summary())

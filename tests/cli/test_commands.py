@@ -96,7 +96,9 @@ def test_a_dry_run_prints_a_settings_file_and_makes_nothing(command, tmp_path):
     assert "learning_rate: cos_1e-3\n" in printed
     assert "n_timesteps: 10000\n" in printed
     Path("saved.yml").write_text(printed)
-    assert command("train", "--env", "ALE/Pong-v5", "--dry-run", "-conf", "saved.yml") == printed
+    assert command("train", "--env", "ALE/Pong-v5", "--dry-run", "-conf", "saved.yml").endswith(
+        printed.partition("\n")[2]
+    )
 
 
 @pytest.mark.parametrize(
@@ -115,10 +117,10 @@ def test_a_dry_run_prints_a_settings_file_and_makes_nothing(command, tmp_path):
         ("train -conf a.yml --preset fast", "not both"),
         ("train --env-kwargs wind:3", "wind"),
         ("train --vec-env dummy --workers 2", "workers"),
-        ("train --device tpu", "auto, cpu, cuda"),
+        ("train --device tpu --dry-run", "auto, cpu, cuda"),
         ("train --seed 99999999999", "seed"),
         ("eval nowhere", "no run folder or model file"),
-        ("enjoy", "no run of CartPole-v1"),
+        ("enjoy --no-render", "no run of CartPole-v1"),
         ("video --output a.mp4", "--env"),
         ("video --env CartPole-v1 --output a.avi", ".mp4 or .gif"),
         ("video --env CartPole-v1 --output a.mp4 --seed -1", "seed"),

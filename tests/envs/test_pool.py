@@ -78,6 +78,14 @@ def test_workers_are_separate_processes_without_torch_and_end_on_close():
         pool.reset()
 
 
+def test_the_first_reset_follows_a_call_and_uses_the_constructors_seed():
+    with Pool(Counter, seed=8) as pool:
+        pool.call("set_wrapper_attr", "lengths_by_parity", [9, 9])
+        assert pool.reset()[0].tolist() == [[0, 0, 8]]
+        assert pool.call("length") == [9]
+        assert pool.reset()[0].tolist() == [[1, 0, 8]]
+
+
 @every_transport
 def test_split_step_and_render(workers):
     with Pool(Counter, 2, workers=workers, env_kwargs={"render_mode": "rgb_array"}) as pool:
@@ -135,12 +143,16 @@ def test_workers_exit_when_the_parent_is_killed_even_if_an_env_hangs():
 
 
 class Liar(Counter):
-    def __init__(self, observation_space):
+    def __init__(self, observation_space, first=0.5):
         super().__init__()
+        self.first = first
         self.observation_space = observation_space
 
     def reset(self, *, seed=None, options=None):
-        return np.array([0.5]), {}
+        return np.array([self.first]), {}
+
+    def step(self, action):
+        return np.array([300]), 0, False, False, {}
 
 
 @pytest.mark.parametrize(
@@ -158,6 +170,7 @@ class Liar(Counter):
         (lambda: Pool(lambda: Signal(None, spaces.Tuple([spaces.Discrete(2)]))), "Tuple actions"),
         (lambda: Pool(lambda: Liar(spaces.Box(0, 1, (3,)))), r"shape \(1,\)"),
         (lambda: Pool(lambda: Liar(spaces.Box(0, 255, (1,), np.uint8))), "space says uint8"),
+        (lambda: Pool(lambda: Liar(spaces.Box(0, 255, (1,), np.uint8), 0)).step([0]), "space says uint8"),
     ],
 )
 def test_bad_input_is_refused(make, message):

@@ -1,3 +1,4 @@
+import tracemalloc
 from pathlib import Path
 
 import av
@@ -25,15 +26,13 @@ def test_a_small_odd_frame_plays_at_a_readable_size_with_the_running_reward(name
     found, frames = decode(Path(name).absolute())
     assert (found, result.mean_reward) == (codec, 6)
     assert max(frames[0].shape) >= 400
-    np.testing.assert_allclose(frames[-1][100, 100], (200, 40, 40), atol=26)
+    np.testing.assert_allclose(frames[-1][100, 100], (200, 40, 40), atol=6)
     captions = {reward: captioned(np.zeros((33, 51, 3)), f"reward {reward}")[:30] for reward in (0, 1, 3, 6)}
     shown = [min(captions, key=lambda reward: np.abs(frame[:30] - captions[reward]).sum()) for frame in frames]
     assert shown == [0, 1, 3, 6] * 2
 
 
 def test_two_recordings_are_two_files_and_frames_are_not_held():
-    import tracemalloc
-
     film(None, COUNTER, Path("short.mp4"), 1, None, 0, None)
     tracemalloc.start()
     film(None, COUNTER, Path("long.mp4"), 50, None, 0, None)

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from gymnasium import spaces
 from safetensors import safe_open
-from toy_envs import Counter
+from toy_envs import Counter, Signal
 from toy_networks import Dense
 
 import touchline
@@ -24,7 +25,7 @@ STACKED = {"normalize": True, "frame_stack": 3, "env_kwargs": {"max_episode_step
 
 def rewrite(path, change):
     with safe_open(path, "pt") as file:
-        description = json.loads(file.metadata()["touchline_model"])
+        description = json.loads(file.metadata()["touchline_model"], parse_constant=pytest.fail)
     change(description)
     safetensors.torch.save_file(
         safetensors.torch.load(path.read_bytes()), path, {"touchline_model": json.dumps(description)}
@@ -40,7 +41,7 @@ def test_a_loaded_model_predicts_what_the_trained_one_plays(train):
     with Pool(model.make_env, 2, seed=3) as pool:
         observations, state, ended = pool.reset()[0], None, None
         for expected in played:
-            actions, state = model.predict(observations, state, ended)
+            actions, state = model.predict(observations, state, episode_start=ended)
             np.testing.assert_array_equal(actions, expected)
             observations, _, terminated, truncated, _ = pool.step(actions)
             ended = terminated | truncated
@@ -74,17 +75,24 @@ def test_the_best_model_keeps_its_own_normalisation(train):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((np.zeros(5),), r"shaped \(4,\)"),
-        ((np.zeros((2, 3, 4)),), r"shaped \(4,\)"),
-        ((np.full(4, np.nan),), "not finite"),
-        ((np.zeros(4), {"observation": torch.zeros(3, 8)}), "another size"),
-        ((np.zeros(4), None, None, True, [0, 0]), "no legal action"),
-        ((np.zeros(4), None, None, True, [1, 1, 1]), "2 mask entries"),
+        ({"observation": np.zeros(5)}, r"shaped \(4,\)"),
+        ({"observation": np.zeros((2, 3, 4))}, r"shaped \(4,\)"),
+        ({"observation": np.full(4, np.nan)}, "not finite"),
+        ({"state": {"observation": torch.zeros(3, 8)}}, "another size"),
+        ({"action_mask": [0, 0]}, "no legal action"),
+        ({"action_mask": [1, 1, 1]}, "2 mask entries"),
     ],
 )
 def test_predict_refuses_what_it_would_misread(train, arguments, message):
     with pytest.raises(InputError, match=message):
-        train().model.predict(*arguments)
+        train().model.predict(**{"observation": np.zeros(4)} | arguments)
+
+
+def test_a_model_trained_without_masks_treats_one_as_an_ordinary_observation(train):
+    space = spaces.Dict(action_mask=spaces.MultiBinary(3))
+    model = train(lambda: Signal(space), action_masks=False).model
+    model.policies["agent"].network.actor.output.bias.data[0] = 1e3
+    assert model.predict({"action_mask": [0, 1, 0]})[0] == 0
 
 
 def test_a_users_encoder_is_imported_only_on_trust(train):
@@ -152,7 +160,10 @@ def test_models_of_format_1_still_act_as_they_did(name):
     """These files are never to be made again: every later version must open them as they are."""
     model, state = touchline.load(STORED / f"{name}-1.safetensors"), None
     with np.load(STORED / f"{name}-1.npz") as recorded:
-        for observation, expected in zip(recorded["observations"], recorded["actions"], strict=True):
+        for observation, expected, value in zip(
+            *(recorded[key] for key in ("observations", "actions", "values")), strict=True
+        ):
             action, state = model.predict(observation, state)
             np.testing.assert_allclose(action, expected, atol=1e-5)
+            assert model.policies["agent"].network(state)[1].item() == pytest.approx(value, abs=1e-4)
         np.testing.assert_allclose(model.make_env().reset(seed=0)[0], recorded["observations"][0], atol=1)

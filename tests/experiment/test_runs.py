@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from stable_baselines3.common.monitor import load_results
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from toy_envs import Counter, Doubled
+from toy_envs import Counter, Doubled, Legacy
 
 import touchline
 from touchline import ExperimentManager, InputError, RunError
@@ -50,7 +50,7 @@ def test_stored_transitions_are_the_envs_own_under_every_transport(workers):
     settings = {"n_timesteps": 99, "n_envs": 2, "n_steps": 16, "frame_stack": 2, "env_kwargs": {"truncates": True}}
     manager = manager_for(COUNTER, settings, workers=workers)
     manager.setup_experiment()
-    loop = manager._started().loop
+    loop = manager.training().loop
     list(islice(loop, 7))
     rollout = loop.algorithms["agent"].rollout.take()
     expected = [[0, 0, 0, 0, 0, 1], [0, 0, 1, 0, 1, 1], [0, 1, 1, 0, 2, 1], [0, 0, 0, 1, 0, 1], [1, 0, 1, 1, 1, 1]]
@@ -74,7 +74,7 @@ def test_a_loop_restored_in_mid_rollout_equals_the_unbroken_one(same_weights, en
     def new_loop(seed):
         manager = manager_for(env, settings, seed=seed, **options)
         manager.setup_experiment()
-        return manager._started().loop
+        return manager.training().loop
 
     unbroken = new_loop(0)
     list(islice(unbroken, 75))
@@ -137,6 +137,30 @@ def test_env_kwargs_reach_the_evaluation_env_unless_it_has_its_own(train):
     options = {"eval_freq": 999, "env_kwargs": {"length": 7}}
     assert train(COUNTER, **options).summary["last_evaluation"]["mean_length"] == 7
     assert train(COUNTER, eval_env_kwargs={"length": 2}, **options).summary["last_evaluation"]["mean_length"] == 2
+
+
+def test_arguments_keep_their_types_in_the_config_file_and_the_model(train):
+    arguments = {"length": 2, "lengths_by_parity": {0: 2, 1: 3}, "note": ((1, 2), [float("inf")], "none")}
+    run = train(COUNTER, env_kwargs=arguments)
+    assert touchline.load(run.path, trust="toy_envs").recipe().kwargs == arguments
+    manager = ExperimentManager("ppo", COUNTER, conf_file=run.path / "config.yml")
+    assert manager.read_hyperparameters()[0].run.env_kwargs == arguments
+
+
+def test_evaluation_leaves_an_env_on_the_global_generators_undisturbed(train, same_weights):
+    runs = [train(Legacy, eval_freq=frequency) for frequency in (0, 32, 32)]
+    assert same_weights(runs[0].model, runs[1].model)
+    assert runs[1].summary["last_evaluation"] == runs[2].summary["last_evaluation"]
+
+
+def test_scores_are_raw_beneath_a_factorys_reward_normaliser(train):
+    run = train(lambda: gym.wrappers.NormalizeReward(Counter()), eval_freq=999)
+    assert run.summary["last_evaluation"]["mean_reward"] == 6
+
+
+def test_a_run_that_cannot_learn_says_so(train, caplog):
+    train(n_timesteps=64, learning_rate="lin_1e-3")
+    assert "learns nothing" in caplog.text
 
 
 def test_evaluation_never_plays_a_training_seed(train):
@@ -257,6 +281,8 @@ def test_the_manager_makes_envs_for_the_caller():
         (lambda: touchline.train("ppo", "CartPole-v1", preset="../x"), "It has: default, fast"),
         (lambda: touchline.train("ppo", "CartPole-v1", device="cuda:99"), "not available"),
         (lambda: touchline.train("ppo", "CartPole-v1", env_wrapper="os.system"), "not a subclass"),
+        (lambda: touchline.train("ppo", lambda: gym.wrappers.NormalizeObservation(Counter())), "normalize: true"),
+        (lambda: touchline.train("ppo", lambda: Counter(), env_kwargs={"length": 2}), "must accept"),
         (lambda: ExperimentManager("ppo", "CartPole-v1", sed=1), "Did you mean 'seed'"),
         (lambda: ExperimentManager("ppo", "CartPole-v1").learn(None), "setup_experiment"),
     ],

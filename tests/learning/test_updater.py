@@ -6,6 +6,7 @@ import torch
 from toy_networks import Dense
 
 import touchline
+from touchline.learning.native import cache_folder
 
 # One set of shapes for every test here, so that they share one compilation.
 SETTINGS = {"n_timesteps": 256, "batch_size": 64, "ent_coef": 0.01, "clip_range_vf": 0.3, "learning_rate": "lin_3e-3"}
@@ -31,6 +32,15 @@ def test_compiled_weights_repeat_in_another_process(train, same_weights):
     )
     assert "Compiling" not in result.stderr
     assert same_weights(here.model, touchline.load("logs/ppo/Pendulum-v1_2"))
+
+
+def test_a_damaged_cache_is_built_again(train, same_weights):
+    before = train("Pendulum-v1", compile="on", **SETTINGS)
+    for package in cache_folder().glob("*.pt2"):
+        package.write_bytes(package.read_bytes()[:1000])
+    after = train("Pendulum-v1", compile="on", **SETTINGS)
+    assert after.summary["mode"] == "compiled"
+    assert same_weights(before.model, after.model)
 
 
 def test_a_changed_setting_never_meets_stale_code(train, monkeypatch):

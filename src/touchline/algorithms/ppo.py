@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017), with the settings and defaults of Stable-Baselines3."""
 
+import logging
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -22,6 +23,8 @@ from touchline.learning.returns import explained_variance, generalised_advantage
 from touchline.learning.rollout import Rollout, observation_columns, observations_in
 from touchline.learning.schedules import Schedule, value_at
 from touchline.learning.updater import Updater, should_compile
+
+logger = logging.getLogger("touchline")
 
 FIGURES = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
@@ -89,6 +92,8 @@ class PPO:
         if settings.normalize_advantage is True and self.batch_size == 1:
             raise InputError("normalize_advantage needs a batch_size, and a rollout, of more than one step.")
         rollouts = math.ceil(plan.n_timesteps / (settings.n_steps * plan.n_envs))
+        if rollouts == 1 and value_at(settings.learning_rate, 1.0) == 0:
+            logger.warning("This run is one rollout long, and by its end the learning rate is 0: it learns nothing.")
         updates = rollouts * settings.n_epochs * math.ceil(rollout_size / self.batch_size)
 
         choices = policy.settings.policy_kwargs

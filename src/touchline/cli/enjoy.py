@@ -32,8 +32,10 @@ def run(arguments: argparse.Namespace) -> int:
 
     from touchline.experiment.evaluation import Evaluation
     from touchline.experiment.logs import MonitorFiles
-    from touchline.experiment.playback import watch
+    from touchline.experiment.playback import has_display, watch
 
+    if not (arguments.no_render or has_display()):
+        raise InputError("There is no display. Pass --no-render, or make a film with `touchline video`.")
     model, recipe = flags.load_for_playing(arguments, _find(arguments), arguments.env if arguments.run else None)
     steps, n_envs, deterministic = arguments.n_timesteps, arguments.n_envs, flags.is_deterministic(arguments)
     played = watch(model, recipe, steps, n_envs, arguments.seed, deterministic, not arguments.no_render)

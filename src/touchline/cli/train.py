@@ -56,13 +56,13 @@ def run(arguments: argparse.Namespace) -> int:
     options["tensorboard_log"] = arguments.tensorboard_log or None
     manager = ExperimentManager(**options)
     if arguments.dry_run:
-        print(manager._dry_run(), end="")
+        print(manager.dry_run(), end="")
         return 0
 
     model = manager.setup_experiment()
     manager.learn(model)
     path = manager.save_trained_model(model)
-    training = manager._started()
+    training = manager.training()
     if arguments.verbose > 0:
         summary = training.summary()
         print(f"{summary['status'].capitalize()} after {model.steps:,} steps, in {summary['wall_seconds']:.0f} s.")

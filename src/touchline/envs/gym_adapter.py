@@ -35,6 +35,7 @@ class GymAdapter:
         self._mask_method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         self._start(seed)
         self._check_observation()
+        self._has_stepped = False
         masked = use_masks and self._mask() is not None
         if masked and not choice_counts(env.action_space):
             raise InputError("Action masks need Discrete or MultiDiscrete actions. Set action_masks: false.")
@@ -56,6 +57,9 @@ class GymAdapter:
         self._actions.append(sent.tolist())
         action = int(sent) if self._scalar_actions else np.array(sent)  # the env's own, to keep or change
         self._observation, arrays.rewards[row, 0], terminated, truncated, self.info = self.env.step(action)
+        if not self._has_stepped:
+            self._has_stepped = True
+            self._check_observation()
         arrays.terminated[row, 0] = terminated
         arrays.truncated[row, 0] = truncated
         if terminated or truncated:
@@ -86,7 +90,8 @@ class GymAdapter:
             self.env.load_state_dict(state["snapshot"])  # type: ignore[attr-defined]
             return True
         saved = {key: array[self.row, 0].copy() for key, array in self._arrays.observations.items()}
-        self.env.np_random.bit_generator.state = state["generator"]
+        if state["generator"] is not None:
+            self.env.np_random.bit_generator.state = state["generator"]
         self.reset(state["seed"])
         ended = False
         for action in state["actions"]:
@@ -100,7 +105,8 @@ class GymAdapter:
 
     def _start(self, seed: int | None) -> tuple[float, int] | None:
         self._seed = seed
-        self._generator = self.env.np_random.bit_generator.state
+        bits = getattr(self.env.np_random, "bit_generator", None)  # older envs put a RandomState there
+        self._generator = bits and bits.state
         self._actions: list[Any] = []
         self._observation, self.info = self.env.reset(seed=seed)
         return self.scorecard.take_finished()

@@ -37,7 +37,7 @@ class Pool:
         seed = secrets.randbits(31) if seed is None else seed
         self._pool = ArrayPool(recipe.factory(), n_envs, seed, count_workers(recipe, n_envs, vec_env, workers), False)
         self._arrays = self._pool.arrays[SOLO]
-        self._untouched = True
+        self._first_seed: int | None = seed
         self.n_envs = n_envs
         self.observation_space = self._arrays.group.observation_space
         self.action_space = self._arrays.group.action_space
@@ -45,9 +45,8 @@ class Pool:
 
     def reset(self, *, seed: int | None = None) -> tuple[Any, Infos]:
         """Start new episodes. Env i gets seed + i: from here, or on the first reset from the constructor."""
-        if seed is not None or not self._untouched:
-            self._pool.reset(seed)
-        self._untouched = False
+        self._pool.reset(self._first_seed if seed is None else seed)
+        self._first_seed = None
         return self._observations(), self._pool.infos()
 
     def step(self, actions: Any) -> StepResult:
@@ -64,7 +63,7 @@ class Pool:
         if target.dtype.kind != "f" and (actions != actions.astype(target.dtype)).any():
             raise InputError(f"{self.action_space} takes whole numbers, got {actions}.")
         target[:] = actions
-        self._untouched = False
+        self._first_seed = None
         self._pool.step_async(keep_infos=True)
 
     def step_wait(self) -> StepResult:

@@ -1,5 +1,6 @@
 """How to make an env, in a form that reaches a worker process and can be stored in a model."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -94,6 +95,14 @@ def _unnamed_factory(**kwargs: Any) -> gym.Env:
     )
 
 
+def _call_factory(factory: EnvFactory, kwargs: dict[str, Any]) -> Any:
+    try:
+        inspect.signature(factory).bind(**kwargs)
+    except TypeError as error:
+        raise InputError(f"The env factory must accept the arguments {list(kwargs)}: {error}.") from None
+    return factory(**kwargs)
+
+
 def _make(
     source: EnvSpec | EnvFactory,
     kwargs: dict[str, Any],
@@ -102,7 +111,7 @@ def _make(
 ) -> gym.Env:
     for package in packages:
         import_package(package)
-    env = make_registered(source, **kwargs) if isinstance(source, EnvSpec) else source(**kwargs)
+    env = make_registered(source, **kwargs) if isinstance(source, EnvSpec) else _call_factory(source, kwargs)
     if not isinstance(env, gym.Env):
         raise InputError(f"The env factory returned {type(env).__name__}, not a gymnasium.Env.")
     if not is_atari(env):

@@ -4,6 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
+
+from touchline.envs.atari.wrappers import ClipRewardEnv
+
+_SERVE_LEARNING = (gym.wrappers.NormalizeReward, gym.wrappers.ClipReward, ClipRewardEnv)
 
 
 class Scorecard:
@@ -38,10 +43,11 @@ class Scored(gym.Wrapper):
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        result = self.env.step(action)
-        self.scorecard.reward += float(result[1])
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        self.scorecard.reward += reward
         self.scorecard.length += 1
-        return result
+        return observation, reward, terminated, truncated, info
 
 
 def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:
@@ -56,11 +62,14 @@ def is_atari(env: gym.Env) -> bool:
 
 
 def keep_score(env: gym.Env) -> gym.Env:
-    """`env` with a `scorecard` attribute somewhere in its wrappers. Atari is always scored at the emulator."""
+    """`env` with a `scorecard` attribute somewhere in its wrappers.
+
+    The score is counted beneath wrappers that only serve learning, and on Atari beneath all of them.
+    """
     if env.has_wrapper_attr("scorecard"):
         return env
-    wrappers = list(wrappers_of(env))
-    if is_atari(env) and wrappers:
-        wrappers[-1].env = Scored(env.unwrapped)
-        return env
-    return Scored(env)
+    above = [wrapper for wrapper in wrappers_of(env) if is_atari(env) or isinstance(wrapper, _SERVE_LEARNING)]
+    if not above:
+        return Scored(env)
+    above[-1].env = Scored(above[-1].env)
+    return env

@@ -45,7 +45,7 @@ class VideoFile:
         """Add an RGB image [height, width, 3] with even sides."""
         if self._stream is None:
             self._open_stream(image, fps)
-        frame = _with_palette(image) if self._is_gif else av.VideoFrame.from_ndarray(image, format="rgb24")
+        frame = self._palette.apply(image) if self._palette else av.VideoFrame.from_ndarray(image, format="rgb24")
         frame.pts, frame.time_base = self.frames, 1 / self._rate
         self.frames += 1
         self._container.mux(self._stream.encode(frame))
@@ -56,6 +56,7 @@ class VideoFile:
         self._stream = self._container.add_stream(codec, self._rate, {} if self._is_gif else {"preset": "veryfast"})
         self._stream.height, self._stream.width = image.shape[:2]
         self._stream.pix_fmt = pixels
+        self._palette = _Palette(image) if self._is_gif else None
 
     def __enter__(self) -> Self:
         return self
@@ -70,18 +71,26 @@ class VideoFile:
             self._draft.unlink(missing_ok=True)
 
 
-# One palette for the whole film lets the encoder store only what changed between frames.
-_LEVELS = (6, 7, 6)
-_PALETTE = np.zeros((256, 4), np.uint8)
-_PALETTE[:, 0] = 255
-_PALETTE[: math.prod(_LEVELS), 1:] = np.indices(_LEVELS).reshape(3, -1).T * 255 // (np.array(_LEVELS) - 1)
-_PALETTE[-1] = 0  # transparent, for unchanged pixels
+class _Palette:
+    """The first frame's commonest colours and an even spread of others.
 
+    One palette for the whole GIF lets the encoder store only what changed between frames.
+    """
 
-def _with_palette(image: np.ndarray) -> av.VideoFrame:
-    levels = (image * (np.array(_LEVELS, np.uint16) - 1) + 127) // 255
-    indices = np.ravel_multi_index(tuple(levels.transpose(2, 0, 1)), _LEVELS).astype(np.uint8)
-    return av.VideoFrame.from_ndarray((indices, _PALETTE), format="pal8")  # type: ignore[arg-type]
+    def __init__(self, first: np.ndarray) -> None:
+        present, counts = np.unique(first.reshape(-1, 3), axis=0, return_counts=True)
+        spread = np.indices((6, 6, 6)).reshape(3, -1).T * 51
+        colours = np.concatenate([present[np.argsort(-counts)[: 255 - len(spread)]], spread])
+        self._argb = np.zeros((256, 4), np.uint8)  # at least one stays transparent, for unchanged pixels
+        self._argb[: len(colours)] = np.insert(colours, 0, 255, axis=1)
+        # The nearest colour for each cell of a 32x32x32 grid.
+        centres = np.indices((32, 32, 32)).reshape(3, 32, -1).transpose(1, 2, 0) * 8 + 4
+        nearest = [np.square(slab[:, None] - colours).sum(-1).argmin(1) for slab in centres]
+        self._nearest = np.array(nearest, np.uint8).reshape(32, 32, 32)
+
+    def apply(self, image: np.ndarray) -> av.VideoFrame:
+        indices = self._nearest[tuple((image // 8).transpose(2, 0, 1))]
+        return av.VideoFrame.from_ndarray((indices, self._argb), format="pal8")  # type: ignore[arg-type]
 
 
 def captioned(picture: np.ndarray, caption: str) -> np.ndarray:

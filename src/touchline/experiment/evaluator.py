@@ -50,9 +50,10 @@ class Evaluator:
         if progress.steps % self._period and not progress.is_last:
             return
         seed = seeds.for_evaluation(self._seed, progress.steps)
-        self._pool.reset(seed)
-        steps = takewhile(lambda _: not self._stopping(), play(self._model, self._pool, None, seed))
-        result = evaluate(steps, self._pool.n_envs, self._episodes)
+        with seeds.borrowing_globals(seed):
+            self._pool.reset(seed)
+            steps = takewhile(lambda _: not self._stopping(), play(self._model, self._pool, None, seed))
+            result = evaluate(steps, self._pool.n_envs, self._episodes)
         if len(result.episodes) < self._episodes:
             return
         if all(result.mean_reward > earlier.mean_reward for earlier in self.history.values()):

@@ -38,8 +38,9 @@ class Model:
         self,
         observation: Any,
         state: State | None = None,
-        episode_start: Any = None,
+        *,
         deterministic: bool = True,
+        episode_start: Any = None,
         action_mask: Any = None,
     ) -> tuple[Any, State | None]:
         """The action for an observation as the env gives it, or the actions for a batch of them.
@@ -54,7 +55,7 @@ class Model:
         starts = None if episode_start is None else np.broadcast_to(np.asarray(episode_start, bool), rows)
         pipeline = self._policy.pipeline
         inputs = pipeline(raw, state, starts)
-        masks = self._masks(raw.get(MASK_KEY) if action_mask is None else action_mask, rows)
+        masks = self._masks(raw.get(MASK_KEY) if action_mask is None and self.uses_masks else action_mask, rows)
         actions = self._policy.choose(inputs, masks, None if deterministic else self._generator)
         return actions if batched else actions[0], inputs if pipeline.frame_stack > 1 else None
 

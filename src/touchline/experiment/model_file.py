@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 
-from touchline import __version__
+from touchline import __version__, plain_data
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.spaces import space_from_data, space_to_data
 from touchline.envs.step_format import Group
@@ -54,7 +54,7 @@ def save(model: Model, path: Path) -> None:
         "env": model.recipe().to_data(),
         "groups": {name: _describe(policy) for name, policy in model.policies.items()},
     }
-    write_whole(path, safetensors.torch.save(tensors, {_METADATA_KEY: json.dumps(description)}))
+    write_whole(path, safetensors.torch.save(tensors, {_METADATA_KEY: json.dumps(plain_data.encode(description))}))
 
 
 def load(
@@ -72,7 +72,7 @@ def load(
     file, trusted = _locate(Path(path), best), [trust] if isinstance(trust, str) else list(trust)
     try:
         with safe_open(file, "pt") as stored:
-            description = json.loads((stored.metadata() or {})[_METADATA_KEY])
+            description = plain_data.decode(json.loads((stored.metadata() or {})[_METADATA_KEY]))
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         if description["format_version"] != FORMAT_VERSION:
             raise InputError(

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from touchline.learning.fields import Arguments, Count, Integer, Settings
+from touchline.learning.fields import Count, Integer, Settings
 
 
 def _drawn_if_unset(seed: int | None) -> int:
@@ -23,12 +23,11 @@ def _interval(value: int | None) -> int | None:
 
 
 class RunOptions(Settings):
-    seed: Annotated[int, Field(lt=2**32), AfterValidator(_drawn_if_unset)] = Field(-1, validate_default=True)
+    seed: Annotated[int, Field(lt=2**32), AfterValidator(_drawn_if_unset)] = Field(default=-1, validate_default=True)
     log_folder: Path = Path("logs")
     uuid: bool = False
     tensorboard_log: Path | None = None
     gym_packages: tuple[str, ...] = ()
-    eval_env_kwargs: Arguments | None = None
     vec_env: Literal["auto", "dummy", "subproc"] = "auto"
     workers: Count | None = None
     device: str = "auto"

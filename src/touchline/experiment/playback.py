@@ -15,7 +15,6 @@ from touchline.envs.array_pool import ArrayPool, count_workers
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.spaces import choice_counts
 from touchline.envs.step_format import SOLO, Episode
-from touchline.errors import InputError
 from touchline.experiment import seeds
 from touchline.experiment.evaluation import Evaluation, evaluate, play, with_backstop
 from touchline.experiment.model import Model
@@ -30,7 +29,10 @@ def score(
 ) -> Evaluation:
     seed, n_envs = seeds.for_evaluation(seed), min(n_envs, episodes)
     make_env = partial(with_backstop, recipe.factory())
-    with ArrayPool(make_env, n_envs, seed, count_workers(recipe, n_envs), model.uses_masks) as pool:
+    with (
+        seeds.borrowing_globals(seed),
+        ArrayPool(make_env, n_envs, seed, count_workers(recipe, n_envs), model.uses_masks) as pool,
+    ):
         return evaluate(play(model, pool, deterministic, seed), n_envs, episodes)
 
 
@@ -38,12 +40,13 @@ def watch(
     model: Model, recipe: EnvRecipe, steps: int, n_envs: int, seed: int, deterministic: bool | None, render: bool
 ) -> Iterator[list[Episode]]:
     """Plays some steps, in a window if `render`, and yields the episodes that each one ended."""
-    if render and not has_display():
-        raise InputError("There is no display. Pass --no-render, or make a film with `touchline video`.")
     seed = seeds.for_evaluation(seed)
     make_env = recipe.factory()
     makers = iter([recipe.with_kwargs({"render_mode": "human"}).factory()] if render else [])  # one window is enough
-    with ArrayPool(lambda: next(makers, make_env)(), n_envs, seed, use_masks=model.uses_masks) as pool:
+    with (
+        seeds.borrowing_globals(seed),
+        ArrayPool(lambda: next(makers, make_env)(), n_envs, seed, use_masks=model.uses_masks) as pool,
+    ):
         yield from islice(play(model, pool, deterministic, seed), steps)
 
 
@@ -64,6 +67,7 @@ def film(
     seed, make_env = seeds.for_evaluation(seed), recipe.with_kwargs({"render_mode": "rgb_array"}).factory()
     use_masks = model is None or model.uses_masks
     with (
+        seeds.borrowing_globals(seed),
         VideoFile(output) as video,
         ArrayPool(lambda: Filmed(with_backstop(make_env), video), 1, seed, use_masks=use_masks) as pool,
     ):

@@ -1,6 +1,9 @@
 """Independent seeds for each purpose, all from the run's one seed."""
 
+import random
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -18,3 +21,21 @@ def derive(seed: int, *purpose: str | int) -> int:
 def for_evaluation(seed: int, *purpose: str | int) -> int:
     """The first of a block of env seeds, half the range away from the training envs' seed + i."""
     return (seed + 2**31 + derive(seed, "evaluation", *purpose) % 2**30) % 2**32
+
+
+def seed_globals(seed: int) -> None:
+    """For envs that draw from Python's and NumPy's global generators."""
+    random.seed(seed)
+    np.random.seed(seed)
+
+
+@contextmanager
+def borrowing_globals(seed: int) -> Iterator[None]:
+    """Seeds the global generators, and afterwards puts them back as they were."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    seed_globals(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

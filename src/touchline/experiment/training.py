@@ -2,7 +2,6 @@
 
 import json
 import platform
-import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -10,7 +9,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from touchline import __version__
@@ -49,21 +47,17 @@ class Training:
         self._evaluator: Evaluator | None = None
         run, seed = settings.run, options.seed
         with ExitStack() as resources:
-            # For envs that draw from the global generators.
-            random.seed(seed)
-            np.random.seed(seed)
+            seeds.seed_globals(seed)
             pool = resources.enter_context(self._pool(recipe, recipe.factory(), run.n_envs, seed))
+            if pool.call("has_wrapper_attr", "obs_rms")[0]:
+                raise InputError(
+                    "The env normalises its own observations, with statistics that a model cannot keep. "
+                    "Remove NormalizeObservation, and set normalize: true."
+                )
             self.loop = self._build_loop(algo, recipe, pool)
             self.model = self.loop.model
-            eval_pool = None
-            if run.eval_freq > 0:
-                make_env, n_envs = (
-                    partial(with_backstop, eval_recipe.factory()),
-                    min(run.n_eval_envs, run.eval_episodes),
-                )
-                eval_pool = resources.enter_context(
-                    self._pool(eval_recipe, make_env, n_envs, seeds.for_evaluation(seed))
-                )
+            eval_pool = resources.enter_context(self._eval_pool(eval_recipe)) if run.eval_freq > 0 else None
+            if eval_pool is not None:
                 self.model.require_fit(eval_pool.groups)
             self.threads = options.num_threads or max(
                 choose_threads(self.model.policies[name].network, algorithm.batch_size)
@@ -108,8 +102,15 @@ class Training:
 
     def save_model(self) -> Path:
         path = self.path / model_file.FINAL_MODEL
-        model_file.save(self.model, path)
+        try:
+            model_file.save(self.model, path)
+        except Exception:
+            self._set_status("failed")
+            raise
         return path
+
+    def close(self) -> None:
+        self._resources.close()
 
     def last_evaluation(self) -> tuple[int, Evaluation] | None:
         """With the step at which it was made."""
@@ -129,7 +130,7 @@ class Training:
             "wall_seconds": round(self._seconds, 3),
             "steps_per_second": round(self.model.steps / self._seconds, 1) if self._seconds else None,
             "last_evaluation": None if last is None else {"steps": last[0], **last[1].to_data()},
-            "eval_env_kwargs": self.options.eval_env_kwargs,
+            "settings": self.settings.origin,
             "device": str(self._device),
             "threads": self.threads,
             "workers": self.loop.pool.workers,
@@ -142,7 +143,7 @@ class Training:
         facts = self.summary()
         masks = ", with the env's action masks" if facts["action_masks"] else ""
         return (
-            f"Training {facts['algo']} on {facts['env']} into {self.path}\n"
+            f"Training {facts['algo']} on {facts['env']} into {self.path}, with {facts['settings']}\n"
             f"seed {facts['seed']}, envs {self.loop.pool.n_envs}, workers {facts['workers']}, "
             f"threads {self.threads}, {facts['device']}, {facts['mode']}{masks}"
         )
@@ -150,6 +151,12 @@ class Training:
     def _pool(self, recipe: EnvRecipe, make_env: EnvFactory, n_envs: int, seed: int) -> ArrayPool:
         workers = count_workers(recipe, n_envs, self.options.vec_env, self.options.workers)
         return ArrayPool(make_env, n_envs, seed, workers, self.settings.run.action_masks)
+
+    def _eval_pool(self, recipe: EnvRecipe) -> ArrayPool:
+        run, seed = self.settings.run, seeds.for_evaluation(self.options.seed)
+        with seeds.borrowing_globals(seed):
+            make_env = partial(with_backstop, recipe.factory())
+            return self._pool(recipe, make_env, min(run.n_eval_envs, run.eval_episodes), seed)
 
     def _build_loop(self, algo: str, recipe: EnvRecipe, pool: ArrayPool) -> Loop:
         run, seed = self.settings.run, self.options.seed

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError, WrapValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError, WrapValidator
+
+from touchline import plain_data
 
 
 class Settings(BaseModel):
@@ -40,12 +42,22 @@ def one_message(message: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
-def _plain(value: Any) -> Any:
+def _require_plain(value: Any) -> None:
     if isinstance(value, Name):
         raise ValueError(f"the name {value} cannot be passed on; give numbers, quoted text, lists or mappings")
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+    if type(value) in (list, tuple) or isinstance(value, dict):
+        for item in value.items() if isinstance(value, dict) else value:
+            _require_plain(item)
+    elif not isinstance(value, None | int | float | str):
+        raise ValueError(f"a {type(value).__name__} cannot be stored; give numbers, text, lists or mappings")
+
+
+def _plain(value: Any) -> Any:
+    _require_plain(value)
+    try:
+        return plain_data.decode(value)
+    except TypeError as error:
+        raise ValueError(f"a malformed !mapping: {error}") from None
 
 
 _Numeric = BeforeValidator(_number)
@@ -56,4 +68,4 @@ Proportion = Annotated[float, Field(ge=0, le=1), _Numeric]
 Integer = Annotated[int, _Numeric]
 Count = Annotated[int, Field(ge=1), _Numeric]
 # Keyword arguments for someone else's constructor. Only data, so that they can be stored.
-Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_plain)]
+Arguments = Annotated[dict[str, Any], BeforeValidator(_plain), PlainSerializer(plain_data.encode, when_used="json")]

@@ -11,6 +11,7 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,14 +52,21 @@ def compile_natively(function: Callable[..., Any], arguments: list[Tensor]) -> N
             examples = tuple(argument.clone() for argument in arguments)
             graph = _trace(function, examples)
             package = cache_folder() / f"step-{_fingerprint(graph, examples)}.pt2"
-            if not package.exists():
-                _build(graph, examples, package)
-            return torch._C._aoti.AOTIModelPackageLoader(str(package), "model", True, 1, -1).run
+            if package.exists():
+                with suppress(RuntimeError):  # a damaged one is built again
+                    return _load(package)
+            _build(graph, examples, package)
+            return _load(package)
     except CannotCompile:
         raise
     except Exception as error:
         first_line = str(error).strip().partition("\n")[0]
         raise CannotCompile(f"{type(error).__name__}: {first_line}") from error
+
+
+def _load(package: Path) -> Native:
+    # The public loader wraps this one, and takes longer over each call's arguments than a small step runs.
+    return torch._C._aoti.AOTIModelPackageLoader(str(package), "model", True, 1, -1).run
 
 
 def _trace(function: Callable[..., Any], examples: tuple[Tensor, ...]) -> torch.fx.GraphModule:

@@ -52,7 +52,7 @@ def _path(value: Any) -> str:
     if not isinstance(value, type):
         raise ValueError("expected a class, or its name")
     if (path := path_of(value)) is None:
-        raise ValueError("a model file can only name a class that is defined at the top level of a module")
+        raise ValueError("a model file can only name a class that is defined at the top level of an importable module")
     return path
 
 
@@ -93,7 +93,7 @@ class NetworkSettings(Settings):
     ortho_init: bool = True
     log_std_init: Number = 0.0
     features_extractor_class: Annotated[str, BeforeValidator(_encoder_name)] | None = None
-    features_extractor_kwargs: Arguments = Field({}, validate_default=True)
+    features_extractor_kwargs: Arguments = Field(default={}, validate_default=True)
     share_features_extractor: bool = True
     normalize_images: bool = True
     optimizer_class: Annotated[str, _one_of(OPTIMISERS)] = "Adam"

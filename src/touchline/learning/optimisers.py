@@ -26,5 +26,5 @@ def make_optimiser(name: str, arguments: dict[str, Any] | None, weights: Iterabl
         arguments = {"fused": True, **arguments}
     try:
         return getattr(optim, name)(weights, lr=0.0, **arguments)
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, IndexError, RuntimeError) as error:
         raise InputError(f"optimizer_kwargs: {error}") from error

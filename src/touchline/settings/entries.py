@@ -39,12 +39,12 @@ def find_entry(algo: str, env_id: str, is_atari: bool, conf_file: str | Path | N
     key = next((key for key in (env_id, name) if key in entries), fallback)
     if key == fallback:
         for other in entries:
-            if other.casefold() == name.casefold():
+            if str(other).casefold() == name.casefold():
                 raise InputError(f"{source} has an entry for '{other}', but the env is '{name}'. Check the capitals.")
     if key not in entries:
         raise InputError(
-            f"{source} has no entry for '{name}', and no '{fallback}' entry; it has {', '.join(entries)}."
-            f"{did_you_mean(name, entries)}"
+            f"{source} has no entry for '{name}', and no '{fallback}' entry; it has {', '.join(map(str, entries))}."
+            f"{did_you_mean(name, map(str, entries))}"
         )
     if not isinstance(entries[key], dict):
         raise InputError(f"{source}: the entry '{key}' must hold settings, indented beneath it.")

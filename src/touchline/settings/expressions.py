@@ -1,6 +1,8 @@
 """The Zoo's Python-like strings, such as `dict(net_arch=[64, 64], activation_fn=nn.ReLU)`: parsed, never run."""
 
 import ast
+import math
+import re
 import warnings
 from typing import Any
 
@@ -10,7 +12,8 @@ from touchline.settings.yaml_file import PLAIN_WORDS
 MAX_LENGTH = 10_000
 MAX_DEPTH = 20
 
-_CONSTANTS = {"true": True, "false": False, "null": None}
+_CONSTANTS = {"true": True, "false": False, "null": None, "inf": math.inf}
+_ARITHMETIC = re.compile(r"(?=.*[*/+])[\d._e*/+ -]+|.*\b(np|math)\..*")  # the Zoo would evaluate these
 
 
 def parse_expression(text: str) -> Any:
@@ -33,11 +36,13 @@ def parse_flag_value(text: str) -> Any:
     try:
         value = parse_expression(text)
     except ValueError:
-        if any(bracket in text for bracket in "([{"):
+        if any(bracket in text for bracket in "([{") or _ARITHMETIC.fullmatch(text):
             raise
         return text
-    is_bare = isinstance(value, Name) or (isinstance(value, list) and text.lstrip()[0] not in "([")
-    return PLAIN_WORDS.get(text.strip().lower(), text.strip()) if is_bare else value  # 0,99 is no list
+    if isinstance(value, Name) and value.startswith(("np.", "math.")):
+        raise ValueError(f"{value} is not evaluated: give the number")
+    is_bare = isinstance(value, Name) or (isinstance(value, tuple) and not text.lstrip().startswith("("))
+    return PLAIN_WORDS.get(text.strip(), text.strip()) if is_bare else value  # 0,99 is no tuple
 
 
 def _value(node: ast.expr, text: str, depth: int) -> Any:
@@ -52,8 +57,10 @@ def _value(node: ast.expr, text: str, depth: int) -> Any:
             return value
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=ast.Constant(value=int() | float() as value)):
             return -value if isinstance(sign, ast.USub) else value
-        case ast.List(elts=items) | ast.Tuple(elts=items):
+        case ast.List(elts=items):
             return [inner(item) for item in items]
+        case ast.Tuple(elts=items):
+            return tuple(inner(item) for item in items)
         case ast.Name(id=name):
             return _CONSTANTS.get(name.lower(), Name(name))
         case ast.Attribute(value=owner, attr=name) if isinstance(prefix := inner(owner), Name):
@@ -68,12 +75,12 @@ def _value(node: ast.expr, text: str, depth: int) -> Any:
     )
 
 
-def _mapping(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
-    mapping: dict[str, Any] = {}
+def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    mapping: dict[Any, Any] = {}
     for key, value in pairs:
-        if not isinstance(key, str):
-            raise ValueError(f"keys must be text, and {key!r} is not")
+        if not isinstance(key, str | int):
+            raise ValueError(f"keys must be text or whole numbers, and {key!r} is not")
         if key in mapping:
             raise ValueError(f"'{key}' is given twice")
-        mapping[str(key)] = value
+        mapping[str(key) if isinstance(key, Name) else key] = value
     return mapping

@@ -25,7 +25,7 @@ _UNSUPPORTED = {
     "rollout_buffer_class": None,
     "rollout_buffer_kwargs": None,
 }
-_MAY_BE_EXPRESSIONS = ("policy_kwargs", "env_kwargs", "normalize")
+_MAY_BE_EXPRESSIONS = ("policy_kwargs", "env_kwargs", "eval_env_kwargs", "normalize")
 _SWITCHES = {"true": True, "false": False}
 
 
@@ -34,6 +34,7 @@ class ResolvedSettings:
     run: RunSettings
     policy: PolicySettings
     algorithm: Settings
+    origin: str  # the file or preset, and the entry
 
     def to_data(self) -> dict[str, Any]:
         """One entry of a settings file, with every default spelt out."""
@@ -86,7 +87,7 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
     run, policy, algorithm = parts
     if policy.normalize is not None and "gamma" in values:  # the Zoo's rule
         policy = policy.model_copy(update={"normalize": policy.normalize.model_copy(update={"gamma": algorithm.gamma})})
-    return ResolvedSettings(run, policy, algorithm)
+    return ResolvedSettings(run, policy, algorithm, f"{entry.source}, entry '{entry.key}'")
 
 
 def _spelt_out(key: str, value: Any) -> Any:

@@ -1,6 +1,6 @@
 """The settings of a run that belong to no algorithm and no network."""
 
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, TypeAdapter
@@ -26,7 +26,7 @@ def _wrapper(entry: Any) -> dict[str, Any]:
     name, arguments = next(iter(entry.items())) if isinstance(entry, dict) else (entry, None)
     path = path_of(name) if isinstance(name, type) else name
     if not isinstance(path, str) or "." not in path:
-        raise ValueError("expected module.YourWrapper, or a class defined at the top level of a module")
+        raise ValueError("expected module.YourWrapper, or a class defined at the top level of an importable module")
     arguments = {} if arguments is None else arguments
     if path in _ATARI_SPELLINGS and isinstance(arguments, dict):
         return {ATARI_WRAPPER: _atari_options(arguments)}
@@ -38,7 +38,8 @@ def _atari_options(arguments: dict[str, Any]) -> dict[str, Any]:
     known = [option.name for option in fields(AtariOptions)]
     for key in arguments.keys() - known:
         raise ValueError(f"AtariWrapper has no option '{key}'.{did_you_mean(key, known)}")
-    return asdict(TypeAdapter(AtariOptions).validate_python(arguments))
+    adapter = TypeAdapter(AtariOptions)
+    return adapter.dump_python(adapter.validate_python(arguments), mode="json")
 
 
 def _wrapper_list(value: Any) -> list[dict[str, Any]]:
@@ -51,6 +52,7 @@ class RunSettings(Settings):
     n_envs: Count = 1
     env_wrapper: Annotated[list[dict[str, Arguments]], BeforeValidator(_wrapper_list)] = []  # noqa: RUF012
     env_kwargs: Arguments = {}  # noqa: RUF012
+    eval_env_kwargs: Arguments | None = None
     action_masks: bool = True
     eval_freq: Integer = 25_000
     eval_episodes: Count = 5

@@ -17,16 +17,20 @@ MAX_VALUES = 100_000  # after aliases are expanded
 
 _TAG = "tag:yaml.org,2002:"
 _COLLECTION_TAGS: dict[type, str] = {MappingNode: _TAG + "map", SequenceNode: _TAG + "seq"}
-# The Zoo reads YAML 1.1, where the first four are booleans. As text, "no" would be true to an env.
-PLAIN_WORDS = {"yes": True, "on": True, "no": False, "off": False, "none": None}
+# The Zoo reads YAML 1.1, where these are booleans. As text, "no" would be true to an env.
+_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
+PLAIN_WORDS: dict[str, bool | None] = {
+    **{spell(word): value for word, value in _BOOLEANS.items() for spell in (str.lower, str.title, str.upper)},
+    "None": None,
+}
 
 
-class Located(dict[str, Any]):
+class Located(dict[Any, Any]):
     """A mapping that knows the line of each key."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.lines: dict[str, int] = {}
+        self.lines: dict[Any, int] = {}
 
 
 def read_yaml(path: Path) -> Any:
@@ -55,7 +59,7 @@ def to_yaml(data: Any) -> str:
             return {key: quoted(item) for key, item in value.items()}
         if isinstance(value, list):
             return [quoted(item) for item in value]
-        return SingleQuotedScalarString(value) if isinstance(value, str) and value.lower() in PLAIN_WORDS else value
+        return SingleQuotedScalarString(value) if isinstance(value, str) and value in PLAIN_WORDS else value
 
     text = io.StringIO()
     YAML().dump(quoted(data), text)
@@ -90,6 +94,8 @@ class _Reader:
             raise self._fault(node, f"the file expands to more than the limit of {MAX_VALUES:,} values")
         if isinstance(node, ScalarNode):
             return self._scalar(node)
+        if isinstance(node, SequenceNode) and node.tag == _TAG + "python/tuple":
+            return tuple(self._value(item, depth + 1) for item in node.value)
         if node.tag != _COLLECTION_TAGS[type(node)]:
             raise self._fault(node, f"the tag {node.tag} is not allowed")
         if isinstance(node, SequenceNode):
@@ -99,7 +105,7 @@ class _Reader:
     def _scalar(self, node: ScalarNode) -> Any:
         kind = str(node.tag).removeprefix(_TAG)
         if kind in ("str", "timestamp"):
-            return node.value if node.style else PLAIN_WORDS.get(node.value.lower(), node.value)
+            return node.value if node.style else PLAIN_WORDS.get(node.value, node.value)
         if kind not in ("null", "bool", "int", "float"):
             raise self._fault(node, f"the tag {node.tag} is not allowed")
         try:
@@ -113,14 +119,15 @@ class _Reader:
             if not isinstance(key, ScalarNode):
                 raise self._fault(key, "a key must be a plain name")
             value = self._value(value_node, depth + 1)
+            name = self._scalar(key) if key.tag == _TAG + "int" else key.value
             if key.tag == _TAG + "merge":
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(source, Located) for source in merged):
                     raise self._fault(key, "<< merges only mappings")
-            elif key.value in mapping:
-                raise self._fault(key, f"'{key.value}' is already set on line {mapping.lines[key.value]}; remove one")
+            elif name in mapping:
+                raise self._fault(key, f"'{name}' is already set on line {mapping.lines[name]}; remove one")
             else:
-                mapping[key.value], mapping.lines[key.value] = value, key.start_mark.line + 1
+                mapping[name], mapping.lines[name] = value, key.start_mark.line + 1
         for source in merged:
             for name in [name for name in source if name not in mapping]:
                 mapping[name], mapping.lines[name] = source[name], source.lines[name]

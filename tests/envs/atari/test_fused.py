@@ -97,7 +97,7 @@ def test_a_step_is_four_frames_whatever_the_id_skips(make, env_id):
 
 @pytest.mark.parametrize(("env_id", "expected"), [("ALE/Pong-v5", 0.25), ("PongNoFrameskip-v4", 0.0)])
 def test_an_ids_sticky_actions_are_kept(env_id, expected):
-    env = fused(env_id, frame_skip=1)
+    env = fused(env_id, {"frameskip": 1}, frame_skip=1)
     env.reset(seed=0)
     stuck = 0
     for _ in range(2000):
@@ -124,6 +124,7 @@ def test_the_default_chain_gives_stacks_channels_first():
         (lambda: make_atari_env("CartPole-v1"), "not an Atari game"),
         (lambda: fused("CartPole-v1"), "needs an Atari env"),
         (lambda: fused("ALE/Pong-v5", {"frameskip": 3}), "frame_skip"),
+        (lambda: fused("ALE/Pong-v5", frame_skip=1), "ambiguous"),
         (lambda: fused("ALE/Pong-v5", {"obs_type": "ram"}), "screen"),
         (lambda: AtariWrapper(gym.wrappers.ClipReward(gym.make("ALE/Pong-v5"), 0, 1)), "bypass ClipReward"),
     ],

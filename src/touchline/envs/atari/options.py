@@ -52,6 +52,11 @@ def take_over_emulator(env: gym.Env, options: AtariOptions) -> float:
     if game.continuous or game.sound_obs or game._obs_type == "ram":
         raise InputError("Atari preprocessing works on the screen alone, with discrete actions.")
     own_skip = game._frameskip
+    if options.frame_skip == 1 and own_skip != 1:  # with SB3's wrapper, this means the id's own skip
+        raise InputError(
+            f"frame_skip: 1 is ambiguous on an env that skips {own_skip} itself. Set frame_skip to the frames you want "
+            "in a step; for single frames, also set the env's frameskip to 1."
+        )
     if env.spec is not None:
         registered = gym.registry.get(env.spec.id, env.spec).kwargs.get("frameskip", own_skip)
         if own_skip not in (1, registered, options.frame_skip):
