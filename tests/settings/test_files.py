@@ -34,6 +34,8 @@ def test_files_as_people_type_and_save_them(steps, encoding):
         ("  learning_rte: 1", "ppo.yml, line 3: learning_rte: .*Did you mean 'learning_rate'"),
         ("  n_timesteps: 5", "ppo.yml, line 3: 'n_timesteps' is already set on line 2"),
         ("\tgamma: 0.9", "ppo.yml, line 3: .*not tabs"),
+        ("  gamma:\xa00.9\n  n_envs: 2", "ppo.yml, line .*no-break space"),
+        ("```", "ppo.yml, line 3: .*Remove the ``` lines"),
         ("gamma: 0.9", "ppo.yml, line 3: 'gamma' is not an entry"),
         ("  gamma: 99", "line 3: gamma: .*less than or equal to 1"),
         ("  gamma: .nan", "line 3: gamma"),

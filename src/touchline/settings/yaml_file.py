@@ -23,6 +23,11 @@ PLAIN_WORDS: dict[str, bool | None] = {
     **{spell(word): value for word, value in _BOOLEANS.items() for spell in (str.lower, str.title, str.upper)},
     "None": None,
 }
+_HINTS = {
+    "\t": " Use spaces, not tabs.",
+    "\xa0": " The file has a no-break space: type an ordinary one.",
+    "```": " Remove the ``` lines.",
+}
 
 
 class Located(dict[Any, Any]):
@@ -47,7 +52,7 @@ def read_yaml(path: Path) -> Any:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         if mark is None or problem is None:
             raise InputError(f"{path} is not readable text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
-        hint = " Use spaces, not tabs." if "'\\t'" in problem else ""
+        hint = next((hint for character, hint in _HINTS.items() if character in (mark.buffer or "")), "")
         raise InputError(f"{path}, line {mark.line + 1}: {problem}.{hint}") from None
 
 
