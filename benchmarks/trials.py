@@ -91,7 +91,7 @@ def sb3_ppo(env: str, steps: str, threads: str, vec_env: str) -> float:
     torch.set_num_threads(int(threads))
     with tempfile.TemporaryDirectory() as folder:
         options = {"n_timesteps": int(steps), "eval_freq": -1, "seed": 0, "verbose": 0, "device": "cpu"}
-        manager = ExperimentManager(Namespace(), "ppo", env, folder, vec_env_type=vec_env, **options)
+        manager = ExperimentManager(Namespace(), "ppo", env, folder, vec_env_type=vec_env, log_interval=-1, **options)
         model, _ = manager.setup_experiment()
         marks, update = [], model.train
 

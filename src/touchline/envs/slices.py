@@ -64,7 +64,7 @@ class EnvSlice:
         return report
 
     def infos(self) -> list[dict[str, Any]]:
-        return [deepcopy(adapter.info) for adapter in self._adapters]
+        return [_copied(adapter.info) for adapter in self._adapters]
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         def call_one(adapter: GymAdapter) -> Any:
@@ -94,6 +94,10 @@ class EnvSlice:
             except Exception as error:
                 raise _blame(adapter.row, error) from error
         return results
+
+
+def _copied(info: dict[str, Any]) -> dict[str, Any]:
+    return {key: value if type(value) in (int, float, bool, str) else deepcopy(value) for key, value in info.items()}
 
 
 def _blame(row: int, error: Exception) -> Exception:

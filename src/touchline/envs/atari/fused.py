@@ -5,8 +5,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from touchline.envs.atari.frames import frame_space, warp
+from touchline.envs.atari.frames import frame_space
 from touchline.envs.atari.options import AtariOptions, take_over_emulator
+from touchline.envs.atari.screen_warper import ScreenWarper
 from touchline.envs.atari.wrappers import NOOP, Reset, Step, lost_a_life, opening_actions
 from touchline.envs.scoring import Scorecard, wrappers_of
 from touchline.errors import InputError
@@ -34,6 +35,7 @@ class AtariWrapper(gym.Wrapper):
         grey = self.options.reads_grey_screen
         self._read_screen = self._ale.getScreenGrayscale if grey else self._ale.getScreenRGB
         self._screen, self._earlier = np.zeros((2, *self._ale.getScreenDims(), *(() if grey else (3,))), np.uint8)
+        self._warp = ScreenWarper(self._screen.shape, *self.options.size, self.options.grayscale)
         self._held = NOOP
         self._lives = 0
         self._between_lives = False
@@ -47,13 +49,13 @@ class AtariWrapper(gym.Wrapper):
             _, terminated, truncated = self._advance(action)
             if terminated or truncated:
                 self._start_life(None)
-        return self._observation(), self._game._get_info()
+        return self._warp(self._screen), self._game._get_info()
 
     def step(self, action: Any) -> Step:
         reward, terminated, truncated = self._advance(action)
         if self.options.clip_reward:
             reward = (reward > 0) - (reward < 0)
-        return self._observation(), float(reward), terminated, truncated, self._game._get_info()
+        return self._warp(self._screen), float(reward), terminated, truncated, self._game._get_info()
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -72,9 +74,6 @@ class AtariWrapper(gym.Wrapper):
         self.np_random.bit_generator.state = state["generator"]
         self._held, self._lives, self._between_lives = state["held"], state["lives"], state["between_lives"]
         self.scorecard.reward, self.scorecard.length = state["score"]
-
-    def _observation(self) -> np.ndarray:
-        return warp(self._screen, *self.options.size, self.options.grayscale)
 
     def _play(self, action: int, frames: int) -> int:
         """Hold an action for some frames or until the game ends, leaving what the agent sees in `_screen`."""
