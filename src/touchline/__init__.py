@@ -1,5 +1,6 @@
 """Touchline trains reinforcement-learning agents. `docs/python.md` lists the public names."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["ExperimentManager", "InputError", "Model", "Run", "RunError", "load", "train"]
+
+# Torch's idle threads would spin for milliseconds, on the cores that the env workers need next. OpenMP reads this
+# when torch is imported. It changes no result.
+os.environ.setdefault("GOMP_SPINCOUNT", "15000")
 
 # Imported on first use, so that `--help` and env workers start without torch.
 _HOMES = {

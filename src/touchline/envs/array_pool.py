@@ -51,8 +51,10 @@ class ArrayPool:
         try:
             if workers:
                 edges = [n_envs * worker // workers for worker in range(workers + 1)]
-                self._transports += [Worker(shared, make_env, range(*e), seed, use_masks) for e in pairwise(edges)]
+                for rows in pairwise(edges):
+                    self._transports.append(Worker(shared, make_env, range(*rows), seed, use_masks))
                 self._collect()
+                _spread_over_cores(self._transports)
             else:
                 self._transports.append(InProcess(make_env, range(n_envs), seed, use_masks))
             self.groups = self._common_groups()
@@ -161,3 +163,10 @@ class ArrayPool:
 def _close_all(transports: list[Transport]) -> None:
     for transport in transports:
         transport.close()
+
+
+def _spread_over_cores(workers: list[Any]) -> None:
+    """Woken together, workers often queue on one core. With one for each core, pinning crowds no other run."""
+    if hasattr(os, "sched_setaffinity") and len(workers) == usable_cores():
+        for worker, core in zip(workers, os.sched_getaffinity(0), strict=True):
+            worker.pin(core)

@@ -82,6 +82,9 @@ class Worker:
         theirs.close()
         self.send("start", start)
 
+    def pin(self, core: int) -> None:
+        os.sched_setaffinity(self._process.pid, {core})
+
     def bind(self, groups: Groups, n_envs: int, memory: mmap.mmap) -> None:
         self.send("bind", groups, n_envs)
 

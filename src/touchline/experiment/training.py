@@ -28,7 +28,7 @@ from touchline.experiment.model import Model
 from touchline.experiment.options import RunOptions
 from touchline.experiment.run_folder import FORMAT_VERSION, create_numbered, folder_name
 from touchline.experiment.signals import StopRequest
-from touchline.learning.hardware import choose_device, choose_threads, using_threads
+from touchline.learning.hardware import choose_device, choose_threads, keep_freed_memory, using_threads
 from touchline.learning.policy import Policy
 from touchline.settings.resolve import ResolvedSettings
 
@@ -60,7 +60,7 @@ class Training:
             if eval_pool is not None:
                 self.model.require_fit(eval_pool.groups)
             self.threads = options.num_threads or max(
-                choose_threads(self.model.policies[name].network, algorithm.batch_size)
+                choose_threads(self.model.policies[name].operations, algorithm.batch_size)
                 for name, algorithm in self.loop.algorithms.items()
             )
 
@@ -76,6 +76,7 @@ class Training:
         if self.status != "ready":
             raise InputError(f"This run has already been trained (it is {self.status}).")
         self._set_status("running")
+        keep_freed_memory()
         if self.options.verbose > 0:
             print(self._opening_line(), flush=True)
         statistics = Statistics(self.settings.run.stats_window_size, self.options.log_interval)

@@ -1,19 +1,21 @@
 """Choices of device, threads and driver. They follow from the settings and the machine, never from timing."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import nn
 
 from touchline.envs.array_pool import usable_cores
 from touchline.errors import InputError
 
-# Below this many multiplications in a minibatch's forward pass, a second thread costs more than it gives.
-_WORK_FOR_THREADS = 20_000_000
+# Below this many floating-point operations in a minibatch's forward pass, an update is mostly overhead.
+_SMALL_UPDATE = 40e6
 _MOST_THREADS = 8
-# Compiling saves about a millisecond an update, and takes about ten seconds.
+# Compiling saves one or two milliseconds an update, and takes some fifteen seconds.
 _UPDATES_THAT_REPAY_COMPILING = 7_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def choose_device(name: str) -> torch.device:
@@ -27,15 +29,8 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def is_small(network: nn.Module, batch_size: int) -> bool:
-    """Whether an update's cost is mostly the overhead of its operations."""
-    if any(isinstance(layer, nn.Conv2d) for layer in network.modules()):
-        return False
-    return sum(weight.numel() for weight in network.parameters()) * batch_size < _WORK_FOR_THREADS
-
-
-def choose_threads(network: nn.Module, batch_size: int) -> int:
-    return 1 if is_small(network, batch_size) else min(usable_cores(), _MOST_THREADS)
+def choose_threads(operations: int, batch_size: int) -> int:
+    return 1 if operations * batch_size < _SMALL_UPDATE else min(usable_cores(), _MOST_THREADS)
 
 
 @contextmanager
@@ -48,5 +43,13 @@ def using_threads(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def repays_compiling(network: nn.Module, batch_size: int, updates: int) -> bool:
-    return is_small(network, batch_size) and updates >= _UPDATES_THAT_REPAY_COMPILING
+def keep_freed_memory() -> None:
+    """glibc would hand a CNN's activations back to the kernel after each update, and then fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that it accepts
+        mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def repays_compiling(operations: int, batch_size: int, updates: int) -> bool:
+    return operations * batch_size < _SMALL_UPDATE and updates >= _UPDATES_THAT_REPAY_COMPILING

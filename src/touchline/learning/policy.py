@@ -1,11 +1,13 @@
 """A group's policy: everything between a raw observation and an action."""
 
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from touchline.envs.spaces import ARRAY_SPACES, Leaves
 from touchline.envs.step_format import Group
@@ -50,6 +52,15 @@ class Policy(nn.Module):
         self.pipeline = Pipeline(group.observation_space, settings.normalize, settings.frame_stack, grids_are_images)
         self.network = ActorCritic(self.pipeline.inputs, group.action_space, kind, network).to(device)
         self.eval()
+
+    @cached_property
+    @torch.no_grad()
+    def operations(self) -> int:
+        """Floating-point operations in the network's forward pass on one row."""
+        zeros = {key: torch.zeros(1, *entry.shape) for key, entry in self.pipeline.inputs.items()}
+        with FlopCounterMode(display=False) as counter:
+            self.network(*self.on_device(zeros, None))
+        return counter.get_total_flops()
 
     def on_device(self, observations: Tensors, action_masks: Tensor | None) -> tuple[Tensors, Tensor | None]:
         if self.device.type == "cpu":

@@ -27,7 +27,7 @@ def should_compile(mode: str, policy: Policy, optimiser: torch.optim.Optimizer, 
     # Tracing would freeze any Python state in a user's encoder, so that is compiled only on request.
     if policy.settings.policy_kwargs.own_encoder or obstacle_to_compiling(policy.network, optimiser):
         return False
-    return repays_compiling(policy.network, batch_size, updates)
+    return repays_compiling(policy.operations, batch_size, updates)
 
 
 class Objective(nn.Module):

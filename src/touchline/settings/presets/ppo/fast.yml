@@ -1,7 +1,7 @@
 # Any Atari game in minutes on a CPU. docs/atari.md gives the reasons for these values.
 
 atari:
-  n_timesteps: 4e5
+  n_timesteps: 5e5
   n_envs: 16
   env_wrapper:
     - touchline.envs.AtariWrapper: {screen_size: 42}
@@ -10,13 +10,15 @@ atari:
   policy: CnnPolicy
   policy_kwargs:
     features_extractor_class: SmallCNN
-  learning_rate: lin_1e-3_2e-4
+  learning_rate: lin_1e-3_1e-4
   n_steps: 64
   batch_size: 128
   n_epochs: 2
+  gamma: 0.98
   gae_lambda: 0.9
   normalize_advantage: rollout
   ent_coef: 0.01
-  eval_freq: 4e5
+  vf_coef: 3
+  eval_freq: 1e6
   eval_episodes: 10
   n_eval_envs: 10
