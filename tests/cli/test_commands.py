@@ -119,6 +119,7 @@ def test_a_dry_run_prints_a_settings_file_and_makes_nothing(command, tmp_path):
         ("train --vec-env dummy --workers 2", "workers"),
         ("train --device tpu --dry-run", "auto, cpu, cuda"),
         ("train --seed 99999999999", "seed"),
+        ("train -tb /dev/null/curves", "Cannot make a folder"),
         ("eval nowhere", "no run folder or model file"),
         ("enjoy --no-render", "no run of CartPole-v1"),
         ("video --output a.mp4", "--env"),

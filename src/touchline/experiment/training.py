@@ -64,7 +64,9 @@ class Training:
                 for name, algorithm in self.loop.algorithms.items()
             )
 
-            self.path = create_numbered(options.log_folder / algo, folder_name(recipe.name), options.uuid)
+            name, curves_root = folder_name(recipe.name), options.tensorboard_log
+            self._curves = None if curves_root is None else create_numbered(curves_root / name, algo.upper())
+            self.path = create_numbered(options.log_folder / algo, name, options.uuid)
             write_whole(self.path / "config.yml", settings.to_yaml(recipe.name).encode())
             if eval_pool is not None:
                 self._evaluator = Evaluator(self.model, eval_pool, run, self.path, seed, self.stop_request)
@@ -175,12 +177,9 @@ class Training:
     def _observers(self, statistics: Statistics) -> Iterator[list[Observer]]:
         """In the order in which they see each step: those that add figures before those that show them."""
         options, name, run = self.options, self.model.recipe().name, self.settings.run
-        curves = self.path
-        if options.tensorboard_log is not None:
-            curves = create_numbered(options.tensorboard_log / folder_name(name), self.model.algo.upper())
         observers: list[Observer] = [statistics, MonitorFiles(self.path, name, run.n_envs)]
         observers += [self._evaluator] if self._evaluator else []
-        observers += [TensorBoardFile(curves)]
+        observers += [TensorBoardFile(self._curves or self.path)]
         observers += [Display(statistics, run.n_timesteps, options.progress)] if options.shows_progress else []
         with ExitStack() as stack:
             for observer in observers:

@@ -91,7 +91,6 @@ Ant-v4: &mujoco
   n_timesteps: 1e6
   normalize: true
 Ant-v5: *mujoco
-Pusher-v4: *mujoco
 Pusher-v5: *mujoco
 
 HalfCheetah-v4: &cheetah
