@@ -125,6 +125,7 @@ def test_a_dry_run_prints_a_settings_file_and_makes_nothing(command, tmp_path):
         ("video --output a.mp4", "--env"),
         ("video --env CartPole-v1 --output a.avi", ".mp4 or .gif"),
         ("video --env CartPole-v1 --output a.mp4 --seed -1", "seed"),
+        ("video --env toy_envs:OneState-v0 --output a.mp4", "cannot draw"),
         ("fly", "invalid choice"),
     ],
 )

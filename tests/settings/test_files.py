@@ -43,7 +43,7 @@ def test_files_as_people_type_and_save_them(steps, encoding):
         ("  n_steps: true", "line 3: n_steps: expected a number"),
         ("  n_steps: 2.5", "line 3: n_steps"),
         ("  learning_rate: linear_1", "line 3: learning_rate: .*lin_, cos_, exp_ or const_"),
-        ("  policy: MlpLstmPolicy", "line 3: policy: expected 'MlpPolicy'"),
+        ("  policy: MlpLstmPolicy", "line 3: policy: must be 'MlpPolicy'"),
         ("  use_sde: true", "line 3: use_sde: .*not supported"),
         ("  policy_kwargs:\n    ortho_init: no\n    net_arc: [1]", "line 5: policy_kwargs.net_arc: .*'net_arch'"),
         ("  policy_kwargs: dict(activation_fn=nn.Relu)", "line 3: policy_kwargs.activation_fn: .*Did you mean 'ReLU'"),

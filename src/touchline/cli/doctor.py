@@ -90,7 +90,7 @@ def _films(env_id: str) -> str:
         result = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=_SECONDS_TO_PROBE)
     if result.returncode:
         raise LookupError(result.stderr.strip().removeprefix("touchline: ") or f"exit status {result.returncode}")
-    return "H.264"
+    return f"{env_id} was filmed"
 
 
 def _display() -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from touchline.errors import InputError, did_you_mean
 from touchline.references import import_package
@@ -22,7 +22,10 @@ def find_spec(env_id: str, packages: Iterable[str] = ()) -> EnvSpec:
     if name not in gym.registry:
         import_package("ale_py")  # registers the Atari games
     if name not in gym.registry:
-        hint = did_you_mean(name, gym.registry) or " If a package registers it, name that with --gym-packages."
+        hint = (
+            did_you_mean(name, gym.registry)
+            or f" If a module registers it, write module:{name}, or name that with --gym-packages."
+        )
         raise InputError(f"There is no env '{name}'.{hint}")
     return gym.registry[name]
 
@@ -47,7 +50,18 @@ def make_registered(spec: EnvSpec, **kwargs: Any) -> gym.Env:
     if is_atari_spec(spec):
         ale_py = import_package("ale_py")
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # else the first emulator prints a banner
+    if mode := kwargs.get("render_mode"):
+        _require_render_mode(spec, mode)
     try:
         return gym.make(spec, **kwargs)
     except (TypeError, ValueError, AssertionError, ImportError, gym.error.Error) as error:
         raise InputError(f"Cannot make {spec.id}: {error}") from error
+
+
+def _require_render_mode(spec: EnvSpec, mode: str) -> None:
+    creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    if getattr(creator, "metadata", None) is gym.Env.metadata:
+        raise InputError(
+            f"{spec.id} cannot draw. It needs a render_mode argument, a render() method, "
+            f"and '{mode}' in metadata['render_modes']."
+        )

@@ -21,7 +21,8 @@ _GIF_MAX_FPS = 50  # browsers slow down anything faster
 
 
 def prepare_headless_rendering() -> None:
-    """MuJoCo would try to open a window. It must be told otherwise before it is imported."""
+    """MuJoCo and pygame would look for a screen. They must be told otherwise before they start."""
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("MUJOCO_GL", "osmesa" if ctypes.util.find_library("OSMesa") else "egl")
 
 

@@ -41,9 +41,10 @@ class Evaluation:
 
     def __str__(self) -> str:
         data = self.to_data()
+        episodes = "1 episode" if data["episodes"] == 1 else f"{data['episodes']} episodes"
         success = f", success rate {data['success_rate']:.0%}" if "success_rate" in data else ""
         return (
-            f"mean reward {data['mean_reward']:.2f} +/- {data['std_reward']:.2f} over {data['episodes']} episodes, "
+            f"mean reward {data['mean_reward']:.2f} +/- {data['std_reward']:.2f} over {episodes}, "
             f"mean length {data['mean_length']:.1f}{success}"
         )
 

@@ -15,7 +15,7 @@ from touchline import __version__, plain_data
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.spaces import space_from_data, space_to_data
 from touchline.envs.step_format import Group
-from touchline.errors import InputError, RunError
+from touchline.errors import InputError, RunError, did_you_mean
 from touchline.experiment.files import write_whole
 from touchline.experiment.model import Model
 from touchline.learning.fields import Arguments, Settings
@@ -105,7 +105,8 @@ def _locate(path: Path, best: bool) -> Path:
             raise InputError(f"{path} holds no {file.name}.{hint}")
         return file
     if not path.exists():
-        raise InputError(f"There is no run folder or model file at {path}.")
+        nearby = [other.name for other in path.parent.glob("*")]
+        raise InputError(f"There is no run folder or model file at {path}.{did_you_mean(path.name, nearby)}")
     if best and path.name != BEST_MODEL:
         raise InputError(f"{path} is one model file. To load a run's best model, give the run's folder.")
     return path

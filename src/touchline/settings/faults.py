@@ -27,7 +27,7 @@ def _explain(detail: Any, kind: type[BaseModel]) -> str:
     given = reprlib.repr(detail["input"])
     if detail["type"] == "model_type":
         return f"expected a mapping or dict(key=value), got {given}"
-    message = detail["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+    message = detail["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
     return message if isinstance(detail["input"], dict | list) else f"{message} (got {given})"
 
 

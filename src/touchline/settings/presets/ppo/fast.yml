@@ -10,14 +10,15 @@ atari:
   policy: CnnPolicy
   policy_kwargs:
     features_extractor_class: SmallCNN
-  learning_rate: lin_1e-3_3e-4
+  learning_rate: lin_1e-3_1e-4
   n_steps: 64
   batch_size: 128
   n_epochs: 2
   gamma: 0.98
   gae_lambda: 0.9
   normalize_advantage: rollout
-  ent_coef: 0.015
+  ent_coef: 0.01
+  vf_coef: 3
   eval_freq: 1e6
   eval_episodes: 10
   n_eval_envs: 10
