@@ -73,8 +73,8 @@ def test_every_space_and_network_learns_and_loads(train, task):
 
 
 def test_the_cartpole_preset_balances_the_pole():
-    run = touchline.train("ppo", "CartPole-v1", n_timesteps=30_000, seed=0, compile="off", verbose=0)
-    assert run.summary["last_evaluation"]["mean_reward"] > 400
+    run = touchline.train("ppo", "CartPole-v1", seed=0, compile="off", verbose=0)
+    assert run.summary["last_evaluation"]["mean_reward"] > 475
 
 
 def test_a_rollout_of_65_with_batches_of_64_gives_finite_weights(train):
