@@ -84,6 +84,9 @@ class PPO:
         self.settings = settings
         self.policy = policy
         self.network = network = policy.network
+        self._distribution = network.distribution
+        # A shared encoder's work gives the value for free. Without one, a whole rollout at once is much quicker.
+        self._values_while_acting = any(True for _ in network.encoder.parameters())
         self.rollout = Rollout()
         self.generator = torch.Generator().manual_seed(plan.seed)
 
@@ -101,10 +104,13 @@ class PPO:
         compiled = should_compile(plan.compile, policy, optimiser, self.batch_size, updates)
         self.updater = Updater(network, partial(ppo_loss, settings), optimiser, settings.max_grad_norm, compiled)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def act(self, feed: Feed) -> np.ndarray:
-        outputs, values = self.network.forward(*self.policy.on_device(feed.observations, feed.action_masks))
-        distribution = self.network.distribution
+        inputs, distribution = self.policy.on_device(feed.observations, feed.action_masks), self._distribution
+        if self._values_while_acting:
+            outputs, values = self.network.forward(*inputs)
+        else:
+            outputs, values = self.network.action_outputs(*inputs), None
         actions = distribution.sample(outputs.cpu(), self.generator)
         seen = {"action_masks": feed.action_masks, "present": feed.present, **observation_columns(feed.observations)}
         self.rollout.add({**seen, "outputs": outputs, "values": values, "actions": actions})
@@ -146,8 +152,8 @@ class PPO:
         present = data["present"].bool()
         values, returns = (data[name][present].cpu().numpy() for name in ("values", "returns"))
         report["explained_variance"] = explained_variance(values, returns)
-        if isinstance(self.network.distribution, Gaussian):
-            report["std"] = self.network.distribution.log_std.exp().mean().item()
+        if isinstance(self._distribution, Gaussian):
+            report["std"] = self._distribution.log_std.exp().mean().item()
         return {f"train/{name}": value for name, value in (report | scheduled).items()}
 
     def state_dict(self) -> dict[str, Any]:
@@ -170,6 +176,9 @@ class PPO:
         rewards, terminated, truncated, last_values = (
             steps.pop(name).numpy() for name in ("rewards", "terminated", "truncated", "last_values")
         )
+        if not self._values_while_acting:
+            observations = {key: column.flatten(0, 1) for key, column in observations_in(steps).items()}
+            steps["values"] = torch.from_numpy(self._values(observations)).view(rewards.shape)
         values = steps["values"].cpu().numpy()
         following = np.concatenate([values[1:], self._values(feed.observations)[None]])
         advantages = generalised_advantages(
@@ -186,7 +195,7 @@ class PPO:
         data = {name: column.flatten(0, 1).to(self.policy.device) for name, column in steps.items()}
         if self.settings.normalize_advantage == "rollout":
             data["advantages"] = standardised(data["advantages"], data["present"])
-        data["log_probs"], _ = self.network.distribution.log_prob_and_entropy(data.pop("outputs"), data["actions"])
+        data["log_probs"], _ = self._distribution.log_prob_and_entropy(data.pop("outputs"), data["actions"])
         return data
 
     def _minibatches(self, size: int) -> Iterator[Tensor]:

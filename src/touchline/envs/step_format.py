@@ -80,7 +80,7 @@ class GroupArrays:
             yield "the reward is not finite", ~np.isfinite(self.rewards)
         for observations in (self.observations, self.last_observations):
             for key, array in observations.items():
-                if array.dtype.kind == "f" and not np.isfinite(array).all():
+                if array.dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) < array.size:
                     yield f"'{key}' is not finite", ~np.isfinite(array)
         if self.action_masks is not None:
             stuck = without_legal_action(self.action_masks, self.group.action_space) & self.alive

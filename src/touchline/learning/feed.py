@@ -59,7 +59,7 @@ class Feed:
         earlier = self.observations
         self._observe(earlier, ended)
         last = None
-        if self._learning and truncated.any():
+        if self._learning and np.count_nonzero(truncated):
             rows = np.flatnonzero(truncated)
             stacks = {key: stack[torch.from_numpy(rows)] for key, stack in earlier.items()}
             last = self._pipeline.forward({key: array[rows] for key, array in self._raw_last.items()}, stacks)

@@ -48,6 +48,7 @@ class Policy(nn.Module):
         self.group = group
         self.settings = settings.model_copy(update={"policy": kind})
         self.device = device
+        self._on_cpu = device.type == "cpu"
         grids_are_images = kind == "CnnPolicy" or network.features_extractor_class in ("NatureCNN", "SmallCNN")
         self.pipeline = Pipeline(group.observation_space, settings.normalize, settings.frame_stack, grids_are_images)
         self.network = ActorCritic(self.pipeline.inputs, group.action_space, kind, network).to(device)
@@ -63,7 +64,7 @@ class Policy(nn.Module):
         return counter.get_total_flops()
 
     def on_device(self, observations: Tensors, action_masks: Tensor | None) -> tuple[Tensors, Tensor | None]:
-        if self.device.type == "cpu":
+        if self._on_cpu:
             return observations, action_masks
         moved = {key: tensor.to(self.device) for key, tensor in observations.items()}
         return moved, None if action_masks is None else action_masks.to(self.device)
