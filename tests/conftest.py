@@ -30,10 +30,10 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 def train():
     """A short, quiet, seeded run."""
 
-    def run(env="CartPole-v1", **options):
+    def run(env="CartPole-v1", algo="ppo", **options):
         defaults = {"n_timesteps": 128, "n_envs": 2, "n_steps": 32, "n_epochs": 2, "learning_rate": 1e-3}
         quiet = {"seed": 0, "eval_freq": 0, "verbose": 0, "device": "cpu", "clip_range": 0.2}
-        return touchline.train("ppo", env, **defaults | quiet | options)
+        return touchline.train(algo, env, **defaults | quiet | options)
 
     return run
 
@@ -41,7 +41,7 @@ def train():
 @pytest.fixture
 def same_weights():
     def compare(first, second):
-        a, b = (model.policies["agent"].state_dict() for model in (first, second))
+        a, b = (torch.nn.ModuleDict(model.policies).state_dict() for model in (first, second))
         return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)
 
     return compare

@@ -12,7 +12,7 @@ from touchline.algorithms import find_algorithm
 from touchline.envs.array_pool import count_workers
 from touchline.envs.pool import Pool
 from touchline.envs.recipe import EnvFactory, EnvRecipe
-from touchline.envs.registry import find_spec, is_atari_spec
+from touchline.envs.registry import find_family, find_source
 from touchline.errors import InputError, did_you_mean
 from touchline.experiment import seeds
 from touchline.experiment.model import Model
@@ -74,7 +74,7 @@ class ExperimentManager:
         if self._settings is None:
             bare = EnvRecipe(self._env)
             env_id = self._env if isinstance(self._env, str) else bare.name
-            entry = find_entry(self._algo, env_id, self._is_atari(), self._conf_file, self._preset)
+            entry = find_entry(self._algo, env_id, self._family(), self._conf_file, self._preset)
             self._settings = resolve(self._algo, entry, self._overrides)
         return self._settings, self._settings.to_data()
 
@@ -129,15 +129,15 @@ class ExperimentManager:
             raise InputError("Call this manager's setup_experiment() first, and pass on the model that it returns.")
         return self._training
 
-    def _is_atari(self) -> bool:
+    def _family(self) -> str | None:
         try:
-            return isinstance(self._env, str) and is_atari_spec(find_spec(self._env, self._options.gym_packages))
+            return find_family(self._env, self._options.gym_packages) if isinstance(self._env, str) else None
         except InputError:
-            return False  # reported when the env is made
+            return None  # reported when the env is made
 
     def _recipe(self, eval_env: bool = False) -> EnvRecipe:
         if isinstance(self._env, str):
-            find_spec(self._env, self._options.gym_packages)  # a misspelt id is the likelier fault, so it comes first
+            find_source(self._env, self._options.gym_packages)  # a misspelt id is the likelier fault, so it comes first
         run = self.read_hyperparameters()[0].run
         kwargs = run.eval_env_kwargs if eval_env and run.eval_env_kwargs is not None else run.env_kwargs
         return EnvRecipe(self._env, kwargs, run.wrappers, self._options.gym_packages)

@@ -15,7 +15,7 @@ from touchline.envs.recipe import EnvRecipe
 from touchline.envs.step_format import Group
 from touchline.learning.feed import Feed
 from touchline.learning.policy import Policy, PolicySettings
-from touchline.learning.rollout import observation_columns
+from touchline.learning.view import View
 
 IMAGE = spaces.Box(0, 255, (2, 44, 52), np.uint8)
 CASES = {
@@ -74,17 +74,19 @@ def test_loss_gradients_and_updates_match(case):
     batch = next(buffer.get())
     raw = batch.observations if isinstance(batch.observations, dict) else {"observation": batch.observations}
     data = {
-        **observation_columns(ppo.policy.pipeline({key: tensor.numpy() for key, tensor in raw.items()})),
+        **View(ppo.policy.pipeline({key: tensor.numpy() for key, tensor in raw.items()})).columns(),
         "actions": batch.actions.long() if "discrete" in case or kind != "MlpPolicy" else batch.actions,
         "log_probs": batch.old_log_prob,
         "values": batch.old_values,
         "advantages": batch.advantages,
         "returns": batch.returns,
         "present": torch.ones(32),
+        "valued": torch.ones(32),
     }
+    data = {name: column[:, None] for name, column in data.items()}
     now = {
         name: torch.tensor(value)
-        for name, value in {"learning_rate": 3e-4, "clip_range": 0.1, "clip_range_vf": 0.01}.items()
+        for name, value in {"learning_rate": 3e-4, "clip_range": 0.1, "ent_coef": 0.03, **extra}.items()
     }
     for _ in range(3):
         oracle.train()
@@ -100,7 +102,7 @@ def test_loss_gradients_and_updates_match(case):
 
     # Rows of absent agents count nowhere.
     padded = {name: torch.cat([column, column.flip(0)[:5]]) for name, column in data.items()}
-    padded["present"][32:], padded["returns"][32:], padded["advantages"][32:] = 0, 1e3, 1e3
+    padded["present"][32:], padded["valued"][32:], padded["returns"][32:], padded["advantages"][32:] = 0, 0, 1e3, 1e3
     torch.testing.assert_close(*(ppo_loss(ppo.settings, ppo.network, rows, now)[1] for rows in (padded, data)))
 
 
@@ -119,19 +121,20 @@ def test_a_rollout_with_terminations_and_time_limits_gives_the_same_targets(env_
     actions = iter(torch.from_numpy(expected.actions).to(torch.int64 if env_id == "CartPole-v1" else torch.float32))
     monkeypatch.setattr(ppo.network.distribution, "sample", lambda *_: next(actions))
     with ArrayPool(EnvRecipe(env_id, {"max_episode_steps": 18}).factory(), 3, 7) as pool:
-        feed = Feed(pool.arrays["agent"], ppo.policy.pipeline, learning=True)
+        feed = Feed(pool.arrays, "agent", ppo.policy, learning=True)
         while not ppo.ready:
-            feed.submit(ppo.act(feed))
+            ppo.act(feed)
             pool.step()
             ppo.record(feed.advance())
-        data = ppo._training_data(feed)
+        data, _ = ppo._training_data(feed)
     for name in ("values", "log_probs", "advantages", "returns"):
-        np.testing.assert_allclose(data[name], getattr(expected, name).ravel(), rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(data[name].ravel(), getattr(expected, name).ravel(), rtol=1e-4, atol=1e-4)
 
 
 def test_defaults_are_sb3s():
     oracle = sb3.PPO("MlpPolicy", "CartPole-v1", device="cpu")
-    for name, value in PPOSettings():
+    for_teams = {"huber_delta", "critic_learning_rate", "critic_max_grad_norm", "chunk_length"}
+    for name, value in PPOSettings().model_dump(exclude=for_teams).items():
         theirs = getattr(oracle, name)
         assert value == (theirs(1) if callable(theirs) else theirs), name
 

@@ -6,6 +6,7 @@ from toy_envs import Signal
 from toy_networks import Dense, PictureOnly
 
 import touchline
+from touchline.learning.view import View
 from touchline import InputError, RunError
 from touchline.learning.updater import Updater
 
@@ -20,7 +21,7 @@ def image(*shape):
 
 def value_of(model, observation):
     policy = model.policies["agent"]
-    return policy.network(policy.pipeline({"observation": np.array([observation])}))[1].item()
+    return policy.network(View(policy.pipeline({"observation": np.array([observation])})))[1].item()
 
 
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10), (True, 1)])

@@ -18,6 +18,7 @@ from touchline.envs import Pool
 from touchline.envs.array_pool import ArrayPool
 from touchline.experiment import model_file
 from touchline.experiment.evaluation import play
+from touchline.learning.view import view_in
 
 STORED = Path(__file__).parent / "stored"
 STACKED = {"normalize": True, "frame_stack": 3, "env_kwargs": {"max_episode_steps": 9}}
@@ -133,7 +134,7 @@ def test_a_factory_is_stored_by_name_if_it_has_one(train):
         (lambda path: path.write_bytes(path.read_bytes()[:-9]), "damaged"),
         (lambda path: path.write_text("hello"), "not a Touchline model"),
         (lambda path: safetensors.torch.save_file({"a": torch.ones(1)}, path), "not a Touchline model"),
-        (lambda path: rewrite(path, lambda d: d.update(format_version=2)), "format 2.*upgrade"),
+        (lambda path: rewrite(path, lambda d: d.update(format_version=99)), "format 99.*upgrade"),
         (lambda path: rewrite(path, lambda d: d["groups"]["agent"]["policy"].update(frame_stack=2)), "damaged"),
         (lambda path: rewrite(path, lambda d: d.update(env={})), "damaged"),
         (lambda path: path.unlink(), "holds no model.safetensors"),
@@ -165,5 +166,5 @@ def test_models_of_format_1_still_act_as_they_did(name):
         ):
             action, state = model.predict(observation, state)
             np.testing.assert_allclose(action, expected, atol=1e-5)
-            assert model.policies["agent"].network(state)[1].item() == pytest.approx(value, abs=1e-4)
+            assert model.policies["agent"].network(view_in(state["agent"]))[1].item() == pytest.approx(value, abs=1e-4)
         np.testing.assert_allclose(model.make_env().reset(seed=0)[0], recorded["observations"][0], atol=1)

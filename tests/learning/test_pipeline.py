@@ -11,8 +11,9 @@ from touchline import InputError
 from touchline.envs.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.learning.feed import Feed
-from touchline.learning.normalisers import NormalizeSettings, RewardScaler, RunningMoments
+from touchline.learning.normalisers import NormalizeSettings, RunningMoments
 from touchline.learning.pipeline import Pipeline
+from touchline.learning.policy import Policy, PolicySettings
 
 
 def encode(space, *observations):
@@ -26,20 +27,22 @@ def test_normalising_then_stacking_equals_the_zoos_wrappers():
     oracle = VecFrameStack(VecNormalize(envs, **options), 3)
     settings = NormalizeSettings(**options)
     with ArrayPool(EnvRecipe("Pendulum-v1", {"max_episode_steps": 7}).factory(), 3, 4) as pool:
-        pipeline = Pipeline(envs.observation_space, settings, 3, False)
-        feed = Feed(pool.arrays["agent"], pipeline, learning=True, scaler=RewardScaler(3, settings))
-        np.testing.assert_allclose(feed.observations["observation"], oracle.reset(), atol=1e-4)
+        policy = Policy(
+            pool.layout.groups["agent"], PolicySettings(normalize=settings, frame_stack=3), torch.device("cpu")
+        )
+        feed = Feed(pool.arrays, "agent", policy, learning=True)
+        np.testing.assert_allclose(feed.view.observations["observation"], oracle.reset(), atol=1e-4)
         for actions in np.random.default_rng(0).uniform(-2, 2, (30, 3, 1)).astype(np.float32):
             feed.submit(actions)
             pool.step()
             outcome = feed.advance()
             observations, rewards, ended, infos = oracle.step(actions)
-            np.testing.assert_allclose(feed.observations["observation"], observations, atol=1e-4)
+            np.testing.assert_allclose(feed.view.observations["observation"], observations, atol=1e-4)
             np.testing.assert_allclose(outcome.rewards, rewards, atol=1e-4)
             np.testing.assert_array_equal(outcome.truncated, ended)
             if ended.any():
                 last = [info["terminal_observation"] for info in infos]
-                np.testing.assert_allclose(outcome.last_observations["observation"], last, atol=1e-4)
+                np.testing.assert_allclose(outcome.last_view.observations["observation"], last, atol=1e-4)
 
 
 @given(st.integers(0, 999), st.lists(st.integers(0, 6), min_size=1, max_size=8).filter(lambda sizes: sum(sizes) > 3))

@@ -49,7 +49,7 @@ def test_a_changed_setting_never_meets_stale_code(train, monkeypatch):
     monkeypatch.setattr("touchline.learning.native._build", lambda *arguments: builds.append(arguments))
     train("Pendulum-v1", compile="on", **SETTINGS)
     assert not builds
-    for change in ({"ent_coef": 0.02}, {"max_grad_norm": 0.6}, {"policy_kwargs": {"activation_fn": "ELU"}}):
+    for change in ({"vf_coef": 0.4}, {"max_grad_norm": 0.6}, {"policy_kwargs": {"activation_fn": "ELU"}}):
         train("Pendulum-v1", compile="on", **SETTINGS | change)
     assert len(builds) == 3
 

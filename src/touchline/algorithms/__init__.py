@@ -1,13 +1,33 @@
 """The algorithms, by the name that `--algo` takes."""
 
-from touchline.algorithms.ppo import PPO
+from dataclasses import dataclass, field
+from typing import Any
+
+from touchline.algorithms.ppo import IPPO_DEFAULTS, MAPPO_DEFAULTS, PPO, RMAPPO_DEFAULTS
 from touchline.algorithms.protocol import Algorithm
 from touchline.errors import InputError
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": PPO}
+
+@dataclass(frozen=True)
+class Variant:
+    """An algorithm, and the settings in which this name departs from its defaults."""
+
+    kind: type[Algorithm]
+    defaults: dict[str, Any] = field(default_factory=dict)
+    # What the name promises, and so no setting may undo. None leaves it open.
+    central: bool | None = None
+    recurrent: bool | None = None
 
 
-def find_algorithm(name: str) -> type[Algorithm]:
+ALGORITHMS = {
+    "ppo": Variant(PPO),
+    "mappo": Variant(PPO, MAPPO_DEFAULTS, central=True, recurrent=False),
+    "rmappo": Variant(PPO, RMAPPO_DEFAULTS, central=True, recurrent=True),
+    "ippo": Variant(PPO, IPPO_DEFAULTS, central=False),
+}
+
+
+def find_algorithm(name: str) -> Variant:
     if name not in ALGORITHMS:
         raise InputError(f"The algorithm '{name}' is not supported. This version has: {', '.join(ALGORITHMS)}.")
     return ALGORITHMS[name]

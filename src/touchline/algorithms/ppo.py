@@ -1,4 +1,7 @@
-"""Proximal policy optimisation (Schulman et al., 2017), with the settings and defaults of Stable-Baselines3."""
+"""Proximal policy optimisation (Schulman et al., 2017), with the settings and defaults of Stable-Baselines3.
+
+MAPPO and IPPO (Yu et al., 2022) are the same algorithm under other defaults.
+"""
 
 import logging
 import math
@@ -9,24 +12,27 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from touchline.algorithms.protocol import Plan
 from touchline.errors import InputError
 from touchline.learning.actor_critic import ActorCritic
 from touchline.learning.distributions import Gaussian
 from touchline.learning.feed import Feed, Outcome
-from touchline.learning.fields import Count, NonNegative, Number, Positive, Proportion, Settings, one_message
-from touchline.learning.optimisers import make_optimiser
+from touchline.learning.fields import Count, NonNegative, Positive, Proportion, Settings, one_message
+from touchline.learning.optimisers import Part, make_optimiser
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
-from touchline.learning.returns import explained_variance, generalised_advantages, standardised
-from touchline.learning.rollout import Rollout, observation_columns, observations_in
-from touchline.learning.schedules import Schedule, value_at
+from touchline.learning.returns import explained_variance, generalised_advantages, masked_mean, standardised
+from touchline.learning.rollout import Rollout, as_samples, chunk_shape
+from touchline.learning.schedules import Schedule, Weight, value_at
 from touchline.learning.updater import Updater, should_compile
+from touchline.learning.view import View, view_in
 
 logger = logging.getLogger("touchline")
 
 FIGURES = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
+SCHEDULES = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf", "ent_coef")
 
 # True standardises each minibatch, as SB3 does. Where rewards are rare, "rollout" is steadier.
 AdvantageScope = Annotated[bool | Literal["rollout"], one_message("expected true, false or rollout")]
@@ -35,46 +41,79 @@ AdvantageScope = Annotated[bool | Literal["rollout"], one_message("expected true
 class PPOSettings(Settings):
     learning_rate: Schedule = 3e-4
     n_steps: Count = 2048
-    batch_size: Count = 64
+    batch_size: Count | None = 64  # None is the whole rollout
     n_epochs: Count = 10
     gamma: Proportion = 0.99
     gae_lambda: Proportion = 0.95
     clip_range: Schedule = 0.2
     clip_range_vf: Schedule | None = None
     normalize_advantage: AdvantageScope = True
-    ent_coef: Number = 0.0
+    ent_coef: Weight = 0.0
     vf_coef: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
     target_kl: Positive | None = None
+    huber_delta: Positive | None = None
+    critic_learning_rate: Schedule | None = None
+    critic_max_grad_norm: Positive | None = None
+    chunk_length: Count = 10
 
 
-def ppo_loss(settings: PPOSettings, network: ActorCritic, batch: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
-    """The loss on a minibatch of columns [row, ...], and the `FIGURES`. `now` holds the schedules' values."""
-    present = batch["present"]
-    count = present.sum().clamp(min=1)
+_TEAM_NETWORK = {
+    "activation_fn": "ReLU",
+    "layer_norm": True,
+    "input_layer_norm": True,
+    "share_features_extractor": False,
+}
+IPPO_DEFAULTS = {
+    "learning_rate": 5e-4,
+    "n_steps": 200,
+    "batch_size": None,
+    "n_epochs": 15,
+    "normalize_advantage": "rollout",
+    "ent_coef": 0.01,
+    "vf_coef": 1.0,
+    "clip_range_vf": 0.2,
+    "huber_delta": 10.0,
+    "normalize_values": True,
+    "max_grad_norm": 10.0,
+    "critic_max_grad_norm": 10.0,
+    "policy_kwargs": _TEAM_NETWORK,
+}
+MAPPO_DEFAULTS = IPPO_DEFAULTS | {"critic_input": "state"}
+RMAPPO_DEFAULTS = MAPPO_DEFAULTS | {"policy_kwargs": _TEAM_NETWORK | {"gru_hidden_size": 64}}
 
-    def mean(rows: Tensor) -> Tensor:
-        return (rows * present).sum() / count
 
-    outputs, values = network(observations_in(batch), batch.get("action_masks"))
+def ppo_loss(settings: PPOSettings, network: ActorCritic, samples: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
+    """The loss on a minibatch of columns [sample, row, ...], and the `FIGURES`. `now` holds the schedules' values."""
+    batch = {name: column.flatten(0, 1) for name, column in samples.items()}
+    mean = partial(masked_mean, counted=batch["present"])
+
+    outputs, values, _ = network(view_in(batch))
     log_probs, entropy = network.distribution.log_prob_and_entropy(outputs, batch["actions"])
 
     advantages = batch["advantages"]
     if settings.normalize_advantage is True:
-        advantages = standardised(advantages, present)
+        advantages = standardised(advantages, batch["present"])
 
     log_ratio = log_probs - batch["log_probs"]
     ratio, clip = log_ratio.exp(), now["clip_range"]
     policy_loss = -mean(torch.minimum(advantages * ratio, advantages * ratio.clamp(1 - clip, 1 + clip)))
 
-    if settings.clip_range_vf is not None:
-        values = batch["values"] + (values - batch["values"]).clamp(-now["clip_range_vf"], now["clip_range_vf"])
-    value_loss = mean((values - batch["returns"]).square())
+    errors = value_errors(values, batch["values"], batch["returns"], now.get("clip_range_vf"), settings.huber_delta)
+    value_loss = masked_mean(errors, batch["valued"])
 
     entropy_loss = -mean(entropy)
-    loss = policy_loss + settings.ent_coef * entropy_loss + settings.vf_coef * value_loss
+    loss = policy_loss + now["ent_coef"] * entropy_loss + settings.vf_coef * value_loss
     approx_kl, clipped = mean(ratio - 1 - log_ratio), mean((ratio - 1).abs() > clip)
     return loss, torch.stack([loss, policy_loss, value_loss, entropy_loss, approx_kl, clipped])
+
+
+def value_errors(values: Tensor, old: Tensor, returns: Tensor, clip: Tensor | None, delta: float | None) -> Tensor:
+    """All [row]. SB3's: the clipped value's squared error. MAPPO's: the larger Huber loss, clipped or not."""
+    clipped = values if clip is None else old + (values - old).clamp(-clip, clip)
+    if delta is None:
+        return (clipped - returns).square()
+    return torch.maximum(*(functional.huber_loss(v, returns, "none", delta) for v in (values, clipped)))
 
 
 class PPO:
@@ -85,42 +124,49 @@ class PPO:
         self.policy = policy
         self.network = network = policy.network
         self._distribution = network.distribution
-        # A shared encoder's work gives the value for free. Without one, a whole rollout at once is much quicker.
-        self._values_while_acting = any(True for _ in network.encoder.parameters())
+        self._n_envs = plan.n_envs
+        # A shared encoder's work gives the value for free, and a recurrent critic must keep up. Otherwise a whole
+        # rollout at once is much quicker.
+        self._values_while_acting = bool(network.memory_width or list(network.encoder.parameters()))
         self.rollout = Rollout()
         self.generator = torch.Generator().manual_seed(plan.seed)
 
-        rollout_size = settings.n_steps * plan.n_envs * len(policy.group.agents)
-        self.batch_size = min(settings.batch_size, rollout_size)
-        if settings.normalize_advantage is True and self.batch_size == 1:
+        rollout_size = settings.n_steps * plan.n_envs
+        self.batch_size = min(settings.batch_size or rollout_size, rollout_size)
+        if settings.normalize_advantage is True and self.batch_size * network.team.size == 1:
             raise InputError("normalize_advantage needs a batch_size, and a rollout, of more than one step.")
-        rollouts = math.ceil(plan.n_timesteps / (settings.n_steps * plan.n_envs))
+        self._chunk_length = settings.chunk_length if network.memory_width else 1
+        samples = chunk_shape(settings.n_steps, self._chunk_length)[0] * plan.n_envs
+        self._samples_in_batch = math.ceil(samples * self.batch_size / rollout_size)
+        rollouts = math.ceil(plan.n_timesteps / rollout_size)
         if rollouts == 1 and value_at(settings.learning_rate, 1.0) == 0:
             logger.warning("This run is one rollout long, and by its end the learning rate is 0: it learns nothing.")
-        updates = rollouts * settings.n_epochs * math.ceil(rollout_size / self.batch_size)
+        updates = rollouts * settings.n_epochs * math.ceil(samples / self._samples_in_batch)
 
         choices = policy.settings.policy_kwargs
-        optimiser = make_optimiser(choices.optimizer_class, choices.optimizer_kwargs, network.parameters())
+        optimiser = make_optimiser(choices.optimizer_class, choices.optimizer_kwargs, self._parts())
         compiled = should_compile(plan.compile, policy, optimiser, self.batch_size, updates)
-        self.updater = Updater(network, partial(ppo_loss, settings), optimiser, settings.max_grad_norm, compiled)
+        self.updater = Updater(network, partial(ppo_loss, settings), optimiser, compiled)
 
     @torch.inference_mode()
-    def act(self, feed: Feed) -> np.ndarray:
-        inputs, distribution = self.policy.on_device(feed.observations, feed.action_masks), self._distribution
+    def act(self, feed: Feed) -> None:
+        view = self.policy.on_device(feed.view)
         if self._values_while_acting:
-            outputs, values = self.network.forward(*inputs)
+            outputs, values, memory = self.network.forward(view)
         else:
-            outputs, values = self.network.action_outputs(*inputs), None
-        actions = distribution.sample(outputs.cpu(), self.generator)
-        seen = {"action_masks": feed.action_masks, "present": feed.present, **observation_columns(feed.observations)}
-        self.rollout.add({**seen, "outputs": outputs, "values": values, "actions": actions})
-        return distribution.to_env(actions)
+            (outputs, memory), values = self.network.act(view), None
+        actions = self._distribution.sample(outputs.cpu(), self.generator)
+        counted = {"present": feed.present, "valued": feed.valued}
+        self.rollout.add({**view.columns(), **counted, "outputs": outputs, "values": values, "actions": actions})
+        feed.submit(self._distribution.to_env(actions), memory)
 
     def record(self, outcome: Outcome) -> None:
-        rewards, terminated, truncated, last_observations = outcome
+        rewards, terminated, truncated, last_envs, last_view = outcome
         last_values = np.zeros_like(rewards)
-        if last_observations is not None:
-            last_values[truncated] = self._values(last_observations)
+        if last_view is not None:
+            last_values.reshape(self._n_envs, -1)[last_envs] = self._values(last_view).reshape(
+                -1, self.network.team.values
+            )
         self.rollout.add(
             {"rewards": rewards, "terminated": terminated, "truncated": truncated, "last_values": last_values}
         )
@@ -131,8 +177,8 @@ class PPO:
 
     def learn(self, feed: Feed, done: float) -> dict[str, float]:
         settings = self.settings
-        data = self._training_data(feed)
-        schedules = {name: getattr(settings, name) for name in ("learning_rate", "clip_range", "clip_range_vf")}
+        data, report = self._training_data(feed)
+        schedules = {name: getattr(settings, name) for name in SCHEDULES}
         scheduled = {name: value_at(schedule, done) for name, schedule in schedules.items() if schedule is not None}
         now = {name: torch.tensor(value, device=self.policy.device) for name, value in scheduled.items()}
 
@@ -146,15 +192,12 @@ class PPO:
                         break
                 history.append(self.updater(data, rows, now))
 
-        report = dict(zip(FIGURES, torch.stack(history).mean(0).tolist(), strict=True))
+        report |= zip(FIGURES, torch.stack(history).mean(0).tolist(), strict=True)
         if not math.isfinite(report["loss"]):
             raise FloatingPointError(f"the loss is {report['loss']}")
-        present = data["present"].bool()
-        values, returns = (data[name][present].cpu().numpy() for name in ("values", "returns"))
-        report["explained_variance"] = explained_variance(values, returns)
         if isinstance(self._distribution, Gaussian):
             report["std"] = self._distribution.log_std.exp().mean().item()
-        return {f"train/{name}": value for name, value in (report | scheduled).items()}
+        return report | scheduled
 
     def state_dict(self) -> dict[str, Any]:
         parts = {"rollout": self.rollout.state_dict(), "updater": self.updater.state_dict()}
@@ -165,39 +208,56 @@ class PPO:
         self.updater.load_state_dict(state["updater"])
         self.generator.set_state(state["generator"])
 
-    @torch.no_grad()
-    def _values(self, observations: Tensors) -> np.ndarray:
-        return self.network(*self.policy.on_device(observations, None))[1].cpu().numpy()
+    def _parts(self) -> list[Part]:
+        settings, weights = self.settings, list(self.network.parameters())
+        if settings.critic_learning_rate is None and settings.critic_max_grad_norm is None:
+            return [Part(weights, "learning_rate", settings.max_grad_norm)]
+        critic = self.network.critic_weights()
+        rate = "learning_rate" if settings.critic_learning_rate is None else "critic_learning_rate"
+        return [
+            Part([weight for weight in weights if weight not in set(critic)], "learning_rate", settings.max_grad_norm),
+            Part(critic, rate, settings.critic_max_grad_norm or settings.max_grad_norm),
+        ]
 
     @torch.no_grad()
-    def _training_data(self, feed: Feed) -> Tensors:
-        """The rollout as the columns [time x row, ...] that the loss reads."""
-        steps = self.rollout.take()
+    def _values(self, view: View) -> np.ndarray:
+        """In the critic's own units."""
+        return self.network.value(self.policy.on_device(view))[0].cpu().numpy()
+
+    @torch.no_grad()
+    def _training_data(self, feed: Feed) -> tuple[Tensors, dict[str, float]]:
+        """The rollout as the columns [sample, row, ...] that the loss reads, and how well the critic foresaw it."""
+        settings, scale, steps = self.settings, self.policy.value_scale, self.rollout.take()
         rewards, terminated, truncated, last_values = (
             steps.pop(name).numpy() for name in ("rewards", "terminated", "truncated", "last_values")
         )
         if not self._values_while_acting:
-            observations = {key: column.flatten(0, 1) for key, column in observations_in(steps).items()}
-            steps["values"] = torch.from_numpy(self._values(observations)).view(rewards.shape)
-        values = steps["values"].cpu().numpy()
-        following = np.concatenate([values[1:], self._values(feed.observations)[None]])
+            view = view_in({name: column.flatten(0, 1) for name, column in steps.items()})
+            steps["values"] = torch.from_numpy(self._values(view)).view(rewards.shape)
+        values, valued = steps["values"].cpu().numpy(), steps["valued"].numpy()
+        following = np.where(truncated, last_values, np.concatenate([values[1:], self._values(feed.view)[None]]))
+        if scale is not None:
+            values, following = scale.to_returns(values), scale.to_returns(following)
         advantages = generalised_advantages(
-            rewards,
-            values,
-            np.where(truncated, last_values, following),
-            terminated,
-            truncated,
-            self.settings.gamma,
-            self.settings.gae_lambda,
+            rewards, values, following, terminated, truncated, settings.gamma, settings.gae_lambda
         )
-        steps["advantages"], steps["returns"] = torch.from_numpy(advantages), torch.from_numpy(advantages + values)
-        steps["present"] = steps["present"].float()
-        data = {name: column.flatten(0, 1).to(self.policy.device) for name, column in steps.items()}
-        if self.settings.normalize_advantage == "rollout":
-            data["advantages"] = standardised(data["advantages"], data["present"])
-        data["log_probs"], _ = self._distribution.log_prob_and_entropy(data.pop("outputs"), data["actions"])
-        return data
+        returns = advantages + values
+        report = {"explained_variance": explained_variance(values[valued], returns[valued])}
+        if scale is not None:
+            scale.update(returns[valued])
+            returns = scale.to_predictions(returns)
+
+        team = self.network.team
+        steps["advantages"] = torch.from_numpy(advantages.repeat(team.size // team.values, 1))
+        steps |= {"returns": torch.from_numpy(returns), **{name: steps[name].float() for name in ("present", "valued")}}
+        if settings.normalize_advantage == "rollout":
+            steps["advantages"] = standardised(steps["advantages"], steps["present"])
+        steps = {name: column.to(self.policy.device) for name, column in steps.items()}
+        chosen = steps.pop("outputs").flatten(0, 1), steps["actions"].flatten(0, 1)
+        steps["log_probs"] = self._distribution.log_prob_and_entropy(*chosen)[0].view_as(steps["present"])
+        return as_samples(steps, self._n_envs, self._chunk_length), report
 
     def _minibatches(self, size: int) -> Iterator[Tensor]:
         for _ in range(self.settings.n_epochs):
-            yield from torch.randperm(size, generator=self.generator).to(self.policy.device).split(self.batch_size)
+            order = torch.randperm(size, generator=self.generator).to(self.policy.device)
+            yield from order.split(self._samples_in_batch)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
-import numpy as np
-
 from touchline.learning.feed import Feed, Outcome
 from touchline.learning.fields import Settings
 from touchline.learning.policy import Policy
@@ -30,8 +28,8 @@ class Algorithm(Protocol):
 
     def __init__(self, settings: Any, policy: Policy, plan: Plan) -> None: ...
 
-    def act(self, feed: Feed) -> np.ndarray:
-        """Actions for the env, [row, ...]."""
+    def act(self, feed: Feed) -> None:
+        """Submit actions for the feed's view."""
 
     def record(self, outcome: Outcome) -> None: ...
 
@@ -41,7 +39,7 @@ class Algorithm(Protocol):
     def learn(self, feed: Feed, done: float) -> dict[str, float]:
         """Update the policy when the share `done` of the run has passed.
 
-        Returns figures by their log names. Raises FloatingPointError if the loss is not finite.
+        Returns figures by name. Raises FloatingPointError if the loss is not finite.
         """
 
     def state_dict(self) -> dict[str, Any]: ...

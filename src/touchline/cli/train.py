@@ -16,8 +16,12 @@ _KILLED_BY_SIGNAL = 128
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, number, count = parser.add_argument, flags.whole_number, flags.count
-    add("--algo", default="ppo", help="the algorithm (default: ppo)")
-    add("--env", default="CartPole-v1", help="a Gymnasium id, or module:id (default: CartPole-v1)")
+    add("--algo", default="ppo", help="ppo, mappo, rmappo or ippo (default: ppo)")
+    add(
+        "--env",
+        default="CartPole-v1",
+        help="a Gymnasium id, module:id, pettingzoo/MODULE, mpe/TASK or football/SCENARIO",
+    )
     add("--preset", metavar="NAME", help="built-in settings: default, or for Atari also fast")
     add("-conf", "--conf-file", metavar="FILE", help="your own settings, in the Zoo's format")
     flags.add_pairs(parser, "-params", "--hyperparams", help="settings that replace those of the preset or file")

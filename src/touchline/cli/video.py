@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from touchline.envs.recipe import EnvRecipe
-    from touchline.envs.registry import find_spec, is_atari_spec
+    from touchline.envs.registry import find_family
     from touchline.experiment.playback import film
     from touchline.settings.run_settings import ATARI_WRAPPER
 
@@ -28,11 +28,11 @@ def run(arguments: argparse.Namespace) -> int:
         model, recipe = flags.load_for_playing(arguments, arguments.run, arguments.env)
     elif arguments.env is None:
         raise InputError("Give a RUN to film, or --env to film random actions.")
-    elif arguments.load_best or arguments.deterministic:
-        raise InputError("--load-best and --deterministic need a RUN.")
+    elif arguments.load_best or arguments.deterministic or arguments.trust:
+        raise InputError("--load-best, --deterministic and --trust need a RUN.")
     else:
         packages = tuple(arguments.gym_packages)
-        is_atari = is_atari_spec(find_spec(arguments.env, packages))  # wrapped, so that it plays at its real speed
+        is_atari = find_family(arguments.env, packages) == "atari"  # wrapped, so that it plays at its real speed
         kwargs = flags.parse_pairs(arguments.env_kwargs) or {}
         recipe = EnvRecipe(arguments.env, kwargs, ((ATARI_WRAPPER, {}),) if is_atari else (), packages)
     limits = arguments.episodes, arguments.n_timesteps

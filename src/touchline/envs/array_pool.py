@@ -2,16 +2,16 @@
 
 import os
 import weakref
-from collections.abc import Callable
 from itertools import chain, pairwise
 from typing import Any, Self
 
-import gymnasium as gym
-
 from touchline.envs.recipe import EnvRecipe
-from touchline.envs.step_format import Groups, Report, bytes_needed, lay_out
+from touchline.envs.slices import MakeEnv
+from touchline.envs.step_format import Layout, Needs, Report, bytes_needed, lay_out
 from touchline.envs.transports import InProcess, SharedMemory, Transport, Worker
 from touchline.errors import InputError, RunError
+
+_USUAL = Needs()
 
 
 def usable_cores() -> int:
@@ -35,9 +35,7 @@ def count_workers(recipe: EnvRecipe, n_envs: int, vec_env: str = "auto", workers
 class ArrayPool:
     """Write `arrays[group].actions`, call `step`, read the other arrays. A new pool has already been reset."""
 
-    def __init__(
-        self, make_env: Callable[[], gym.Env], n_envs: int, seed: int, workers: int = 0, use_masks: bool = True
-    ) -> None:
+    def __init__(self, make_env: MakeEnv, n_envs: int, seed: int, workers: int = 0, needs: Needs = _USUAL) -> None:
         if n_envs < 1 or seed < 0:
             raise InputError(f"n_envs must be 1 or more and the seed 0 or more; got {n_envs} and {seed}.")
         if workers and os.name != "posix":
@@ -52,16 +50,16 @@ class ArrayPool:
             if workers:
                 edges = [n_envs * worker // workers for worker in range(workers + 1)]
                 for rows in pairwise(edges):
-                    self._transports.append(Worker(shared, make_env, range(*rows), seed, use_masks))
+                    self._transports.append(Worker(shared, make_env, range(*rows), seed, needs))
                 self._collect()
                 _spread_over_cores(self._transports)
             else:
-                self._transports.append(InProcess(make_env, range(n_envs), seed, use_masks))
-            self.groups = self._common_groups()
-            memory = shared.allocate(bytes_needed(self.groups, n_envs))
-            self.arrays = lay_out(self.groups, n_envs, memory)
+                self._transports.append(InProcess(make_env, range(n_envs), seed, needs))
+            self.layout = self._common_layout()
+            memory = shared.allocate(bytes_needed(self.layout, n_envs))
+            self.arrays = lay_out(self.layout, n_envs, memory)
             for transport in self._transports:
-                transport.bind(self.groups, n_envs, memory)
+                transport.bind(self.layout, n_envs, memory)
             self._collect()
         except BaseException:
             self.close()
@@ -91,8 +89,11 @@ class ArrayPool:
         return self.step_wait()
 
     def check(self, when: str) -> None:
-        for arrays in self.arrays.values():
-            arrays.check(when)
+        self.arrays.check(when)
+
+    def has(self, name: str) -> bool:
+        """Whether the envs, or any of their wrappers, have this attribute."""
+        return all(self._ask_each_env("has", name))
 
     def infos(self) -> list[dict[str, Any]]:
         return self._ask_each_env("infos")
@@ -101,13 +102,13 @@ class ArrayPool:
         return self._ask_each_env("call", name, args, kwargs)
 
     def state_dict(self) -> dict[str, Any]:
-        arrays = {name: arrays.state_dict() for name, arrays in self.arrays.items()}
+        arrays = {name: array.copy() for name, array in self.arrays.lasting().items()}
         return {"envs": self._ask_each_env("state_dict"), "arrays": arrays}
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
         """Returns the envs that could not be brought back exactly, and have started a new episode."""
-        for name, arrays in self.arrays.items():
-            arrays.load_state_dict(state["arrays"][name])
+        for name, array in self.arrays.lasting().items():
+            array[:] = state["arrays"][name]
         return [env for env, exact in enumerate(self._ask_each_env("load_state_dict", state["envs"])) if not exact]
 
     def require_idle(self) -> None:
@@ -126,11 +127,11 @@ class ArrayPool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _common_groups(self) -> Groups:
-        first, *others = self._ask_each_env("groups")
-        for env, groups in enumerate(others, start=1):
-            if groups != first:
-                raise InputError(f"All envs need the same spaces, but env 0 has {first} and env {env} has {groups}.")
+    def _common_layout(self) -> Layout:
+        first, *others = self._ask_each_env("layouts")
+        for env, layout in enumerate(others, start=1):
+            if layout != first:
+                raise InputError(f"All envs need the same spaces, but env 0 has {first} and env {env} has {layout}.")
         return first
 
     def _ask_each_env(self, method: str, *args: Any) -> list[Any]:

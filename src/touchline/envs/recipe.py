@@ -8,13 +8,19 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper
 
-from touchline.envs.registry import find_spec, is_slow_spec, make_registered
+from touchline.envs.particles.factory import ParticleFactory
+from touchline.envs.registry import find_source, is_slow, make_registered
 from touchline.envs.scoring import is_atari, keep_score
+from touchline.envs.slices import AnyEnv, MakeEnv
+from touchline.envs.teams.catalogue import TURN_BASED, module_in
+from touchline.envs.teams.scoring import TeamScored
 from touchline.errors import InputError
 from touchline.references import import_object, import_package, module_of, path_of, require_trust
 
-EnvFactory = Callable[..., gym.Env]
+EnvFactory = Callable[..., AnyEnv]
 Wrappers = tuple[tuple[str, dict[str, Any]], ...]
 
 # A stored model may name these without the user's leave.
@@ -25,7 +31,9 @@ KNOWN_PACKAGES = (
     "gymnasium_robotics",
     "highway_env",
     "minigrid",
+    "mpe2",
     "panda_gym",
+    "pettingzoo",
     "pybullet_envs_gymnasium",
     "touchline.envs",
 )
@@ -47,21 +55,25 @@ class EnvRecipe:
 
     @property
     def is_slow(self) -> bool:
-        return isinstance(self.source, str) and is_slow_spec(find_spec(self.source, self.packages))
+        return isinstance(self.source, str) and is_slow(self.source, self.packages)
 
     def with_kwargs(self, kwargs: dict[str, Any]) -> "EnvRecipe":
         return replace(self, kwargs=self.kwargs | kwargs)
 
-    def factory(self) -> Callable[[], gym.Env]:
+    def factory(self) -> MakeEnv:
         """A function that makes one env with a scorecard.
 
         Names are looked up here and not in the worker, so an env that the user's script registers works there too.
         """
-        source = find_spec(self.source, self.packages) if isinstance(self.source, str) else self.source
+        source = find_source(self.source, self.packages) if isinstance(self.source, str) else self.source
         wrappers = [(import_object(path), kwargs) for path, kwargs in self.wrappers]
         for (path, _), (wrapper, _) in zip(self.wrappers, wrappers, strict=True):
-            if not (isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper)):
-                raise InputError(f"env_wrapper: '{path}' is not a subclass of gymnasium.Wrapper.")
+            if not (isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper | BaseParallelWrapper)):
+                raise InputError(
+                    f"env_wrapper: '{path}' is not a subclass of gymnasium.Wrapper or PettingZoo's BaseParallelWrapper."
+                )
+        if isinstance(source, ParticleFactory) and not wrappers and not self.kwargs.get("render_mode"):
+            return source.batched(self.kwargs)
         return partial(_make, source, self.kwargs, wrappers, self.packages)
 
     def to_data(self) -> dict[str, Any]:
@@ -80,6 +92,8 @@ class EnvRecipe:
         modules = [*data["packages"], *(module_of(path) for path, _ in wrappers)]
         if ":" in (data["id"] or ""):
             modules.append(data["id"].rpartition(":")[0])
+        elif module := module_in(data["id"] or ""):
+            modules.append(module)
         require_trust(modules, [*KNOWN_PACKAGES, *trusted])
         source = data["id"] or _unnamed_factory
         if data["factory"]:
@@ -88,7 +102,7 @@ class EnvRecipe:
         return cls(source, data["kwargs"], wrappers, tuple(data["packages"]))
 
 
-def _unnamed_factory(**kwargs: Any) -> gym.Env:
+def _unnamed_factory(**kwargs: Any) -> AnyEnv:
     raise InputError(
         "This model's env came from a lambda or a local function, which a file cannot name. "
         "Say which env to use with --env, or make it yourself in Python."
@@ -106,19 +120,30 @@ def _call_factory(factory: EnvFactory, kwargs: dict[str, Any]) -> Any:
 def _make(
     source: EnvSpec | EnvFactory,
     kwargs: dict[str, Any],
-    wrappers: list[tuple[type[gym.Wrapper], dict[str, Any]]],
+    wrappers: list[tuple[type, dict[str, Any]]],
     packages: tuple[str, ...],
-) -> gym.Env:
+) -> AnyEnv:
     for package in packages:
         import_package(package)
     env = make_registered(source, **kwargs) if isinstance(source, EnvSpec) else _call_factory(source, kwargs)
-    if not isinstance(env, gym.Env):
-        raise InputError(f"The env factory returned {type(env).__name__}, not a gymnasium.Env.")
-    if not is_atari(env):
-        env = keep_score(env)  # beneath the wrappers, so that scores are raw
+    if isinstance(env, AECEnv):
+        raise InputError(f"The env is a PettingZoo AECEnv. {TURN_BASED}")
+    if not isinstance(env, gym.Env | ParallelEnv):
+        raise InputError(
+            f"The env factory returned {type(env).__name__}, not a gymnasium.Env or a PettingZoo ParallelEnv."
+        )
+    # Scores are kept beneath the wrappers, so that they are raw.
+    if isinstance(env, ParallelEnv):
+        return _wrapped(TeamScored(env), wrappers, BaseParallelWrapper)
+    return keep_score(_wrapped(env if is_atari(env) else keep_score(env), wrappers, gym.Wrapper))
+
+
+def _wrapped(env: Any, wrappers: list[tuple[Any, dict[str, Any]]], base: Any) -> Any:
     for wrapper, arguments in wrappers:
+        if not issubclass(wrapper, base):
+            raise InputError(f"env_wrapper {wrapper.__name__}: this env takes a {base.__module__}.{base.__name__}.")
         try:
             env = wrapper(env, **arguments)
         except (TypeError, ValueError, AssertionError) as error:
             raise InputError(f"env_wrapper {wrapper.__name__}: {error}") from error
-    return keep_score(env)
+    return env

@@ -1,12 +1,13 @@
-"""From an env id to Gymnasium's record of it, and from there to an env."""
+"""From an env id to Gymnasium's record of it or to a team's factory, and from there to an env."""
 
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from touchline.envs.teams.catalogue import family_of, team_factory, team_ids
 from touchline.errors import InputError, did_you_mean
 from touchline.references import import_package
 
@@ -23,20 +24,36 @@ def find_spec(env_id: str, packages: Iterable[str] = ()) -> EnvSpec:
         import_package("ale_py")  # registers the Atari games
     if name not in gym.registry:
         hint = (
-            did_you_mean(name, gym.registry)
+            did_you_mean(name, [*gym.registry, *team_ids()])
             or f" If a module registers it, write module:{name}, or name that with --gym-packages."
         )
         raise InputError(f"There is no env '{name}'.{hint}")
     return gym.registry[name]
 
 
+def find_source(env_id: str, packages: Iterable[str] = ()) -> EnvSpec | Callable[..., Any]:
+    """As `find_spec`, but a team's id gives its factory. An id that Gymnasium knows is always Gymnasium's."""
+    for package in packages:
+        import_package(package)
+    return team_factory(env_id) if family_of(env_id) and env_id not in gym.registry else find_spec(env_id)
+
+
+def find_family(env_id: str, packages: Iterable[str] = ()) -> str | None:
+    """atari, football, mpe or pettingzoo; None for any other env."""
+    if family_of(env_id) and env_id not in gym.registry:
+        return family_of(env_id)
+    return "atari" if is_atari_spec(find_spec(env_id, packages)) else None
+
+
 def is_atari_spec(spec: EnvSpec) -> bool:
     return "AtariEnv" in str(spec.entry_point)
 
 
-def is_slow_spec(spec: EnvSpec) -> bool:
+def is_slow(env_id: str, packages: Iterable[str]) -> bool:
     """Whether a step is known to cost more than a message to a worker does."""
-    return is_atari_spec(spec) or str(spec.entry_point).startswith(tuple(_EXTRAS))
+    if family := find_family(env_id, packages):
+        return family != "mpe"
+    return str(find_spec(env_id, packages).entry_point).startswith(tuple(_EXTRAS))
 
 
 def install_command(extra: str) -> str:
@@ -50,10 +67,12 @@ def make_registered(spec: EnvSpec, **kwargs: Any) -> gym.Env:
     if is_atari_spec(spec):
         ale_py = import_package("ale_py")
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # else the first emulator prints a banner
-    if mode := kwargs.get("render_mode"):
-        _require_render_mode(spec, mode)
     try:
+        if mode := kwargs.get("render_mode"):
+            _require_render_mode(spec, mode)
         return gym.make(spec, **kwargs)
+    except InputError:
+        raise
     except (TypeError, ValueError, AssertionError, ImportError, gym.error.Error) as error:
         raise InputError(f"Cannot make {spec.id}: {error}") from error
 

@@ -3,29 +3,45 @@
 import traceback
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 from weakref import WeakValueDictionary
 
 import gymnasium as gym
+from pettingzoo import ParallelEnv
 
 from touchline.envs.gym_adapter import GymAdapter
-from touchline.envs.step_format import Episode, GroupArrays, Groups, Report
+from touchline.envs.seeding import env_seed
+from touchline.envs.step_format import Layout, Needs, Report, StepArrays
+from touchline.envs.teams.adapter import TeamAdapter
 from touchline.errors import InputError, RunError
 
+AnyEnv: TypeAlias = gym.Env | ParallelEnv
+MakeEnv = Callable[[], AnyEnv]
+Adapter = GymAdapter | TeamAdapter
 Result = TypeVar("Result")
 
 # Across slices, since evaluation would otherwise reset a training env without any error.
-_IN_USE: WeakValueDictionary[int, gym.Env] = WeakValueDictionary()
+_IN_USE: WeakValueDictionary[int, AnyEnv] = WeakValueDictionary()
 
 
-def env_seed(seed: int, row: int) -> int:
-    """Seeds belong to the env's index, so results do not depend on how envs are spread over workers."""
-    return (seed + row) % 2**32
+@runtime_checkable
+class Batched(Protocol):
+    """A factory whose envs can also be stepped all at once, by an object with the methods of `EnvSlice`."""
+
+    def make_slice(self, rows: range, seed: int, needs: Needs) -> Any: ...
+
+
+def open_slice(make_env: MakeEnv, rows: range, seed: int, needs: Needs) -> "EnvSlice":
+    return (
+        make_env.make_slice(rows, seed, needs)
+        if isinstance(make_env, Batched)
+        else EnvSlice(make_env, rows, seed, needs)
+    )
 
 
 class EnvSlice:
-    def __init__(self, make_env: Callable[[], gym.Env], rows: range, seed: int, use_masks: bool) -> None:
-        self._adapters: list[GymAdapter] = []
+    def __init__(self, make_env: MakeEnv, rows: range, seed: int, needs: Needs) -> None:
+        self._adapters: list[Adapter] = []
         for row in rows:
             try:
                 env = make_env()
@@ -33,16 +49,17 @@ class EnvSlice:
                     raise InputError(
                         "The env factory returned an env that is in use. It must make a new env each time."
                     )
-                self._adapters.append(GymAdapter(env, row, env_seed(seed, row), use_masks))
+                kind: Any = TeamAdapter if isinstance(env, ParallelEnv) else GymAdapter
+                self._adapters.append(kind(env, row, env_seed(seed, row), needs))
                 _IN_USE[id(env.unwrapped)] = env.unwrapped
             except Exception as error:
                 self.close()
                 raise _blame(row, error) from error
 
-    def groups(self) -> list[Groups]:
-        return [adapter.groups for adapter in self._adapters]
+    def layouts(self) -> list[Layout]:
+        return [adapter.layout for adapter in self._adapters]
 
-    def bind(self, arrays: dict[str, GroupArrays]) -> None:
+    def bind(self, arrays: StepArrays) -> None:
         self._each(lambda adapter: adapter.bind(arrays))
 
     def reset(self, seed: int | None) -> None:
@@ -53,10 +70,8 @@ class EnvSlice:
         report = Report()
         for adapter in self._adapters:
             try:
-                if adapter.step():
-                    score, success = adapter.restart(keep_infos)
-                    if score is not None:
-                        report.episodes.append(Episode(adapter.row, *score, success))
+                if adapter.step() and (episode := adapter.restart(keep_infos)):
+                    report.episodes.append(episode)
             except Exception as error:
                 raise _blame(adapter.row, error) from error
         if keep_infos:
@@ -66,17 +81,20 @@ class EnvSlice:
     def infos(self) -> list[dict[str, Any]]:
         return [_copied(adapter.info) for adapter in self._adapters]
 
+    def has(self, name: str) -> list[bool]:
+        return self._each(lambda adapter: adapter.has(name))
+
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        def call_one(adapter: GymAdapter) -> Any:
-            if not adapter.env.has_wrapper_attr(name):
+        def call_one(adapter: Adapter) -> Any:
+            if not adapter.has(name):
                 raise InputError(f"The env has no method or attribute '{name}'.")
-            found = adapter.env.get_wrapper_attr(name)
+            found = adapter.get(name)
             return found(*args, **kwargs) if callable(found) else found
 
         return self._each(call_one)
 
     def state_dict(self) -> list[dict[str, Any]]:
-        return self._each(GymAdapter.state_dict)
+        return self._each(lambda adapter: adapter.state_dict())
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> list[bool]:
         """Takes the states of the whole pool, and says for each env of the slice whether it came back exactly."""
@@ -86,7 +104,7 @@ class EnvSlice:
         self._each(lambda adapter: _IN_USE.pop(id(adapter.env.unwrapped), None))
         self._each(lambda adapter: adapter.env.close())
 
-    def _each(self, work: Callable[[GymAdapter], Result]) -> list[Result]:
+    def _each(self, work: Callable[[Adapter], Result]) -> list[Result]:
         results = []
         for adapter in self._adapters:
             try:

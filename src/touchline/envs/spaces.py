@@ -48,6 +48,25 @@ class Leaves:
 
         return build(self.space, ())
 
+    def blank(self) -> Any:
+        """What stands for an absent agent: zeros, or a discrete space's first member."""
+        return self.join({k: np.zeros(s.shape, s.dtype) + getattr(s, "start", 0) for k, s in self.spaces.items()})
+
+    def check(self, observation: Any, what: str = "The env") -> None:
+        """Writing into the arrays would silently broadcast a wrong shape and round a wrong type."""
+        try:
+            parts = self.split(observation)
+        except (KeyError, IndexError, TypeError) as error:
+            raise InputError(f"{what}'s observation lacks a part of its space ({error!r}).") from error
+        for key, part in parts.items():
+            value, space = np.asarray(part), self.spaces[key]
+            rounded = space.dtype.kind != "f" and not np.array_equal(value, value.astype(space.dtype))
+            if value.shape != space.shape or rounded:
+                raise InputError(
+                    f"{what} gave '{key}' as {value.dtype} of shape {value.shape}, "
+                    f"but its space says {space.dtype} of shape {space.shape}."
+                )
+
 
 def _key(path: tuple[Any, ...]) -> str:
     return ".".join(map(str, path)) if path else ROOT
@@ -71,6 +90,22 @@ def choice_counts(space: spaces.Space) -> list[int]:
     if isinstance(space, spaces.Discrete):
         return [int(space.n)]
     return space.nvec.ravel().tolist() if isinstance(space, spaces.MultiDiscrete) else []
+
+
+def require_action_space(space: spaces.Space) -> None:
+    if not isinstance(space, ARRAY_SPACES):
+        raise InputError(
+            f"{type(space).__name__} actions are not supported. Use Box, Discrete, MultiDiscrete or MultiBinary."
+        )
+
+
+def is_bytes(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Box) and space.dtype == np.uint8 and not space.low.any() and space.high.min() == 255
+
+
+def is_byte_image(space: spaces.Space) -> bool:
+    """SB3's test for an image."""
+    return is_bytes(space) and len(space.shape or ()) == 3
 
 
 def space_to_data(space: Any) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
+from touchline.envs.masks import without_legal_action
 from touchline.envs.spaces import Leaves, choice_counts
 from touchline.errors import RunError
 
@@ -31,13 +32,34 @@ Groups = dict[str, Group]
 
 
 @dataclass(frozen=True)
+class Layout:
+    groups: Groups
+    is_team: bool = False  # observations and actions are then dicts by agent, however few agents there are
+    state_space: spaces.Space | None = None
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What is asked of the envs, beyond observations and rewards."""
+
+    masks: bool = True
+    # A team's global state: the env's own if it has one, or always all agents' observations.
+    state: Literal["state", "observations"] | None = None
+    share_policy: bool | Literal["all"] = True
+
+
+@dataclass(frozen=True)
 class Episode:
-    """A scored episode: the env's raw rewards, and on Atari a whole game with its length in frames."""
+    """A scored episode: the env's raw rewards, and on Atari a whole game with its length in frames.
+
+    A team's reward is the mean of its agents' returns.
+    """
 
     env: int
     reward: float
     length: int
     success: bool | None = None
+    by_role: dict[str, float] | None = None  # where agents have several roles, which may be opposed
 
 
 @dataclass
@@ -52,7 +74,8 @@ class GroupArrays:
     """One group's arrays, each [env, agent, ...]. The next step overwrites them.
 
     `observations`, `alive` and `action_masks` describe what the agents act on next. Where an episode ended, that
-    is already the new episode, and `last_observations` holds the end of the old one.
+    is already the new episode, and `last_observations` holds the end of the old one. `terminated` or `truncated`
+    is set in an agent's last step, which may come before its env's.
     """
 
     def __init__(self, group: Group, n_envs: int, allocate: Allocate = np.zeros) -> None:
@@ -78,35 +101,56 @@ class GroupArrays:
     def _faults(self) -> Iterator[tuple[str, np.ndarray]]:
         if not math.isfinite(self.rewards.sum()):
             yield "the reward is not finite", ~np.isfinite(self.rewards)
-        for observations in (self.observations, self.last_observations):
-            for key, array in observations.items():
-                if array.dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) < array.size:
-                    yield f"'{key}' is not finite", ~np.isfinite(array)
+        yield from _not_finite(self.observations, self.last_observations)
         if self.action_masks is not None:
             stuck = without_legal_action(self.action_masks, self.group.action_space) & self.alive
             if stuck.any():
                 yield "the action mask leaves no legal action", stuck
 
-    def state_dict(self) -> dict[str, Any]:
-        return {name: array.copy() for name, array in self._lasting().items()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, array in self._lasting().items():
-            array[:] = state[name]
-
-    def _lasting(self) -> dict[str, np.ndarray]:
+    def lasting(self) -> dict[str, np.ndarray]:
+        """The arrays that are still needed once a step has been taken in."""
         masks = {} if self.action_masks is None else {"action_masks": self.action_masks}
         return {"alive": self.alive, **masks, **{f"observations.{k}": v for k, v in self.observations.items()}}
 
 
-def without_legal_action(masks: np.ndarray, space: spaces.Space) -> np.ndarray:
-    """Masks [..., options] -> [...], true where some choice of the action has no legal option."""
-    starts = np.cumsum([0, *choice_counts(space)[:-1]])
-    return np.asarray(~np.logical_or.reduceat(masks, starts, axis=-1).all(axis=-1))
+class StepArrays(dict[str, GroupArrays]):
+    """Each group's arrays by its name, and a team's own, which are [env, ...].
+
+    `ended` marks the envs that have just been reset. `last_state` is written whenever an agent takes its last step.
+    """
+
+    def __init__(self, layout: Layout, n_envs: int, allocate: Allocate = np.zeros) -> None:
+        super().__init__({name: GroupArrays(group, n_envs, allocate) for name, group in layout.groups.items()})
+        leaves = {} if layout.state_space is None else Leaves(layout.state_space).spaces
+        self.layout = layout
+        self.state = {key: allocate((n_envs, *leaf.shape), leaf.dtype) for key, leaf in leaves.items()}
+        self.last_state = {key: allocate((n_envs, *leaf.shape), leaf.dtype) for key, leaf in leaves.items()}
+        self.ended = allocate((n_envs,), np.bool_)
+
+    def slots(self) -> dict[str, tuple[GroupArrays, int]]:
+        """Each agent's arrays, and its index on their agent axis."""
+        return {agent: (arrays, slot) for arrays in self.values() for slot, agent in enumerate(arrays.group.agents)}
+
+    def check(self, when: str) -> None:
+        for arrays in self.values():
+            arrays.check(when)
+        for fault, bad in _not_finite(self.state, self.last_state):
+            raise RunError(f"Env {np.argwhere(bad)[0][0]}, {when}: in the global state, {fault}.")
+
+    def lasting(self) -> dict[str, np.ndarray]:
+        own = {f"state.{key}": array for key, array in self.state.items()}
+        return own | {f"{name}/{key}": array for name, group in self.items() for key, array in group.lasting().items()}
 
 
-def lay_out(groups: Groups, n_envs: int, memory: Any) -> dict[str, GroupArrays]:
-    """The groups' arrays as views of `memory`. Every process that maps the same memory sees the same arrays."""
+def _not_finite(*flat_dicts: dict[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+    for flat in flat_dicts:
+        for key, array in flat.items():
+            if array.dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) < array.size:
+                yield f"'{key}' is not finite", ~np.isfinite(array)
+
+
+def lay_out(layout: Layout, n_envs: int, memory: Any) -> StepArrays:
+    """The arrays as views of `memory`. Every process that maps the same memory sees the same arrays."""
     offset = 0
 
     def allocate(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -115,18 +159,17 @@ def lay_out(groups: Groups, n_envs: int, memory: Any) -> dict[str, GroupArrays]:
         offset += _padded(array.nbytes)
         return array
 
-    return {name: GroupArrays(group, n_envs, allocate) for name, group in groups.items()}
+    return StepArrays(layout, n_envs, allocate)
 
 
-def bytes_needed(groups: Groups, n_envs: int) -> int:
+def bytes_needed(layout: Layout, n_envs: int) -> int:
     sizes = []
 
     def measure(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         sizes.append(_padded(math.prod(shape) * np.dtype(dtype).itemsize))
         return np.empty(0)
 
-    for group in groups.values():
-        GroupArrays(group, n_envs, measure)
+    StepArrays(layout, n_envs, measure)
     return sum(sizes)
 
 

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 import cloudpickle
 
-from touchline.envs.slices import EnvSlice
-from touchline.envs.step_format import Groups, lay_out
+from touchline.envs.slices import open_slice
+from touchline.envs.step_format import Layout, lay_out
 from touchline.errors import InputError, RunError
 
 _SECONDS_TO_CLOSE = 3
@@ -31,7 +31,7 @@ class SharedMemory:
 
 
 class Transport(Protocol):
-    def bind(self, groups: Groups, n_envs: int, memory: mmap.mmap) -> None:
+    def bind(self, layout: Layout, n_envs: int, memory: mmap.mmap) -> None:
         """Show the slice the arrays. Like `send`, it is answered through `receive`."""
 
     def send(self, method: str, *args: Any) -> None:
@@ -45,10 +45,10 @@ class Transport(Protocol):
 
 class InProcess:
     def __init__(self, *slice_arguments: Any) -> None:
-        self._slice = EnvSlice(*slice_arguments)
+        self._slice = open_slice(*slice_arguments)
 
-    def bind(self, groups: Groups, n_envs: int, memory: mmap.mmap) -> None:
-        self.send("bind", lay_out(groups, n_envs, memory))
+    def bind(self, layout: Layout, n_envs: int, memory: mmap.mmap) -> None:
+        self.send("bind", lay_out(layout, n_envs, memory))
 
     def send(self, method: str, *args: Any) -> None:
         self._request = method, args
@@ -85,8 +85,8 @@ class Worker:
     def pin(self, core: int) -> None:
         os.sched_setaffinity(self._process.pid, {core})
 
-    def bind(self, groups: Groups, n_envs: int, memory: mmap.mmap) -> None:
-        self.send("bind", groups, n_envs)
+    def bind(self, layout: Layout, n_envs: int, memory: mmap.mmap) -> None:
+        self.send("bind", layout, n_envs)
 
     def send(self, method: str, *args: Any) -> None:
         with suppress(ConnectionError):  # `receive` reports a dead worker

@@ -11,7 +11,9 @@ import av
 import cv2
 import gymnasium as gym
 import numpy as np
+from pettingzoo.utils import BaseParallelWrapper
 
+from touchline.envs.slices import AnyEnv
 from touchline.errors import InputError
 
 READABLE_HEIGHT = 400
@@ -106,21 +108,23 @@ def captioned(picture: np.ndarray, caption: str) -> np.ndarray:
     return image
 
 
-class Filmed(gym.Wrapper):
+class _Filming:
     """Films an env that has a scorecard. It sits inside the pool, so it sees each episode's last frame."""
 
-    def __init__(self, env: gym.Env, video: VideoFile) -> None:
-        super().__init__(env)
+    env: Any
+
+    def __init__(self, env: Any, video: VideoFile, scorecard: Any) -> None:
+        super().__init__(env)  # type: ignore[call-arg]
         self._video = video
-        self._score = env.get_wrapper_attr("scorecard")
-        self._fps = env.metadata.get("render_fps") or _DEFAULT_FPS
+        self._score = scorecard
+        self._fps = getattr(env, "metadata", {}).get("render_fps") or _DEFAULT_FPS
         self._just_reset = False
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._just_reset = True  # filmed only if the episode is played
         return self.env.reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> Any:
         if self._just_reset:
             self._just_reset = False
             self._shoot()
@@ -133,3 +137,17 @@ class Filmed(gym.Wrapper):
         if not isinstance(picture, np.ndarray):
             raise InputError("This env draws no picture with render_mode='rgb_array', so it cannot be filmed.")
         self._video.write(captioned(picture, f"reward {round(self._score.reward, 2):g}"), self._fps)
+
+
+class _Filmed(_Filming, gym.Wrapper):
+    pass
+
+
+class _FilmedTeam(_Filming, BaseParallelWrapper):
+    pass
+
+
+def filmed(env: Any, video: VideoFile) -> AnyEnv:
+    if isinstance(env, gym.Env):
+        return _Filmed(env, video, env.get_wrapper_attr("scorecard"))
+    return _FilmedTeam(env, video, env.scorecard)

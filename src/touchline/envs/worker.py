@@ -3,7 +3,6 @@
 import mmap
 import os
 import pickle
-import random
 import signal
 import sys
 import threading
@@ -13,9 +12,9 @@ from typing import Any
 
 import cloudpickle
 import cv2
-import numpy as np
 
-from touchline.envs.slices import EnvSlice, env_seed
+from touchline.envs.seeding import env_seed, seed_globals
+from touchline.envs.slices import EnvSlice, open_slice
 from touchline.envs.step_format import lay_out
 from touchline.errors import InputError, RunError
 
@@ -27,15 +26,13 @@ class _Server:
 
     def run(self, method: str, args: tuple[Any, ...]) -> Any:
         if method == "start":
-            make_env, rows, seed, use_masks = pickle.loads(args[0])  # from the parent's socket, never from a file
-            # For envs that draw from the global generators.
-            random.seed(env_seed(seed, rows[0]))
-            np.random.seed(env_seed(seed, rows[0]))
-            self.slice = EnvSlice(make_env, rows, seed, use_masks)
+            make_env, rows, seed, needs = pickle.loads(args[0])  # from the parent's socket, never from a file
+            seed_globals(env_seed(seed, rows[0]))
+            self.slice = open_slice(make_env, rows, seed, needs)
             return None
         if method == "bind":
-            groups, n_envs = args
-            args = (lay_out(groups, n_envs, mmap.mmap(self._memory_handle, 0)),)
+            layout, n_envs = args
+            args = (lay_out(layout, n_envs, mmap.mmap(self._memory_handle, 0)),)
         return getattr(self.slice, method)(*args)
 
     def answer(self, method: str, args: tuple[Any, ...]) -> bytes:

@@ -1,23 +1,25 @@
 """Playing a model without learning, and scoring it on whole episodes."""
 
-import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean, pstdev
 from typing import Any
 
-import gymnasium as gym
 import torch
 
 from touchline.envs.array_pool import ArrayPool
-from touchline.envs.scoring import is_atari, wrappers_of
 from touchline.envs.step_format import Episode
 from touchline.experiment.model import Model
 from touchline.learning.feed import Feed
 
-LONGEST_EPISODE = 100_000
 
-logger = logging.getLogger("touchline")
+def mean_by_role(episodes: Iterable[Episode]) -> dict[str, float]:
+    """Empty unless the agents have several roles."""
+    returns: dict[str, list[float]] = {}
+    for episode in episodes:
+        for role, value in (episode.by_role or {}).items():
+            returns.setdefault(role, []).append(value)
+    return {role: fmean(values) for role, values in returns.items()}
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Evaluation:
         return fmean(episode.reward for episode in self.episodes)
 
     def to_data(self) -> dict[str, Any]:
-        data = {
+        data: dict[str, Any] = {
             "mean_reward": self.mean_reward,
             "std_reward": pstdev(episode.reward for episode in self.episodes),
             "mean_length": fmean(episode.length for episode in self.episodes),
@@ -37,31 +39,19 @@ class Evaluation:
         }
         if any(episode.success is not None for episode in self.episodes):
             data["success_rate"] = fmean(bool(episode.success) for episode in self.episodes)
+        if by_role := mean_by_role(self.episodes):
+            data["mean_reward_by_role"] = by_role
         return data
 
     def __str__(self) -> str:
         data = self.to_data()
         episodes = "1 episode" if data["episodes"] == 1 else f"{data['episodes']} episodes"
         success = f", success rate {data['success_rate']:.0%}" if "success_rate" in data else ""
+        roles = "".join(f"; {role} {value:.2f}" for role, value in data.get("mean_reward_by_role", {}).items())
         return (
             f"mean reward {data['mean_reward']:.2f} +/- {data['std_reward']:.2f} over {episodes}, "
-            f"mean length {data['mean_length']:.1f}{success}"
+            f"mean length {data['mean_length']:.1f}{success}{roles}"
         )
-
-
-class _Backstop(gym.wrappers.TimeLimit):
-    def step(self, action: Any) -> Any:
-        result = super().step(action)
-        if self._elapsed_steps == LONGEST_EPISODE:
-            logger.warning("An episode was cut at %d steps, as the env has no time limit.", LONGEST_EPISODE)
-        return result
-
-
-def with_backstop(make_env: Callable[[], gym.Env]) -> gym.Env:
-    """An env in which a policy that goes in circles cannot hold up an evaluation for ever."""
-    env = make_env()
-    limited = is_atari(env) or any(isinstance(wrapper, gym.wrappers.TimeLimit) for wrapper in wrappers_of(env))
-    return env if limited else _Backstop(env, LONGEST_EPISODE)
 
 
 def play(model: Model, pool: ArrayPool, deterministic: bool | None, seed: int) -> Iterator[list[Episode]]:
@@ -70,14 +60,14 @@ def play(model: Model, pool: ArrayPool, deterministic: bool | None, seed: int) -
     Left open, `deterministic` follows the Zoo: true, except on Atari and MiniGrid, where that gets stuck in loops.
     """
     if deterministic is None:
-        deterministic = not (pool.call("has_wrapper_attr", "ale")[0] or "MiniGrid" in model.recipe().name)
-    model.require_fit(pool.groups)
+        deterministic = not (pool.has("ale") or "MiniGrid" in model.recipe().name)
+    model.require_fit(pool.layout)
     generator = None if deterministic else torch.Generator().manual_seed(seed)
     pool.check("at the start of an evaluation")
-    players = [(p, Feed(pool.arrays[name], p.pipeline, learning=False)) for name, p in model.policies.items()]
+    players = [(p, Feed(pool.arrays, name, p, learning=False)) for name, p in model.policies.items()]
     while True:
         for policy, feed in players:
-            feed.submit(policy.choose(feed.observations, feed.action_masks, generator))
+            feed.submit(*policy.choose(feed.view, generator))
         episodes = pool.step().episodes
         pool.check("in an evaluation")
         for _, feed in players:

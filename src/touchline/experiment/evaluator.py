@@ -11,7 +11,7 @@ import numpy as np
 from touchline.envs.array_pool import ArrayPool
 from touchline.envs.step_format import Episode
 from touchline.experiment import model_file, seeds
-from touchline.experiment.evaluation import Evaluation, evaluate, play
+from touchline.experiment.evaluation import Evaluation, evaluate, mean_by_role, play
 from touchline.experiment.files import write_whole
 from touchline.experiment.loop import Progress
 from touchline.experiment.model import Model
@@ -60,6 +60,7 @@ class Evaluator:
             model_file.save(self._model, self._folder / model_file.BEST_MODEL)
         self.history[progress.steps] = result
         progress.figures |= {_LOG_NAMES[key]: value for key, value in result.to_data().items() if key in _LOG_NAMES}
+        progress.figures |= {f"eval/mean_reward/{role}": mean for role, mean in mean_by_role(result.episodes).items()}
         self._write_history()
 
     def close(self) -> None:

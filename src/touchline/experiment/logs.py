@@ -14,6 +14,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from touchline.envs.step_format import Episode
+from touchline.experiment.evaluation import mean_by_role
 from touchline.experiment.loop import Progress
 from touchline.experiment.run_folder import FORMAT_VERSION
 
@@ -49,6 +50,7 @@ class Statistics:
         if (mean_reward := self.mean_reward) is not None:
             progress.figures["rollout/ep_rew_mean"] = mean_reward
             progress.figures["rollout/ep_len_mean"] = fmean(episode.length for episode in self.recent)
+        progress.figures |= {f"rollout/ep_rew_mean/{role}": mean for role, mean in mean_by_role(self.recent).items()}
         if any(episode.success is not None for episode in self.recent):
             progress.figures["rollout/success_rate"] = fmean(bool(episode.success) for episode in self.recent)
 

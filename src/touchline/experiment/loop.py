@@ -12,7 +12,6 @@ from touchline.envs.step_format import Episode
 from touchline.errors import RunError
 from touchline.experiment.model import Model
 from touchline.learning.feed import Feed
-from touchline.learning.normalisers import RewardScaler
 
 
 @dataclass
@@ -42,33 +41,31 @@ class Loop:
         self.n_timesteps = n_timesteps
         self.finished = False
         pool.check("at the first reset")
-        self._feeds = {}
-        for name, policy in model.policies.items():
-            normalize, arrays = policy.settings.normalize, pool.arrays[name]
-            scaler = RewardScaler(arrays.rewards.size, normalize) if normalize and normalize.norm_reward else None
-            self._feeds[name] = Feed(arrays, policy.pipeline, learning=True, scaler=scaler)
+        self._feeds = {name: Feed(pool.arrays, name, policy, learning=True) for name, policy in model.policies.items()}
 
     def __iter__(self) -> Iterator[Progress]:
         """Like the Zoo, it stops at the first update that reaches `n_timesteps`."""
         pool, model = self.pool, self.model
-        learners = [(self.algorithms[name], feed) for name, feed in self._feeds.items()]
+        prefixes = {name: "train/" if len(self._feeds) == 1 else f"train/{name}/" for name in self._feeds}
+        learners = [(self.algorithms[name], feed, prefixes[name]) for name, feed in self._feeds.items()]
         while not self.finished:
-            for algorithm, feed in learners:
-                feed.submit(algorithm.act(feed))
+            for algorithm, feed, _ in learners:
+                algorithm.act(feed)
             episodes = pool.step().episodes
             model.steps += pool.n_envs
             pool.check(f"at step {model.steps}")
             progress = Progress(model.steps, episodes)
-            for algorithm, feed in learners:
+            for algorithm, feed, prefix in learners:
                 algorithm.record(feed.advance())
                 if algorithm.ready:
                     progress.learned = True
                     try:
-                        progress.figures |= algorithm.learn(feed, model.steps / self.n_timesteps)
+                        figures = algorithm.learn(feed, model.steps / self.n_timesteps)
                     except FloatingPointError as error:
                         raise RunError(
                             f"Training on {model.recipe().name} diverged at step {model.steps}: {error}."
                         ) from error
+                    progress.figures |= {prefix + name: value for name, value in figures.items()}
             self.finished = progress.is_last = progress.learned and model.steps >= self.n_timesteps
             yield progress
 

@@ -23,7 +23,9 @@ from touchline.learning.hardware import choose_device
 from touchline.learning.policy import Policy, PolicySettings
 from touchline.references import module_of, require_trust
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Format 1 lacks the entries for teams. What they default to here and in the settings is what it meant.
+_READABLE = (1, 2)
 FINAL_MODEL = "model.safetensors"
 BEST_MODEL = "best_model.safetensors"
 _METADATA_KEY = "touchline_model"
@@ -51,6 +53,7 @@ def save(model: Model, path: Path) -> None:
         "touchline_version": __version__,
         "algo": model.algo,
         "steps": model.steps,
+        "team": model.agents is not None,
         "env": model.recipe().to_data(),
         "groups": {name: _describe(policy) for name, policy in model.policies.items()},
     }
@@ -74,10 +77,10 @@ def load(
         with safe_open(file, "pt") as stored:
             description = plain_data.decode(json.loads((stored.metadata() or {})[_METADATA_KEY]))
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-        if description["format_version"] != FORMAT_VERSION:
+        if description["format_version"] not in _READABLE:
             raise InputError(
                 f"{file} is in format {description['format_version']}, from Touchline "
-                f"{description.get('touchline_version')}. This version reads format {FORMAT_VERSION}: upgrade it."
+                f"{description.get('touchline_version')}. This version reads up to format {FORMAT_VERSION}: upgrade it."
             )
         policies = {}
         for group, data in description["groups"].items():
@@ -87,7 +90,8 @@ def load(
                 {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
             )
         env = _StoredEnv.model_validate(description["env"]).model_dump()
-        model = Model(description["algo"], policies, partial(EnvRecipe.from_data, env, trusted), seed)
+        recipe = partial(EnvRecipe.from_data, env, trusted)
+        model = Model(description["algo"], policies, recipe, seed, description.get("team", False))
         model.steps = description["steps"]
     except InputError:
         raise
@@ -117,6 +121,7 @@ def _describe(policy: Policy) -> dict[str, Any]:
         "agents": list(policy.group.agents),
         "observation_space": space_to_data(policy.group.observation_space),
         "action_space": space_to_data(policy.group.action_space),
+        "state_space": None if policy.state_space is None else space_to_data(policy.state_space),
         "masked": policy.group.masked,
         "policy": policy.settings.model_dump(mode="json"),
     }
@@ -127,5 +132,7 @@ def _build(data: dict[str, Any], trusted: list[str], device: torch.device) -> Po
     if encoder := settings.policy_kwargs.own_encoder:
         require_trust([module_of(encoder)], trusted)
     observation_space, action_space = space_from_data(data["observation_space"]), space_from_data(data["action_space"])
+    group = Group(tuple(data["agents"]), observation_space, action_space, data["masked"])
+    state_space = space_from_data(data["state_space"]) if data.get("state_space") else None
     with torch.random.fork_rng(devices=[]):  # loading must not disturb a run in the same process
-        return Policy(Group(tuple(data["agents"]), observation_space, action_space, data["masked"]), settings, device)
+        return Policy(group, settings, device, state_space)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from touchline.envs.pool import Pool, StepResult
+from touchline.envs.pool import Pool
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.step_format import Episode
 from touchline.experiment.logs import MonitorFiles
@@ -15,16 +15,8 @@ class MonitoredPool(Pool):
         super().__init__(recipe, n_envs, **options)
         self._monitor = MonitorFiles(create_numbered(run_folder, "envs"), recipe.name, n_envs)
 
-    def step_wait(self) -> StepResult:
-        result = super().step_wait()
-        self._monitor.record(
-            [
-                Episode(env, info["episode"]["r"], info["episode"]["l"], info["final_info"].get("is_success"))
-                for env, info in enumerate(result[-1])
-                if "episode" in info
-            ]
-        )
-        return result
+    def _scored(self, episodes: list[Episode]) -> None:
+        self._monitor.record(episodes)
 
     def close(self) -> None:
         super().close()

@@ -3,20 +3,16 @@
 import os
 import sys
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from gymnasium.spaces import Discrete
 
 from touchline.envs.array_pool import ArrayPool, count_workers
+from touchline.envs.backstop import with_backstop
+from touchline.envs.masks import random_action
 from touchline.envs.recipe import EnvRecipe
-from touchline.envs.spaces import choice_counts
-from touchline.envs.step_format import SOLO, Episode
+from touchline.envs.step_format import Episode, Needs
 from touchline.experiment import seeds
-from touchline.experiment.evaluation import Evaluation, evaluate, play, with_backstop
+from touchline.experiment.evaluation import Evaluation, evaluate, play
 from touchline.experiment.model import Model
 
 
@@ -28,10 +24,10 @@ def score(
     model: Model, recipe: EnvRecipe, episodes: int, n_envs: int, seed: int, deterministic: bool | None
 ) -> Evaluation:
     seed, n_envs = seeds.for_evaluation(seed), min(n_envs, episodes)
-    make_env = partial(with_backstop, recipe.factory())
+    make_env = with_backstop(recipe.factory())
     with (
         seeds.borrowing_globals(seed),
-        ArrayPool(make_env, n_envs, seed, count_workers(recipe, n_envs), model.uses_masks) as pool,
+        ArrayPool(make_env, n_envs, seed, count_workers(recipe, n_envs), model.needs) as pool,
     ):
         return evaluate(play(model, pool, deterministic, seed), n_envs, episodes)
 
@@ -45,7 +41,7 @@ def watch(
     makers = iter([recipe.with_kwargs({"render_mode": "human"}).factory()] if render else [])  # one window is enough
     with (
         seeds.borrowing_globals(seed),
-        ArrayPool(lambda: next(makers, make_env)(), n_envs, seed, use_masks=model.uses_masks) as pool,
+        ArrayPool(lambda: next(makers, make_env)(), n_envs, seed, needs=model.needs) as pool,
     ):
         yield from islice(play(model, pool, deterministic, seed), steps)
 
@@ -60,28 +56,26 @@ def film(
     deterministic: bool | None,
 ) -> Evaluation:
     """Records whole episodes, or at most `steps` steps, of a model or of random actions."""
-    from touchline.envs.video import Filmed, VideoFile, prepare_headless_rendering
+    from touchline.envs.video import VideoFile, filmed, prepare_headless_rendering
 
     if not has_display():
         prepare_headless_rendering()
     seed, make_env = seeds.for_evaluation(seed), recipe.with_kwargs({"render_mode": "rgb_array"}).factory()
-    use_masks = model is None or model.uses_masks
+    needs = Needs() if model is None else model.needs
     with (
         seeds.borrowing_globals(seed),
         VideoFile(output) as video,
-        ArrayPool(lambda: Filmed(with_backstop(make_env), video), 1, seed, use_masks=use_masks) as pool,
+        ArrayPool(lambda: filmed(with_backstop(make_env)(), video), 1, seed, needs=needs) as pool,
     ):
         played = _play_randomly(pool, seed) if model is None else play(model, pool, deterministic, seed)
         return evaluate(islice(played, steps), 1, episodes)
 
 
 def _play_randomly(pool: ArrayPool, seed: int) -> Iterator[list[Episode]]:
-    arrays = pool.arrays[SOLO]
-    space = arrays.group.action_space
-    space.seed(seed)
+    for name, group in pool.layout.groups.items():
+        group.action_space.seed(seeds.derive(seed, name))
     while True:
-        mask: Any = None
-        if arrays.action_masks is not None:
-            mask = tuple(np.split(arrays.action_masks[0, 0].astype(np.int8), np.cumsum(choice_counts(space))[:-1]))
-        arrays.actions[0, 0] = space.sample(mask[0] if mask and isinstance(space, Discrete) else mask)
+        for arrays, slot in pool.arrays.slots().values():
+            mask = None if arrays.action_masks is None else arrays.action_masks[0, slot]
+            arrays.actions[0, slot] = random_action(arrays.group.action_space, mask)
         yield pool.step().episodes

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from touchline.envs.seeding import seed_globals
 from touchline.errors import InputError
 
 
@@ -21,12 +22,6 @@ def derive(seed: int, *purpose: str | int) -> int:
 def for_evaluation(seed: int, *purpose: str | int) -> int:
     """The first of a block of env seeds, half the range away from the training envs' seed + i."""
     return (seed + 2**31 + derive(seed, "evaluation", *purpose) % 2**30) % 2**32
-
-
-def seed_globals(seed: int) -> None:
-    """For envs that draw from Python's and NumPy's global generators."""
-    random.seed(seed)
-    np.random.seed(seed)
 
 
 @contextmanager

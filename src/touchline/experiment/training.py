@@ -4,7 +4,6 @@ import json
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,14 @@ from touchline import __version__
 from touchline.algorithms import find_algorithm
 from touchline.algorithms.protocol import Plan
 from touchline.envs.array_pool import ArrayPool, count_workers
-from touchline.envs.recipe import EnvFactory, EnvRecipe
+from touchline.envs.backstop import with_backstop
+from touchline.envs.recipe import EnvRecipe
+from touchline.envs.seeding import seed_globals
+from touchline.envs.slices import MakeEnv
 from touchline.errors import InputError
 from touchline.experiment import model_file, seeds
 from touchline.experiment.display import Display
-from touchline.experiment.evaluation import Evaluation, with_backstop
+from touchline.experiment.evaluation import Evaluation
 from touchline.experiment.evaluator import Evaluator
 from touchline.experiment.files import write_whole
 from touchline.experiment.logs import MonitorFiles, Statistics, TensorBoardFile
@@ -47,9 +49,9 @@ class Training:
         self._evaluator: Evaluator | None = None
         run, seed = settings.run, options.seed
         with ExitStack() as resources:
-            seeds.seed_globals(seed)
-            pool = resources.enter_context(self._pool(recipe, recipe.factory(), run.n_envs, seed))
-            if pool.call("has_wrapper_attr", "obs_rms")[0]:
+            seed_globals(seed)
+            pool = resources.enter_context(self._pool(recipe, recipe.factory(), run.n_envs, seed, learning=True))
+            if pool.has("obs_rms"):
                 raise InputError(
                     "The env normalises its own observations, with statistics that a model cannot keep. "
                     "Remove NormalizeObservation, and set normalize: true."
@@ -58,7 +60,7 @@ class Training:
             self.model = self.loop.model
             eval_pool = resources.enter_context(self._eval_pool(eval_recipe)) if run.eval_freq > 0 else None
             if eval_pool is not None:
-                self.model.require_fit(eval_pool.groups)
+                self.model.require_fit(eval_pool.layout)
             self.threads = options.num_threads or max(
                 choose_threads(self.model.policies[name].operations, algorithm.batch_size)
                 for name, algorithm in self.loop.algorithms.items()
@@ -138,28 +140,32 @@ class Training:
             "threads": self.threads,
             "workers": self.loop.pool.workers,
             "mode": "compiled" if compiled else "eager",
-            "action_masks": any(group.masked for group in self.loop.pool.groups.values()),
+            "action_masks": any(group.masked for group in self.loop.pool.layout.groups.values()),
             "versions": {"touchline": __version__, "python": platform.python_version(), **packages},
         }
 
     def _opening_line(self) -> str:
         facts = self.summary()
         masks = ", with the env's action masks" if facts["action_masks"] else ""
+        groups = (f"{name} ({len(policy.group.agents)})" for name, policy in self.model.policies.items())
+        teams = f"\npolicies (and their agents): {', '.join(groups)}" if self.model.agents else ""
         return (
             f"Training {facts['algo']} on {facts['env']} into {self.path}, with {facts['settings']}\n"
             f"seed {facts['seed']}, envs {self.loop.pool.n_envs}, workers {facts['workers']}, "
-            f"threads {self.threads}, {facts['device']}, {facts['mode']}{masks}"
+            f"threads {self.threads}, {facts['device']}, {facts['mode']}{masks}{teams}"
         )
 
-    def _pool(self, recipe: EnvRecipe, make_env: EnvFactory, n_envs: int, seed: int) -> ArrayPool:
+    def _pool(self, recipe: EnvRecipe, make_env: MakeEnv, n_envs: int, seed: int, learning: bool) -> ArrayPool:
         workers = count_workers(recipe, n_envs, self.options.vec_env, self.options.workers)
-        return ArrayPool(make_env, n_envs, seed, workers, self.settings.run.action_masks)
+        return ArrayPool(
+            make_env, n_envs, seed, workers, self.settings.policy.needs(self.settings.run.action_masks, learning)
+        )
 
     def _eval_pool(self, recipe: EnvRecipe) -> ArrayPool:
         run, seed = self.settings.run, seeds.for_evaluation(self.options.seed)
         with seeds.borrowing_globals(seed):
-            make_env = partial(with_backstop, recipe.factory())
-            return self._pool(recipe, make_env, min(run.n_eval_envs, run.eval_episodes), seed)
+            make_env = with_backstop(recipe.factory())
+            return self._pool(recipe, make_env, min(run.n_eval_envs, run.eval_episodes), seed, learning=False)
 
     def _build_loop(self, algo: str, recipe: EnvRecipe, pool: ArrayPool) -> Loop:
         run, seed = self.settings.run, self.options.seed
@@ -167,11 +173,11 @@ class Training:
         torch.manual_seed(seeds.derive(seed, "weights"))
         policies, algorithms = {}, {}
         with using_threads(1):  # orthogonal weights would otherwise depend on the machine's cores
-            for name, group in pool.groups.items():
-                policies[name] = Policy(group, self.settings.policy, self._device)
+            for name, group in pool.layout.groups.items():
+                policies[name] = Policy(group, self.settings.policy, self._device, pool.layout.state_space)
                 plan = Plan(run.n_timesteps, run.n_envs, seeds.derive(seed, "algorithm", name), self.options.compile)
-                algorithms[name] = find_algorithm(algo)(self.settings.algorithm, policies[name], plan)
-        return Loop(pool, Model(algo, policies, lambda: recipe, seed), algorithms, run.n_timesteps)
+                algorithms[name] = find_algorithm(algo).kind(self.settings.algorithm, policies[name], plan)
+        return Loop(pool, Model(algo, policies, lambda: recipe, seed, pool.layout.is_team), algorithms, run.n_timesteps)
 
     @contextmanager
     def _observers(self, statistics: Statistics) -> Iterator[list[Observer]]:

@@ -2,69 +2,107 @@
 
 import math
 from collections.abc import Mapping
-from itertools import pairwise
+from dataclasses import dataclass
 
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
-from torch.nn import functional
 
 from touchline.learning.distributions import ILLEGAL_LOGIT, distribution_for
-from touchline.learning.encoders import encoder_name, make_encoder
+from touchline.learning.encoders import encoder_name, make_encoder, make_state_encoder
+from touchline.learning.layers import Gru, Mlp
 from touchline.learning.network_settings import LayerWidths, NetworkSettings
 from touchline.learning.pipeline import Input, Tensors
+from touchline.learning.view import View
 
 
-class Mlp(nn.Module):
-    """[row, widths[0]] -> [row, widths[-1]], with no activation on the output."""
+@dataclass(frozen=True)
+class Team:
+    """What a network must know of its group."""
 
-    def __init__(self, widths: list[int], activation: str) -> None:
-        super().__init__()
-        linears = [nn.Linear(*pair) for pair in pairwise(widths)]
-        activations = [getattr(nn, activation)() for _ in linears[:-1]]
-        self.layers, self.activations = nn.ModuleList(linears), nn.ModuleList(activations)
-        self._hidden = list(zip(linears, activations, strict=False))
-        self._linears = linears
+    size: int = 1
+    has_ids: bool = False
+    state: Mapping[str, Input] | None = None  # for a central critic
+    has_one_value: bool = False  # the critic is central and the agents' reward is the same, so it runs once an env
 
     @property
-    def output(self) -> nn.Linear:
-        return self._linears[-1]
-
-    def forward(self, features: Tensor) -> Tensor:
-        # Calling each module would cost more than its arithmetic when acting.
-        for linear, activation in self._hidden:
-            features = activation.forward(functional.linear(features, linear.weight, linear.bias))
-        return self.output.forward(features)
+    def values(self) -> int:
+        """In each env."""
+        return 1 if self.has_one_value else self.size
 
 
 class ActorCritic(nn.Module):
     def __init__(
-        self, inputs: Mapping[str, Input], action_space: spaces.Space, policy: str, settings: NetworkSettings
+        self, inputs: Mapping[str, Input], actions: spaces.Space, policy: str, settings: NetworkSettings, team: Team
     ) -> None:
         super().__init__()
         only_a_cnn = encoder_name(policy, settings) in ("NatureCNN", "SmallCNN")
         widths = settings.net_arch or (LayerWidths() if only_a_cnn else LayerWidths(pi=[64, 64], vf=[64, 64]))
-        self.distribution = distribution_for(action_space, settings.log_std_init)
+        self.team = team
+        self.memory_width = settings.gru_hidden_size
+        self.distribution = distribution_for(actions, settings.log_std_init)
         self.encoder = make_encoder(inputs, policy, settings)
-        self.critic_encoder = None if settings.share_features_extractor else make_encoder(inputs, policy, settings)
-        self.actor = Mlp([self.encoder.width, *widths.pi, self.distribution.width], settings.activation_fn)
-        self.critic = Mlp([self.encoder.width, *widths.vf, 1], settings.activation_fn)
+        needs_its_own = not (settings.share_features_extractor or team.has_one_value)
+        self.critic_encoder = make_encoder(inputs, policy, settings) if needs_its_own else None
+        self.state_encoder = None if team.state is None else make_state_encoder(team.state, settings)
+        own = self.encoder.width + team.size * team.has_ids
+        valued = (0 if team.has_one_value else own) + (self.state_encoder.width if self.state_encoder else 0)
+        self.actor = Mlp([own, *widths.pi, self.distribution.width], settings, team.size)
+        self.critic = Mlp([valued, *widths.vf, 1], settings, team.values)
         if settings.ortho_init:
             self._initialise_orthogonally()
         if not settings.own_encoder:
             self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, observations: Tensors, action_masks: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The distribution's outputs [row, width] and the values [row]."""
-        features = self.encoder.forward(observations)
-        outputs = _masked(self.actor.forward(features), action_masks)
-        if self.critic_encoder is not None:
-            features = self.critic_encoder(observations)
-        return outputs, self.critic.forward(features).squeeze(1)
+    def forward(self, view: View) -> tuple[Tensor, Tensor, Tensors]:
+        """The distribution's outputs [row, width], the values [env step x `team.values`], and the new memory."""
+        features = self.encoder.forward(view.observations)
+        outputs, actor_memory = self._act_on(features, view)
+        values, critic_memory = self.value(view, features)
+        return outputs, values, actor_memory | critic_memory
 
-    def action_outputs(self, observations: Tensors, action_masks: Tensor | None) -> Tensor:
-        """The first half of `forward`."""
-        return _masked(self.actor.forward(self.encoder.forward(observations)), action_masks)
+    def act(self, view: View) -> tuple[Tensor, Tensors]:
+        """The actor's half of `forward`."""
+        return self._act_on(self.encoder.forward(view.observations), view)
+
+    def value(self, view: View, features: Tensor | None = None) -> tuple[Tensor, Tensors]:
+        """The critic's half. `features` are the actor's, if they are at hand."""
+        team, parts = self.team, []
+        if self.state_encoder is not None:
+            state = self.state_encoder.forward(view.state)
+            parts.append(state if team.has_one_value else state[:, None].expand(-1, team.size, -1).flatten(0, 1))
+        if not team.has_one_value:
+            if features is None or self.critic_encoder is not None:
+                features = (self.critic_encoder or self.encoder).forward(view.observations)
+            parts.append(self._with_ids(features))
+        joined = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+        values, memory = self.critic.forward(joined, view.memory.get("critic"), view.starts.get("critic"))
+        return values.squeeze(1), {} if memory is None else {"critic": memory}
+
+    def blank_memory(self, n_envs: int) -> Tensors:
+        if self.memory_width is None:
+            return {}
+        rows = {"actor": self.team.size, "critic": self.team.values}
+        return {part: torch.zeros(n_envs * count, self.memory_width) for part, count in rows.items()}
+
+    def critic_weights(self) -> list[Tensor]:
+        """Those that the actor does not use."""
+        parts = (self.critic_encoder, self.state_encoder, self.critic)
+        return [weight for part in parts if part is not None for weight in part.parameters()]
+
+    def _act_on(self, features: Tensor, view: View) -> tuple[Tensor, Tensors]:
+        logits, memory = self.actor.forward(
+            self._with_ids(features), view.memory.get("actor"), view.starts.get("actor")
+        )
+        if view.action_masks is not None:
+            logits = logits.where(view.action_masks, ILLEGAL_LOGIT)
+        return logits, {} if memory is None else {"actor": memory}
+
+    def _with_ids(self, features: Tensor) -> Tensor:
+        if not self.team.has_ids:
+            return features
+        size = self.team.size
+        return torch.cat([features, torch.eye(size, device=features.device).repeat(len(features) // size, 1)], 1)
 
     def _initialise_orthogonally(self) -> None:
         gains = {self.actor.output: 0.01, self.critic.output: 1.0}
@@ -74,7 +112,6 @@ class ActorCritic(nn.Module):
                 nn.init.orthogonal_(layer.weight, gains.get(layer, math.sqrt(2)))  # type: ignore[arg-type]
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
-
-
-def _masked(logits: Tensor, legal: Tensor | None) -> Tensor:
-    return logits if legal is None else logits.where(legal, ILLEGAL_LOGIT)
+            elif isinstance(layer, Gru):
+                for weight in layer.parameters():
+                    (nn.init.orthogonal_ if weight.ndim == 2 else nn.init.zeros_)(weight)

@@ -22,13 +22,17 @@ def obstacle_to_compiling(network: nn.Module, optimiser: torch.optim.Optimizer) 
     return None
 
 
+def _padded_size(tensor: Tensor) -> int:
+    return tensor.numel() + -tensor.numel() % _ALIGNMENT
+
+
 class _FlatLayout:
     """Tensors end to end in one vector. Each keeps its strides and alignment, on which rounding depends."""
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
         self._orders = [tensor.dim_order() for tensor in tensors]
         self._shapes = [tensor.permute(order).shape for tensor, order in zip(tensors, self._orders, strict=True)]
-        self._sizes = [tensor.numel() + -tensor.numel() % _ALIGNMENT for tensor in tensors]
+        self._sizes = list(map(_padded_size, tensors))
 
     def join(self, tensors: Sequence[Tensor]) -> Tensor:
         parts = []
@@ -48,13 +52,14 @@ class _FlatLayout:
 class CompiledAdam:
     """Moves the weights and Adam's moments into flat vectors, of which the network and optimiser keep views."""
 
-    def __init__(self, objective: nn.Module, optimiser: torch.optim.Optimizer, max_grad_norm: float) -> None:
+    def __init__(self, objective: nn.Module, optimiser: torch.optim.Optimizer) -> None:
         if obstacle := obstacle_to_compiling(objective, optimiser):
             raise CannotCompile(obstacle)
         self._objective = objective
-        self._max_grad_norm = max_grad_norm
+        self._groups = optimiser.param_groups
         self._betas, self._eps = optimiser.defaults["betas"], optimiser.defaults["eps"]
-        self._weights: Tensors = dict(objective.named_parameters())
+        names = {weight: name for name, weight in objective.named_parameters()}
+        self._weights: Tensors = {names[weight]: weight for group in self._groups for weight in group["params"]}
         self._compiled: dict[tuple[int, int], Native] = {}
 
         weights = list(self._weights.values())
@@ -86,13 +91,18 @@ class CompiledAdam:
                 self._objective, dict(zip(self._weights, weights, strict=True)), (data, rows, coefficients)
             )
             gradient = self._layout.join(torch.autograd.grad(loss, weights, materialize_grads=True))
-            gradient = gradient * (self._max_grad_norm / (gradient.norm() + 1e-6)).clamp(max=1)
+            clipped, rates = [], []
+            sizes = [sum(map(_padded_size, group["params"])) for group in self._groups]
+            for group, part in zip(self._groups, gradient.split(sizes), strict=True):
+                clipped.append(part * (group["max_norm"] / (part.norm() + 1e-6)).clamp(max=1))
+                rates.append(coefficients[group["rate"]].expand_as(part))
+            gradient = torch.cat(clipped)
 
             beta1, beta2 = self._betas
             count = steps.add_(1)[0].double()
             mean.lerp_(gradient, 1 - beta1)
             square.lerp_(gradient.square(), 1 - beta2)
-            rate = (coefficients["learning_rate"] / (1 - beta1**count)).float()
+            rate = torch.cat(rates) / (1 - beta1**count).float()
             flat.sub_(rate * mean / (square.sqrt() / (1 - beta2**count).sqrt().float() + self._eps))
             return figures.detach()
 

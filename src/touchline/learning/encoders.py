@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from touchline.envs.spaces import ROOT
 from touchline.errors import InputError
 from touchline.learning.network_settings import BUILT_IN_ENCODERS, ConvSettings, NetworkSettings
-from touchline.learning.pipeline import Input, Tensors
+from touchline.learning.pipeline import Input
 from touchline.references import import_object
 
 NATURE_SMALLEST_SIDE = 36
@@ -70,7 +70,7 @@ class JoinedEncoder(Encoder):
         self._parts = dict(zip(inputs, parts, strict=True))
         self.width = sum(part.width if part else math.prod(inputs[key].shape) for key, part in self._parts.items())
 
-    def forward(self, observations: Tensors) -> Tensor:
+    def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
         features = []
         for key, cnn in self._parts.items():
             tensor = self._as_floats(key, observations[key])
@@ -98,7 +98,7 @@ class OwnEncoder(Encoder):
             raise InputError(f"The encoder {path} must return one tensor shaped [batch, features].")
         self.width = features.shape[1]
 
-    def forward(self, observations: Tensors) -> Tensor:
+    def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
         # Contiguous, because users' modules call `view`.
         floats = {key: self._as_floats(key, observations[key]).contiguous() for key in self._inputs}
         return self.module(floats[ROOT] if list(floats) == [ROOT] else floats)
@@ -124,6 +124,15 @@ def make_encoder(inputs: Mapping[str, Input], policy: str, settings: NetworkSett
     elif name == "SmallCNN":
         cnn = ConvSettings(**chosen)
     else:
-        (width,) = chosen.values()
-        cnn = ConvSettings(channels=(32, 64, 64), kernels=(8, 4, 3), strides=(4, 2, 1), features_dim=width)
+        cnn = _nature(*chosen.values())
     return JoinedEncoder(inputs, settings.normalize_images, cnn)
+
+
+def make_state_encoder(inputs: Mapping[str, Input], settings: NetworkSettings) -> Encoder:
+    """For a global state, which the observations' encoder was not made for."""
+    fits = all(min(entry.shape[:2]) >= NATURE_SMALLEST_SIDE for entry in inputs.values() if entry.is_image)
+    return JoinedEncoder(inputs, settings.normalize_images, _nature(256) if fits else None)
+
+
+def _nature(width: int) -> ConvSettings:
+    return ConvSettings(channels=(32, 64, 64), kernels=(8, 4, 3), strides=(4, 2, 1), features_dim=width)

@@ -1,23 +1,28 @@
 """One group's arrays in a pool, as a policy sees them. A row is one agent in one env."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from touchline.envs.step_format import GroupArrays
+from touchline.envs.step_format import StepArrays
 from touchline.learning.normalisers import RewardScaler
-from touchline.learning.pipeline import Pipeline, Tensors
+from touchline.learning.pipeline import Tensors
+from touchline.learning.policy import Policy
+from touchline.learning.team_reward import TeamReward
+from touchline.learning.view import NOTHING, View, view_in
 
 
 class Outcome(NamedTuple):
-    """What a step brought. Arrays are [row], and the receiver's to keep."""
+    """What a step brought. The arrays have an entry for each of the critic's values, and are the receiver's to keep."""
 
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray  # only where not also terminated
-    last_observations: Tensors | None  # of the truncated rows, if there are any
+    last_envs: np.ndarray | None = None  # those with a truncation, if there are any
+    last_view: View | None = None  # what those envs ended on
 
 
 def _as_rows(array: np.ndarray) -> np.ndarray:
@@ -26,61 +31,95 @@ def _as_rows(array: np.ndarray) -> np.ndarray:
 
 
 class Feed:
-    """Holds what the agents act on next: `observations`, `action_masks` and `present`, replaced at each step."""
+    """Holds what the agents act on next, `view` and `present`, which are replaced at each step.
 
-    observations: Tensors
-    action_masks: Tensor | None
+    `valued` marks the critic's values that count: all of them if the reward is shared, as the return then runs on
+    past an agent's death.
+    """
+
+    view: View
     present: np.ndarray
 
-    def __init__(
-        self, arrays: GroupArrays, pipeline: Pipeline, *, learning: bool, scaler: RewardScaler | None = None
-    ) -> None:
-        self._pipeline = pipeline
-        self._learning = learning
-        self._scaler = scaler
-        self._raw = {key: _as_rows(array) for key, array in arrays.observations.items()}
-        self._raw_last = {key: _as_rows(array) for key, array in arrays.last_observations.items()}
-        self._masks = None if arrays.action_masks is None else _as_rows(arrays.action_masks)
+    def __init__(self, arrays: StepArrays, name: str, policy: Policy, *, learning: bool) -> None:
+        group, settings, team = arrays[name], policy.settings, policy.network.team
+        self._arrays, self._learning, self._is_team = arrays, learning, arrays.layout.is_team
+        self._pipeline, self._state_pipeline = policy.pipeline, policy.state_pipeline if learning else None
+        self._raw = {key: _as_rows(array) for key, array in group.observations.items()}
+        self._raw_last = {key: _as_rows(array) for key, array in group.last_observations.items()}
+        self._masks = None if group.action_masks is None else _as_rows(group.action_masks)
         self._actions, self._rewards, self._terminated, self._truncated, self._alive = map(
-            _as_rows, (arrays.actions, arrays.rewards, arrays.terminated, arrays.truncated, arrays.alive)
+            _as_rows, (group.actions, group.rewards, group.terminated, group.truncated, group.alive)
         )
-        self._observe(None, None)
+        self._n_envs, self._has_one_value = len(arrays.ended), team.has_one_value
+        self._all_values = np.ones(self._n_envs * team.values, bool)
+        self._team_reward, self._scaler = None, None
+        if learning and self._is_team and settings.share_reward:
+            self._team_reward = TeamReward(arrays, group.group.agents[: team.values], settings.share_reward)
+        if learning and settings.normalize and settings.normalize.norm_reward:
+            self._scaler = RewardScaler(len(self._all_values), settings.normalize)
+        self._memory: Mapping[str, Tensor] = policy.network.blank_memory(self._n_envs)
+        self._observe(None, np.ones_like(self._alive))
 
-    def submit(self, actions: np.ndarray) -> None:
-        """Set the actions [row, ...] for the pool's next step."""
+    @property
+    def valued(self) -> np.ndarray:
+        return self.present if self._team_reward is None else self._all_values
+
+    def submit(self, actions: np.ndarray, memory: Mapping[str, Tensor] = NOTHING) -> None:
+        """Set the actions [row, ...] for the pool's next step, and what the network remembers after choosing them."""
         self._actions[:] = actions
+        self._memory = memory
 
     def advance(self) -> Outcome:
         """Take in the step that the pool has just made."""
-        terminated = self._terminated.copy()
+        rewards, terminated = self._rewards, self._terminated.copy()
+        if self._is_team:  # nothing carries over a step in which an agent was absent
+            rewards, terminated = rewards * self.present, terminated | ~self.present
         truncated = self._truncated & ~terminated
-        ended = terminated | truncated
-        rewards = self._rewards if self._scaler is None else self._scaler(self._rewards, ended, self.present)
-        earlier = self.observations
-        self._observe(earlier, ended)
-        last = None
-        if self._learning and np.count_nonzero(truncated):
-            rows = np.flatnonzero(truncated)
-            stacks = {key: stack[torch.from_numpy(rows)] for key, stack in earlier.items()}
-            last = self._pipeline.forward({key: array[rows] for key, array in self._raw_last.items()}, stacks)
-        return Outcome(rewards.astype(np.float32), terminated, truncated, last)
+        starts = terminated | truncated
+        if self._team_reward is not None:
+            rewards, terminated, truncated = self._team_reward.read()
+        if self._scaler is not None:
+            rewards = self._scaler(rewards, terminated | truncated, self.valued)
+        earlier = self.view
+        self._observe(earlier, starts)
+        last = self._last(earlier, truncated) if self._learning and np.count_nonzero(truncated) else ()
+        return Outcome(rewards.astype(np.float32), terminated, truncated, *last)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"observations": self.observations, "scaler": self._scaler and self._scaler.state_dict()}
+        return {"view": self.view.columns(), "scaler": self._scaler and self._scaler.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The pool must have been restored first."""
-        self._read_flags()
-        self.observations = dict(state["observations"])
+        self.present, self.view = self._alive.copy(), view_in(state["view"])
         if self._scaler is not None:
             self._scaler.load_state_dict(state["scaler"])
 
-    def _observe(self, stacks: Tensors | None, starts: np.ndarray | None) -> None:
-        self._read_flags()
+    def _observe(self, earlier: View | None, starts: np.ndarray) -> None:
+        self.present = self._alive.copy()
         if self._learning:
             self._pipeline.update(self._raw, self.present)
-        self.observations = self._pipeline.forward(self._raw, stacks, starts)
+        observations = self._pipeline.forward(self._raw, earlier and earlier.observations, starts)
+        masks = None if self._masks is None else torch.from_numpy(self._masks.copy())
+        state, flags = NOTHING, NOTHING
+        if self._state_pipeline is not None:
+            self._state_pipeline.update(self._arrays.state, slice(None))
+            state = self._state_pipeline.forward(self._arrays.state, earlier and earlier.state, self._arrays.ended)
+        if self._memory:
+            critic = self._arrays.ended.copy() if self._has_one_value else starts
+            flags = {"actor": torch.from_numpy(starts), "critic": torch.from_numpy(critic)}
+        self.view = View(observations, masks, state, flags, self._memory)
 
-    def _read_flags(self) -> None:
-        self.present = self._alive.copy()
-        self.action_masks = None if self._masks is None else torch.from_numpy(self._masks.copy())
+    def _last(self, earlier: View, truncated: np.ndarray) -> tuple[np.ndarray, View]:
+        envs = np.flatnonzero(truncated.reshape(self._n_envs, -1).any(1))
+
+        def of_those_envs(columns: Mapping[str, Any]) -> dict[str, Any]:
+            return {
+                key: rows.reshape(self._n_envs, -1, *rows.shape[1:])[envs].reshape(-1, *rows.shape[1:])
+                for key, rows in columns.items()
+            }
+
+        observations = self._pipeline.forward(of_those_envs(self._raw_last), of_those_envs(earlier.observations))
+        state: Tensors = {}
+        if self._state_pipeline is not None:
+            state = self._state_pipeline.forward(of_those_envs(self._arrays.last_state), of_those_envs(earlier.state))
+        return envs, View(observations, state=state, memory=of_those_envs(self._memory))

@@ -90,6 +90,9 @@ def _both_widths(value: Any) -> Any:
 class NetworkSettings(Settings):
     net_arch: Annotated[LayerWidths | None, BeforeValidator(_both_widths)] = None
     activation_fn: Annotated[str, _one_of(ACTIVATIONS)] = "Tanh"
+    layer_norm: bool = False
+    input_layer_norm: bool = False
+    gru_hidden_size: Count | None = None
     ortho_init: bool = True
     log_std_init: Number = 0.0
     features_extractor_class: Annotated[str, BeforeValidator(_encoder_name)] | None = None

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from touchline.learning.fields import Positive, Proportion, Settings
 
+_LEAST_VALUE_VARIANCE = 0.01
+
 
 class NormalizeSettings(Settings):
     norm_obs: bool = True
@@ -43,6 +45,22 @@ class RunningMoments(nn.Module):
         var[...] = (var * count + np.square(offsets).sum(0)) / total - np.square(shift)
         mean += shift
         count[...] = total
+
+
+class ValueScale(RunningMoments):
+    """The units in which a critic predicts: the mean and deviation of all returns so far (Yu et al., 2022)."""
+
+    def __init__(self) -> None:
+        super().__init__(())
+
+    def to_returns(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions * self._deviation() + self.mean.item()
+
+    def to_predictions(self, returns: np.ndarray) -> np.ndarray:
+        return (returns - self.mean.item()) / self._deviation()
+
+    def _deviation(self) -> float:
+        return max(self.var.item(), _LEAST_VALUE_VARIANCE) ** 0.5
 
 
 class RewardScaler:

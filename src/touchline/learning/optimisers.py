@@ -1,14 +1,22 @@
 """The optimisers that settings may name."""
 
 import inspect
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from torch import Tensor, optim
 
 from touchline.errors import InputError, did_you_mean
 
 OPTIMISERS = ("Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "SGD")
+
+
+class Part(NamedTuple):
+    """Weights that share a learning rate, and whose gradients are clipped together."""
+
+    weights: Sequence[Tensor]
+    rate: str  # its name among an update's coefficients
+    max_norm: float
 
 
 def check_optimiser(name: str, arguments: dict[str, Any]) -> None:
@@ -18,13 +26,14 @@ def check_optimiser(name: str, arguments: dict[str, Any]) -> None:
         raise ValueError(f"optimizer_kwargs: {name} takes no '{key}'.{hint}")
 
 
-def make_optimiser(name: str, arguments: dict[str, Any] | None, weights: Iterable[Tensor]) -> optim.Optimizer:
-    """Its rate is set at each update."""
+def make_optimiser(name: str, arguments: dict[str, Any] | None, parts: Iterable[Part]) -> optim.Optimizer:
+    """It has a parameter group for each part. Rates are set at each update."""
     if arguments is None:
         arguments = {"eps": 1e-5} if name == "Adam" else {}  # SB3's rule: any optimizer_kwargs replace this
     if name in ("Adam", "AdamW") and not arguments.keys() & {"foreach", "differentiable"}:
         arguments = {"fused": True, **arguments}
     try:
-        return getattr(optim, name)(weights, lr=0.0, **arguments)
+        groups = [{"params": weights, "rate": rate, "max_norm": max_norm} for weights, rate, max_norm in parts]
+        return getattr(optim, name)(groups, lr=0.0, **arguments)
     except (TypeError, ValueError, IndexError, RuntimeError) as error:
         raise InputError(f"optimizer_kwargs: {error}") from error

@@ -13,7 +13,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from touchline.envs.spaces import Leaves, choice_counts
+from touchline.envs.spaces import Leaves, choice_counts, is_byte_image, is_bytes
 from touchline.errors import InputError
 from touchline.learning.normalisers import NormalizeSettings, RunningMoments
 
@@ -27,15 +27,6 @@ class Input:
     shape: tuple[int, ...]  # without the row axis; [height, width, channels] for an image
     is_image: bool
     is_bytes: bool
-
-
-def is_byte_image(space: spaces.Space) -> bool:
-    """SB3's test for an image."""
-    return _is_bytes(space) and len(space.shape or ()) == 3
-
-
-def _is_bytes(space: spaces.Space) -> bool:
-    return isinstance(space, spaces.Box) and space.dtype == np.uint8 and not space.low.any() and space.high.min() == 255
 
 
 class _Lane(nn.Module):
@@ -52,7 +43,7 @@ class _Lane(nn.Module):
         self._channels_first = self.is_image and len(space.shape) == 3 and np.argmin(space.shape) == 0
         self._normalize = normalize
         self.moments = RunningMoments(space.shape) if normalize else None
-        self.keeps_bytes = self.is_image and _is_bytes(space) and not normalize
+        self.keeps_bytes = self.is_image and is_bytes(space) and not normalize
 
     def forward(self, raw: np.ndarray) -> Tensor:
         """[row, *space.shape] -> a new tensor [row, ...]."""
@@ -100,13 +91,16 @@ class Pipeline(nn.Module):
         self.inputs = {lane.key: lane.describe(frame_stack) for lane in self._lanes}
         self._counted = [(lane.key, lane.moments) for lane in self._lanes if lane.moments is not None]
 
-    def update(self, raw: Mapping[str, np.ndarray], present: np.ndarray) -> None:
+    def update(self, raw: Mapping[str, np.ndarray], present: np.ndarray | slice) -> None:
         """Add the present rows of observations [row, ...] to the statistics. Only training calls this."""
         for key, moments in self._counted:
             moments.update(raw[key][present])
 
     def forward(
-        self, raw: Mapping[str, np.ndarray], stacks: Tensors | None = None, starts: np.ndarray | None = None
+        self,
+        raw: Mapping[str, np.ndarray],
+        stacks: Mapping[str, Tensor] | None = None,
+        starts: np.ndarray | None = None,
     ) -> Tensors:
         """New stacks [row, ...] that end in `raw`. Rows in `starts` [row] have zeros before it, as do new stacks."""
         result = {}

@@ -26,10 +26,15 @@ def generalised_advantages(
     return advantages
 
 
+def masked_mean(rows: Tensor, counted: Tensor) -> Tensor:
+    """The mean of [row] over the rows where `counted` is 1; 0 if there are none."""
+    return (rows * counted).sum() / counted.sum().clamp(min=1)
+
+
 def standardised(advantages: Tensor, present: Tensor) -> Tensor:
     """[row], to mean 0 and deviation 1 over the rows where `present` is 1. A single row is left as it is."""
     count = present.sum()
-    centred = advantages - (advantages * present).sum() / count.clamp(min=1)
+    centred = advantages - masked_mean(advantages, present)
     deviation = ((centred.square() * present).sum() / (count - 1).clamp(min=1)).sqrt()
     return torch.where(count > 1, centred / (deviation + 1e-8), advantages)
 

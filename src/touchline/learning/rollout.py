@@ -1,5 +1,6 @@
 """The steps that an on-policy algorithm has collected since it last learned."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -8,17 +9,29 @@ import torch
 from torch import Tensor
 
 from touchline.learning.pipeline import Tensors
-
-_OBSERVATION = "observations/"
-
-
-def observation_columns(observations: Tensors) -> Tensors:
-    """Observations under names that cannot clash with other columns."""
-    return {_OBSERVATION + key: tensor for key, tensor in observations.items()}
+from touchline.learning.view import MEMORY
 
 
-def observations_in(columns: Tensors) -> Tensors:
-    return {name.removeprefix(_OBSERVATION): c for name, c in columns.items() if name.startswith(_OBSERVATION)}
+def chunk_shape(n_steps: int, longest: int) -> tuple[int, int]:
+    """How many chunks an env's rollout is cut into, and their length. They are as even as can be, to spare padding."""
+    count = math.ceil(n_steps / longest)
+    return count, math.ceil(n_steps / count)
+
+
+def as_samples(steps: Tensors, n_envs: int, longest: int) -> Tensors:
+    """Columns [time, row, ...] -> [sample, row, ...]. A sample is up to `longest` steps of one env, with all agents.
+
+    Short chunks are padded with zeros, so no step is dropped. Of the memories, a chunk keeps its first.
+    """
+    samples = {}
+    for name, column in steps.items():
+        count, length = chunk_shape(len(column), longest)
+        if padding := count * length - len(column):
+            column = torch.cat([column, column.new_zeros(padding, *column.shape[1:])])
+        chunks = column.reshape(count, length, n_envs, -1, *column.shape[2:]).transpose(1, 2)
+        chunks = chunks[:, :, :1] if name.startswith(MEMORY) else chunks
+        samples[name] = chunks.reshape(count * n_envs, -1, *column.shape[2:]).contiguous()
+    return samples
 
 
 class Rollout:

@@ -1,6 +1,7 @@
 """Values that change over a run, as pure functions of how far it has got."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -40,6 +41,8 @@ def _parse(schedule: float | str) -> tuple[str, float, float]:
 
 def value_at(schedule: float | str, done: float) -> float:
     """The value when the share `done` of the run has passed. A run that overshoots stays at the end value."""
+    if not isinstance(schedule, str):
+        return schedule
     curve, start, end = _parse(schedule)
     return _CURVES[curve](start, end, min(done, 1.0))
 
@@ -51,4 +54,9 @@ def _validate(value: Any) -> float | str:
     return start if curve == "const" else str(value).strip()
 
 
+def _validate_weight(value: Any) -> float | str:
+    return -float(_validate(text[1:])) if re.match(r"-[\d.]", text := str(value).strip()) else _validate(value)
+
+
 Schedule = Annotated[float | str, BeforeValidator(_validate)]
+Weight = Annotated[float | str, BeforeValidator(_validate_weight)]  # a schedule, or a number of either sign

@@ -46,22 +46,18 @@ class Objective(nn.Module):
 class Updater:
     """Both drivers keep their state in the one optimiser, so either can take over from the other."""
 
-    def __init__(
-        self, network: nn.Module, loss: Loss, optimiser: torch.optim.Optimizer, max_grad_norm: float, compiled: bool
-    ) -> None:
+    def __init__(self, network: nn.Module, loss: Loss, optimiser: torch.optim.Optimizer, compiled: bool) -> None:
         self.compiled = compiled
         self._objective = Objective(network, loss)
         self._optimiser = optimiser
-        self._weights = list(network.parameters())
-        self._max_grad_norm = max_grad_norm
         self._compiled_step: CompiledAdam | None = None
 
     def __call__(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
-        """One update on `rows` of each column of `data`, at `coefficients["learning_rate"]`. Returns the figures."""
+        """One update on `rows` of each column of `data`, at the rates in `coefficients`. Returns the figures."""
         if self.compiled:
             try:
                 if self._compiled_step is None:
-                    self._compiled_step = CompiledAdam(self._objective, self._optimiser, self._max_grad_norm)
+                    self._compiled_step = CompiledAdam(self._objective, self._optimiser)
                 return self._compiled_step(data, rows, coefficients)
             except CannotCompile as reason:
                 logger.warning("Training without compiling: %s.", reason)
@@ -69,9 +65,9 @@ class Updater:
         loss, figures = self._objective(data, rows, coefficients)
         self._optimiser.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(self._weights, self._max_grad_norm, foreach=True)
         for group in self._optimiser.param_groups:
-            group["lr"] = coefficients["learning_rate"].item()
+            nn.utils.clip_grad_norm_(group["params"], group["max_norm"], foreach=True)
+            group["lr"] = coefficients[group["rate"]].item()
         self._optimiser.step()
         return figures.detach()
 

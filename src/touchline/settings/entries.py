@@ -28,14 +28,17 @@ class Entry:
         return f"{self.source}, entry '{self.key}'" if line is None else f"{self.source}, line {line}"
 
 
-def find_entry(algo: str, env_id: str, is_atari: bool, conf_file: str | Path | None, preset: str | None) -> Entry:
-    """The Zoo's rule: the exact id; else `atari` for an Atari game, and `default` for anything else."""
+def find_entry(algo: str, env_id: str, family: str | None, conf_file: str | Path | None, preset: str | None) -> Entry:
+    """The Zoo's rule: the exact id; else `atari` for an Atari game, and `default` for anything else.
+
+    A team's env takes its family's entry, such as `football`, if there is one.
+    """
     if conf_file is not None and preset is not None:
         raise InputError("Give a settings file or a preset, not both. `--dry-run` prints a preset as a file.")
     preset = preset or "default"
     source = f"the {preset} preset" if conf_file is None else str(conf_file)
     entries = _read(_preset_path(algo, preset) if conf_file is None else Path(conf_file))
-    name, fallback = env_id.rpartition(":")[2], "atari" if is_atari else "default"
+    name, fallback = env_id.rpartition(":")[2], family if family == "atari" or family in entries else "default"
     key = next((key for key in (env_id, name) if key in entries), fallback)
     if key == fallback:
         for other in entries:

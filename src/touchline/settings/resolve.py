@@ -1,5 +1,6 @@
 """Validates an entry and its overrides, and reports all faults at once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +50,7 @@ class ResolvedSettings:
 
 
 def _classes(algo: str) -> tuple[type[Settings], ...]:
-    return RunSettings, PolicySettings, find_algorithm(algo).settings_class
+    return RunSettings, PolicySettings, find_algorithm(algo).kind.settings_class
 
 
 def setting_names(algo: str) -> list[str]:
@@ -72,12 +73,19 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
         elif value != _UNSUPPORTED[key]:
             faults.append(((key,), "this setting of the Zoo's is not supported"))
 
+    given = set(values)
+    for key, default in find_algorithm(algo).defaults.items():
+        value = values.get(key, default)
+        values[key] = default | value if isinstance(default, dict) and isinstance(value, dict) else value
+
     parts: list[Any] = []
     for kind in _classes(algo):
         try:
             parts.append(kind.model_validate({key: values[key] for key in kind.model_fields if key in values}))
         except ValidationError as error:
             faults += faults_in(error, kind)
+    if not faults:
+        faults += _broken_promises(algo, parts[1])
     if faults:
         order = [*entry.values, *overrides, *known]
         faults.sort(key=lambda fault: order.index(fault[0][0]))
@@ -85,9 +93,19 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
         raise InputError("\n".join(f"{place}: {describe(fault)}" for place, fault in zip(places, faults, strict=True)))
 
     run, policy, algorithm = parts
-    if policy.normalize is not None and "gamma" in values:  # the Zoo's rule
+    if policy.normalize is not None and "gamma" in given:  # the Zoo's rule
         policy = policy.model_copy(update={"normalize": policy.normalize.model_copy(update={"gamma": algorithm.gamma})})
     return ResolvedSettings(run, policy, algorithm, f"{entry.source}, entry '{entry.key}'")
+
+
+def _broken_promises(algo: str, policy: PolicySettings) -> Iterator[Fault]:
+    """A run is filed and reported under its algorithm's name, so the settings must not turn it into another."""
+    variant, is_recurrent = find_algorithm(algo), policy.policy_kwargs.gru_hidden_size is not None
+    if variant.central not in (None, policy.critic_input != "own"):
+        yield ("critic_input",), f"that would not be {algo}. Use --algo {'ippo' if variant.central else 'mappo'}"
+    if variant.recurrent not in (None, is_recurrent):
+        other = "rmappo" if is_recurrent else "mappo"
+        yield ("policy_kwargs", "gru_hidden_size"), f"that would not be {algo}. Use --algo {other}"
 
 
 def _spelt_out(key: str, value: Any) -> Any:

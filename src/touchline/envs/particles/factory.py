@@ -1,0 +1,43 @@
+"""Makes a particle task, as one env or as a slice of many."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+from touchline.envs.particles.batch import ParticleSlice
+from touchline.envs.particles.single import ParticleEnv
+from touchline.envs.particles.tasks import TASKS, Task
+from touchline.envs.step_format import Needs
+from touchline.envs.teams.scoring import TeamScored
+from touchline.errors import InputError, did_you_mean
+
+
+@dataclass(frozen=True)
+class ParticleFactory:
+    name: str
+
+    def __call__(self, render_mode: str | None = None, **kwargs: Any) -> ParticleEnv:
+        return ParticleEnv(self.name, self.task(1, kwargs), render_mode)
+
+    def batched(self, kwargs: dict[str, Any]) -> "_BatchedParticles":
+        kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
+        self.task(1, kwargs)  # so that bad arguments are refused now
+        return _BatchedParticles(self, kwargs)
+
+    def task(self, n_envs: int, kwargs: dict[str, Any]) -> Task:
+        known = list(inspect.signature(TASKS[self.name]).parameters)[1:]
+        for key in kwargs.keys() - known:
+            raise InputError(f"mpe/{self.name} takes {', '.join(known)}, and no '{key}'.{did_you_mean(key, known)}")
+        return TASKS[self.name](n_envs, **kwargs)
+
+
+@dataclass(frozen=True)
+class _BatchedParticles:
+    factory: ParticleFactory
+    kwargs: dict[str, Any]
+
+    def __call__(self) -> TeamScored:
+        return TeamScored(self.factory(**self.kwargs))
+
+    def make_slice(self, rows: range, seed: int, needs: Needs) -> ParticleSlice:
+        return ParticleSlice(self.factory.task(len(rows), self.kwargs), rows, seed, needs)

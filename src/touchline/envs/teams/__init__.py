@@ -1,0 +1,1 @@
+"""Envs with several agents, which all speak PettingZoo's parallel API."""

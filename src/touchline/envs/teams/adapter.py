@@ -1,0 +1,197 @@
+"""A PettingZoo parallel env in the step format."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from touchline.envs.masks import find_mask, require_maskable, write_mask
+from touchline.envs.spaces import Leaves, choice_counts, require_action_space
+from touchline.envs.step_format import Episode, Group, GroupArrays, Layout, Needs, StepArrays
+from touchline.envs.teams.global_state import global_state
+from touchline.envs.teams.grouping import group_agents
+from touchline.envs.teams.scoring import TeamScored, team_episode
+from touchline.errors import InputError
+
+
+class _Seat:
+    """One agent's place in the arrays."""
+
+    def __init__(self, agent: Any, arrays: GroupArrays, row: int, slot: int) -> None:
+        self.arrays, self.at = arrays, (row, slot)
+        self._agent, self._leaves = agent, Leaves(arrays.group.observation_space)
+        self._blank, self._checks_left = self._leaves.blank(), 2  # the first after a reset, and after a step
+        self._scalar_actions = isinstance(arrays.group.action_space, Discrete)
+
+    def action(self) -> Any:
+        sent = self.arrays.actions[self.at]
+        return int(sent) if self._scalar_actions else np.array(sent)
+
+    def write(self, target: dict[str, np.ndarray], observation: Any) -> None:
+        """None is an absent agent's."""
+        if observation is not None and self._checks_left:
+            self._checks_left -= 1
+            self._leaves.check(observation, f"Agent '{self._agent}'")
+        for key, part in self._leaves.split(self._blank if observation is None else observation).items():
+            target[key][self.at] = part
+
+
+class TeamAdapter:
+    """Moves data between one env and its row of the arrays. An episode lasts while any agent is alive.
+
+    Every episode gets a seed, since PettingZoo has no common generator from which one could be replayed.
+    """
+
+    _alive: list[Any]
+    _observations: dict[Any, Any]
+
+    def __init__(self, env: Any, row: int, seed: int, needs: Needs) -> None:
+        self.env = env
+        self.row = row
+        self._agents = list(getattr(env, "possible_agents", ()))
+        if not self._agents or len(set(map(str, self._agents))) < len(self._agents):
+            raise InputError("The env must list each agent that can ever appear, once, in possible_agents.")
+        self._use_masks = needs.masks
+        self._start(seed)
+        leaves = {agent: Leaves(env.observation_space(agent)) for agent in self._agents}
+        self._state = None if needs.state is None else global_state(env, leaves, needs.state)
+        groups = group_agents({str(agent): self._single(agent) for agent in self._agents}, needs.share_policy)
+        self.layout = Layout(groups, True, None if self._state is None else self._state.space)
+
+    def bind(self, arrays: StepArrays) -> None:
+        self._arrays, slots = arrays, arrays.slots()
+        self._seats = {a: _Seat(a, slots[str(a)][0], self.row, slots[str(a)][1]) for a in self._agents}
+        self._publish()
+
+    def reset(self, seed: int | None) -> None:
+        self._start(seed)
+        self._publish()
+
+    def step(self) -> bool:
+        """Take the actions in the arrays, and say whether the episode ended."""
+        acted, earlier = self._alive, self._observations
+        self._actions.append([group.actions[self.row].tolist() for group in self._arrays.values()])
+        result = self.env.step({agent: self._seats[agent].action() for agent in acted})
+        self._observations, rewards, terminations, truncations, self.info = result
+        self._alive = [a for a in self._listed() if not (terminations.get(a) or truncations.get(a))]
+        leaving = set(acted).difference(self._alive)
+        for agent, seat in self._seats.items():
+            truncated = agent in leaving and bool(truncations.get(agent)) and not terminations.get(agent)
+            seat.arrays.rewards[seat.at] = rewards.get(agent, 0.0)
+            seat.arrays.terminated[seat.at] = agent in leaving and not truncated
+            seat.arrays.truncated[seat.at] = truncated
+        if leaving:
+            # Some envs give a leaving agent no observation. The one before is then the best there is.
+            last = {agent: self._observations.get(agent, earlier.get(agent)) for agent in (*acted, *self._alive)}
+            for agent, seat in self._seats.items():
+                seat.write(seat.arrays.last_observations, last.get(agent))
+            self._write_state(self._arrays.last_state, last)
+        self._arrays.ended[self.row] = not self._alive
+        if self._alive:
+            self._publish()
+        return not self._alive
+
+    def restart(self, keep_info: bool) -> Episode:
+        """Begin the next episode, and return the one that has ended."""
+        words = [
+            info["is_success"] for info in self.info.values() if isinstance(info, Mapping) and "is_success" in info
+        ]
+        score = self.env.scorecard
+        episode = team_episode(self.row, score.returns, score.length, all(words) if words else None)
+        ending = {"final_obs": deepcopy(self._observations), "final_info": deepcopy(self.info)} if keep_info else {}
+        if keep_info and self._state is not None:
+            last = {key: array[self.row].copy() for key, array in self._arrays.last_state.items()}
+            ending["final_shared_observation"] = self._state.leaves.join(last)
+        self.reset(None)
+        self.info = {**self.info, **ending}
+        return episode
+
+    def has(self, name: str) -> bool:
+        return hasattr(self.env, name) or hasattr(self.env.unwrapped, name)
+
+    def get(self, name: str) -> Any:
+        return getattr(self.env if hasattr(self.env, name) else self.env.unwrapped, name)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The env's own snapshot if it offers one; else what is needed to replay the episode so far."""
+        state: dict[str, Any] = {"generator": self._seeds.bit_generator.state}
+        if isinstance(self.env, TeamScored) and hasattr(type(self.env.env), "state_dict"):
+            score = self.env.scorecard
+            return state | {"snapshot": self.env.state_dict(), "returns": dict(score.returns), "length": score.length}
+        return state | {"seed": self._seed, "actions": [np.array(group) for group in zip(*self._actions, strict=True)]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> bool:
+        """Return to a saved state, given arrays that hold its observations. If that fails, reset and return False."""
+        exact = True
+        if "snapshot" in state:
+            self.env.load_state_dict(state["snapshot"])
+            self.env.scorecard.returns, self.env.scorecard.length = dict(state["returns"]), state["length"]
+            self._alive = [agent for agent, seat in self._seats.items() if seat.arrays.alive[seat.at]]
+        else:
+            exact = self._replay(state["seed"], state["actions"])
+        self._seeds.bit_generator.state = state["generator"]
+        if not exact:
+            self.reset(None)
+        return exact
+
+    def _replay(self, seed: int, actions: list[np.ndarray]) -> bool:
+        saved = {name: array[self.row].copy() for name, array in self._arrays.lasting().items()}
+        self.reset(seed)
+        for step in zip(*actions, strict=True):
+            for group, chosen in zip(self._arrays.values(), step, strict=True):
+                group.actions[self.row] = chosen
+            if self.step():
+                return False
+        return all(np.array_equal(array[self.row], saved[name]) for name, array in self._arrays.lasting().items())
+
+    def _start(self, seed: int | None) -> None:
+        if seed is not None:
+            self._seeds = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])  # apart from the env's own
+        self._seed = int(self._seeds.integers(2**31)) if seed is None else seed
+        self._actions: list[list[Any]] = []
+        result = self.env.reset(seed=self._seed)
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise InputError("The env's reset() must return observations and infos, as PettingZoo's API now has it.")
+        self._observations, self.info = result
+        self._alive = self._listed()
+        if not self._alive:
+            raise InputError("The env's `agents` is empty after reset().")
+
+    def _listed(self) -> list[Any]:
+        listed = set(self.env.agents)
+        if strangers := listed.difference(self._agents):
+            raise InputError(f"The env has agents that are not in its possible_agents: {sorted(map(str, strangers))}.")
+        return [agent for agent in self._agents if agent in listed]
+
+    def _mask(self, agent: Any) -> np.ndarray | None:
+        return find_mask(self._observations.get(agent), self.info.get(agent)) if self._use_masks else None
+
+    def _single(self, agent: Any) -> Group:
+        actions = self.env.action_space(agent)
+        require_action_space(actions)
+        if agent not in self._alive:  # it has shown nothing yet, so it is taken to be like the others
+            masked = bool(choice_counts(actions)) and any(self._mask(other) is not None for other in self._alive)
+        elif masked := self._mask(agent) is not None:
+            require_maskable(actions)
+        return Group((str(agent),), self.env.observation_space(agent), actions, masked)
+
+    def _publish(self) -> None:
+        if unseen := [agent for agent in self._alive if agent not in self._observations]:
+            raise ValueError(f"there is no observation for {unseen}, who are to act next")
+        present = {agent: self._observations[agent] for agent in self._alive}
+        for agent, seat in self._seats.items():
+            seat.arrays.alive[seat.at] = agent in present
+            seat.write(seat.arrays.observations, present.get(agent))
+            mask, masks = self._mask(agent) if agent in present else None, seat.arrays.action_masks
+            if masks is not None:
+                write_mask(masks[seat.at], np.ones(masks.shape[-1], bool) if mask is None else mask)
+            elif mask is not None:
+                raise ValueError(f"'{agent}' has an action mask now, but had none after the first reset")
+        self._write_state(self._arrays.state, present)
+
+    def _write_state(self, target: dict[str, np.ndarray], observations: dict[Any, Any]) -> None:
+        if self._state is not None:
+            for key, part in self._state.leaves.split(self._state.read(observations)).items():
+                target[key][self.row] = part

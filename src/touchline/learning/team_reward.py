@@ -1,0 +1,29 @@
+"""A reward that agents share: the mean of their own, for as long as the env's episode lasts."""
+
+import numpy as np
+
+from touchline.envs.step_format import StepArrays
+from touchline.envs.teams.grouping import role_of
+from touchline.errors import InputError
+
+
+class TeamReward:
+    """For the agents in `receivers`. Each shares with the agents of its role, or with `all` agents."""
+
+    def __init__(self, arrays: StepArrays, receivers: tuple[str, ...], scope: bool | str) -> None:
+        roles = [role_of(agent) for agent in arrays.slots()]
+        if scope is True and len(set(roles)) > 1:
+            raise InputError(
+                f"share_reward: true is ambiguous, as this env has the roles {', '.join(dict.fromkeys(roles))}. "
+                "Say `all` if they cooperate, or `role` if they are opposed."
+            )
+        together = np.array([[scope != "role" or role == role_of(agent) for agent in receivers] for role in roles])
+        self._weights = together / together.sum(0)
+        self._arrays = arrays
+
+    def read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The last step's rewards, terminated and truncated, each [env x receiver]."""
+        groups, ended, receivers = self._arrays.values(), self._arrays.ended, self._weights.shape[1]
+        rewards = np.einsum("ea,ar->er", np.concatenate([group.rewards for group in groups], 1), self._weights)
+        was_cut = np.concatenate([group.truncated for group in groups], 1).any(1)
+        return rewards.ravel(), (ended & ~was_cut).repeat(receivers), (ended & was_cut).repeat(receivers)

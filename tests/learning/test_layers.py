@@ -1,0 +1,50 @@
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from touchline.learning.layers import Gru, Mlp
+from touchline.learning.network_settings import NetworkSettings
+from touchline.learning.rollout import as_samples
+
+sizes = st.integers(1, 4)
+
+
+@given(sizes, st.integers(1, 6), sizes, st.integers(0, 99))
+def test_the_gru_is_torchs_on_each_agents_sequence_cut_at_its_starts(envs, steps, agents, seed):
+    torch.manual_seed(seed)
+    gru, oracle = Gru(3, 5, agents), nn.GRU(3, 5)
+    oracle.load_state_dict({f"{name}_l0": weight for name, weight in gru.state_dict().items()})
+    features, memory = torch.randn(envs, steps, agents, 3), torch.randn(envs, agents, 5)
+    starts = torch.rand(envs, steps, agents) < 0.3
+    outputs, last = gru.run(features.view(-1, 3), memory.view(-1, 5), starts.flatten())
+    for env in range(envs):
+        for agent in range(agents):
+            state = memory[env, agent][None]
+            for step in range(steps):
+                _, state = oracle(features[env, step, agent][None], None if starts[env, step, agent] else state)
+                torch.testing.assert_close(outputs.view(envs, steps, agents, 5)[env, step, agent], state[0])
+            torch.testing.assert_close(last.view(envs, agents, 5)[env, agent], state[0])
+
+
+@given(st.integers(1, 30), sizes, sizes, st.integers(1, 12))
+def test_chunks_hold_every_step_once_and_never_span_two_envs(steps, envs, agents, longest):
+    grid = torch.cartesian_prod(*(torch.arange(1, size + 1) for size in (steps, envs, agents))).view(steps, -1, 3)
+    samples = as_samples({"where": grid, "memory/actor": grid}, envs, longest)
+    chunks = samples["where"].view(len(samples["where"]), -1, agents, 3)
+    assert chunks.shape[1] <= longest
+    real = chunks[chunks[..., 0] > 0]
+    assert sorted(real.tolist()) == grid.view(-1, 3).tolist()
+    for chunk, memory in zip(chunks, samples["memory/actor"], strict=True):
+        assert torch.equal(memory, chunk[0])
+        kept = chunk[chunk[:, 0, 0] > 0]
+        assert torch.equal(
+            kept - kept[0], (torch.arange(len(kept))[:, None, None] * torch.tensor([1, 0, 0])).expand_as(kept)
+        )
+
+
+def test_layer_norm_spares_inputs_that_it_would_erase():
+    settings = NetworkSettings(input_layer_norm=True)
+    for width, is_shift_seen in ((1, True), (2, True), (8, False)):
+        mlp, row = Mlp([width, 3], settings), torch.randn(1, width)
+        assert torch.allclose(mlp(row)[0], mlp(row + 1)[0], atol=1e-5) != is_shift_seen
