@@ -3,7 +3,12 @@ SEED ?= 0
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test lint benchmark clean
+# What the football engine is built against, by Debian's names. docs/football.md explains the steps.
+FOOTBALL_PACKAGES := cmake g++ libgl1-mesa-dev libegl1-mesa-dev libsdl2-dev libsdl2-image-dev libsdl2-ttf-dev \
+	libsdl2-gfx-dev libboost-python-dev libboost-thread-dev libboost-system-dev libboost-filesystem-dev
+APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get --quiet=2
+
+.PHONY: install football demo test lint benchmark clean
 
 install: .venv/.installed
 
@@ -18,6 +23,16 @@ install: .venv/.installed
 
 .venv/.peers: .venv/.dev
 	$(INSTALL) --editable ".[peers]"
+	$(INSTALL) --no-deps benchmarl==1.5.2  # its torchvision and PyAV, which only film, clash with ours
+	touch $@
+
+football: .venv/.football
+
+.venv/.football: | .venv/.installed
+	dpkg --status $(FOOTBALL_PACKAGES) >/dev/null 2>&1 || { $(APT) update && $(APT) install $(FOOTBALL_PACKAGES); }
+	$(INSTALL) setuptools wheel psutil
+	PATH="$(CURDIR)/$(BIN):$$PATH" CXXFLAGS="-flto=auto -fno-semantic-interposition -gtoggle" LDFLAGS=-Wl,-Bsymbolic \
+		$(INSTALL) --no-deps --no-build-isolation gfootball==2.10.2
 	touch $@
 
 # The newest run is the one that has just been trained.
@@ -34,7 +49,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/.peers
+benchmark: .venv/.peers .venv/.football
 	$(BIN)/python benchmarks/speed.py
 
 clean:

@@ -59,7 +59,25 @@ def cartpole_process(rounds: int) -> None:
     print("  ->", *scores)
 
 
-WORKLOADS = {"pong-env": pong_env, "cartpole": cartpole, "cartpole-process": cartpole_process, "pong": pong}
+def spread(rounds: int) -> None:
+    """The official MAPPO code is not run. Timed on this kind of machine, it ran at 0.4 of SB3's rate on CartPole."""
+    peers = {"SB3 on CartPole": trial("sb3_ppo", "CartPole-v1", 20_000, 1, "dummy")}
+    peers["BenchMARL"] = trial("benchmarl_rmappo", 16_000, THREADS[-1])
+    title = "rmappo on spread with the official script's settings, steps/s in steady state"
+    rates = by_turns(title, {"Touchline": trial("touchline_rmappo", 48_000), **peers}, rounds)
+    for peer in peers:
+        print(f"  -> {rates['Touchline'] / rates[peer]:.2f}x {peer}")
+
+
+def football_env(rounds: int) -> None:
+    contenders = {"Touchline": trial("touchline_football"), "gfootball": trial("gfootball_football")}
+    rates = by_turns("Football env steps/s on one core", contenders, rounds)
+    print(f"  -> {rates['Touchline'] / rates['gfootball']:.2f}x gfootball's own wrappers")
+
+
+WORKLOADS = {
+    work.__name__.replace("_", "-"): work for work in (pong_env, cartpole, cartpole_process, pong, spread, football_env)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

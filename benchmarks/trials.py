@@ -1,16 +1,22 @@
 """Single measurements of steps a second: `python trials.py NAME ARGUMENTS`. Start-up is left out of each."""
 
 import os
+import random
 import sys
 import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
 N_ENVS = 8
 WARM_UP_ROLLOUTS = 2
+SCENARIO = "academy_3_vs_1_with_keeper"
+FOOTBALL = {"representation": "simple115v2", "rewards": "scoring,checkpoints"}
 
 
 def _pong_rate(step: Callable[[np.ndarray], object]) -> float:
@@ -65,21 +71,89 @@ def _steady_rate(marks: list[tuple[int, float]]) -> float:
     return (last_steps - first_steps) / (last_time - first_time)
 
 
-def touchline_ppo(env: str, steps: str) -> float:
-    """An ordinary run on the Zoo's own settings file, with all of its logging. The times come from its curves."""
-    from importlib.util import find_spec
-    from pathlib import Path
-
+def _training_rate(algo: str, env: str, steps: str, **options: object) -> float:
+    """An ordinary run, with all of its logging. The times come from its curves."""
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     import touchline
 
-    zoo_file = Path(find_spec("rl_zoo3").origin).parent / "hyperparams" / "ppo.yml"
     with tempfile.TemporaryDirectory() as folder:
-        options = {"n_timesteps": int(steps), "eval_freq": 0, "seed": 0, "verbose": 0, "device": "cpu"}
-        run = touchline.train("ppo", env, conf_file=zoo_file, log_folder=folder, **options)
+        options |= {"n_timesteps": int(steps), "eval_freq": 0, "seed": 0, "verbose": 0, "device": "cpu"}
+        run = touchline.train(algo, env, log_folder=folder, **options)
         points = EventAccumulator(str(run.path)).Reload().Scalars("time/fps")
     return _steady_rate([(point.step, point.wall_time) for point in points])
+
+
+def touchline_ppo(env: str, steps: str) -> float:
+    zoo_file = Path(find_spec("rl_zoo3").origin).parent / "hyperparams" / "ppo.yml"
+    return _training_rate("ppo", env, steps, conf_file=zoo_file)
+
+
+def touchline_rmappo(steps: str) -> float:
+    return _training_rate("rmappo", "mpe/simple_spread", steps, preset="paper")
+
+
+def benchmarl_rmappo(steps: str, threads: str) -> float:
+    """As near to the same settings as it goes, on VMAS's spread, which is batched too."""
+    import torch
+    from benchmarl.algorithms import MappoConfig
+    from benchmarl.environments import VmasTask
+    from benchmarl.experiment import Callback, Experiment, ExperimentConfig
+    from benchmarl.models import GruConfig, MlpConfig, SequenceModelConfig
+
+    marks = []
+
+    class Clock(Callback):
+        def on_train_end(self, *_: object) -> None:
+            marks.append((self.experiment.total_frames, time.perf_counter()))
+
+    def network() -> SequenceModelConfig:
+        mlp = replace(MlpConfig.get_from_yaml(), num_cells=[64])
+        return SequenceModelConfig([mlp, replace(GruConfig.get_from_yaml(), hidden_size=64, mlp_num_cells=[])], [64])
+
+    torch.set_num_threads(int(threads))
+    task = VmasTask.SIMPLE_SPREAD.get_from_yaml()
+    task.config["max_steps"] = 25
+    sizes = {"n_envs_per_worker": 128, "collected_frames_per_batch": 3200, "minibatch_size": 3200}
+    learning = {f"on_policy_{name}": value for name, value in (sizes | {"n_minibatch_iters": 10}).items()}
+    with tempfile.TemporaryDirectory() as folder:
+        quiet = {"evaluation": False, "loggers": [], "create_json": False, "save_folder": folder}
+        config = replace(
+            ExperimentConfig.get_from_yaml(),
+            max_n_frames=int(steps),
+            prefer_continuous_actions=False,
+            **learning,
+            **quiet,
+        )
+        Experiment(task, MappoConfig.get_from_yaml(), network(), 0, config, network(), callbacks=[Clock()]).run()
+    return _steady_rate(marks)
+
+
+def _football_rate(step: Callable[[list[int]], object]) -> float:
+    actions = np.random.default_rng(0).integers(19, size=(2000, 3)).tolist()
+    started = time.perf_counter()
+    for chosen in actions:
+        step(chosen)
+    return len(actions) / (time.perf_counter() - started)
+
+
+# Both play 3 vs 1 at random, resets included, on the same build of the engine.
+def touchline_football() -> float:
+    _keep_to_one_core()
+    from touchline.envs import Pool
+
+    with Pool(f"football/{SCENARIO}", seed=0, env_kwargs=FOOTBALL) as pool:
+        return _football_rate(lambda chosen: pool.step({a: [c] for a, c in zip(pool.agents, chosen, strict=True)}))
+
+
+def gfootball_football() -> float:
+    _keep_to_one_core()
+    from gfootball.env import create_environment
+
+    random.seed(0)
+    env = create_environment(SCENARIO, number_of_left_players_agent_controls=3, **FOOTBALL)
+    env.reset()
+    return _football_rate(lambda chosen: env.step(chosen)[2] and env.reset())
 
 
 def sb3_ppo(env: str, steps: str, threads: str, vec_env: str) -> float:

@@ -118,7 +118,7 @@ def test_a_rollout_with_terminations_and_time_limits_gives_the_same_targets(env_
     monkeypatch.setattr(oracle, "train", lambda: None)
     expected = oracle.learn(1).rollout_buffer
 
-    actions = iter(torch.from_numpy(expected.actions).to(torch.int64 if env_id == "CartPole-v1" else torch.float32))
+    actions = iter(expected.actions.astype(np.int64 if env_id == "CartPole-v1" else np.float32))
     monkeypatch.setattr(ppo.network.distribution, "sample", lambda *_: next(actions))
     with ArrayPool(EnvRecipe(env_id, {"max_episode_steps": 18}).factory(), 3, 7) as pool:
         feed = Feed(pool.arrays, "agent", ppo.policy, learning=True)

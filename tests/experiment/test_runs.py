@@ -184,7 +184,7 @@ def test_evaluation_does_not_favour_short_episodes(train):
 
 
 def test_an_endless_episode_does_not_hold_up_evaluation(train, monkeypatch, caplog):
-    monkeypatch.setattr("touchline.envs.backstop.LONGEST_EPISODE", 40)
+    monkeypatch.setattr("touchline.envs.time_limits.LONGEST_EPISODE", 40)
     run = train(COUNTER, env_kwargs={"length": -1}, eval_freq=999, eval_episodes=1)
     assert run.summary["last_evaluation"]["mean_length"] == 40
     assert "cut at 40 steps" in caplog.text

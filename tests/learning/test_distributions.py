@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 from gymnasium import spaces
 
 from touchline.learning.distributions import ILLEGAL_LOGIT, distribution_for
@@ -8,8 +7,7 @@ from touchline.learning.distributions import ILLEGAL_LOGIT, distribution_for
 
 def draws(space, outputs):
     distribution = distribution_for(space, log_std_init=-1.0)
-    with torch.no_grad():
-        actions = distribution.sample(torch.tensor([outputs]).repeat(40_000, 1), torch.Generator().manual_seed(0))
+    actions = distribution.sample(np.tile(np.float32(outputs), (40_000, 1)), np.random.default_rng(0))
     return actions, distribution.to_env(actions)
 
 

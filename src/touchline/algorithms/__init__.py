@@ -13,6 +13,7 @@ class Variant:
     """An algorithm, and the settings in which this name departs from its defaults."""
 
     kind: type[Algorithm]
+    presets: str  # their folder
     defaults: dict[str, Any] = field(default_factory=dict)
     # What the name promises, and so no setting may undo. None leaves it open.
     central: bool | None = None
@@ -20,10 +21,10 @@ class Variant:
 
 
 ALGORITHMS = {
-    "ppo": Variant(PPO),
-    "mappo": Variant(PPO, MAPPO_DEFAULTS, central=True, recurrent=False),
-    "rmappo": Variant(PPO, RMAPPO_DEFAULTS, central=True, recurrent=True),
-    "ippo": Variant(PPO, IPPO_DEFAULTS, central=False),
+    "ppo": Variant(PPO, "ppo"),
+    "mappo": Variant(PPO, "mappo", MAPPO_DEFAULTS, central=True, recurrent=False),
+    "rmappo": Variant(PPO, "mappo", RMAPPO_DEFAULTS, central=True, recurrent=True),
+    "ippo": Variant(PPO, "mappo", IPPO_DEFAULTS, central=False),
 }
 
 

@@ -7,6 +7,7 @@ import logging
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import repeat
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -130,6 +131,7 @@ class PPO:
         self._values_while_acting = bool(network.memory_width or list(network.encoder.parameters()))
         self.rollout = Rollout()
         self.generator = torch.Generator().manual_seed(plan.seed)
+        self._explorer = np.random.default_rng(plan.seed)
 
         rollout_size = settings.n_steps * plan.n_envs
         self.batch_size = min(settings.batch_size or rollout_size, rollout_size)
@@ -155,14 +157,14 @@ class PPO:
             outputs, values, memory = self.network.forward(view)
         else:
             (outputs, memory), values = self.network.act(view), None
-        actions = self._distribution.sample(outputs.cpu(), self.generator)
+        actions = self._distribution.sample(outputs.cpu().numpy(), self._explorer)
         counted = {"present": feed.present, "valued": feed.valued}
         self.rollout.add({**view.columns(), **counted, "outputs": outputs, "values": values, "actions": actions})
         feed.submit(self._distribution.to_env(actions), memory)
 
     def record(self, outcome: Outcome) -> None:
         rewards, terminated, truncated, last_envs, last_view = outcome
-        last_values = np.zeros_like(rewards)
+        last_values = np.zeros(len(rewards), np.float32)
         if last_view is not None:
             last_values.reshape(self._n_envs, -1)[last_envs] = self._values(last_view).reshape(
                 -1, self.network.team.values
@@ -201,12 +203,13 @@ class PPO:
 
     def state_dict(self) -> dict[str, Any]:
         parts = {"rollout": self.rollout.state_dict(), "updater": self.updater.state_dict()}
-        return {**parts, "generator": self.generator.get_state()}
+        return {**parts, "generator": self.generator.get_state(), "explorer": self._explorer.bit_generator.state}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rollout.load_state_dict(state["rollout"])
         self.updater.load_state_dict(state["updater"])
         self.generator.set_state(state["generator"])
+        self._explorer.bit_generator.state = state["explorer"]
 
     def _parts(self) -> list[Part]:
         settings, weights = self.settings, list(self.network.parameters())
@@ -258,6 +261,9 @@ class PPO:
         return as_samples(steps, self._n_envs, self._chunk_length), report
 
     def _minibatches(self, size: int) -> Iterator[Tensor]:
+        if size == self._samples_in_batch:  # the order makes no difference
+            yield from repeat(torch.arange(size, device=self.policy.device), self.settings.n_epochs)
+            return
         for _ in range(self.settings.n_epochs):
             order = torch.randperm(size, generator=self.generator).to(self.policy.device)
             yield from order.split(self._samples_in_batch)

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from touchline.envs.array_pool import usable_cores
+    from touchline.envs.football.installation import REMEDY
     from touchline.envs.registry import install_command
 
     print(f"touchline {__version__} on Python {platform.python_version()}, {platform.system()}, {usable_cores()} cores")
@@ -40,6 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
             "the mujoco extra, and without a display: apt install libosmesa6",
             False,
         ),
+        ("Football", _football, REMEDY, False),
         ("Display", _display, "only `enjoy` needs one; `video` does not", False),
     ]
     healthy = True
@@ -48,7 +50,9 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"  ok       {name:<13}{probe()}", flush=True)
         except Exception as error:
             healthy &= not needed
-            reason = str(error).partition("\n")[0].partition(": pip install")[0].rstrip(".")
+            reason = (
+                str(error).partition("\n")[0].partition(": pip install")[0].partition(". Install it")[0].rstrip(".")
+            )
             print(f"  {'BROKEN' if needed else 'missing':<9}{name:<13}{reason}\n{'':24}-> {remedy}", flush=True)
     return 0 if healthy else 1
 
@@ -91,6 +95,11 @@ def _films(env_id: str) -> str:
     if result.returncode:
         raise LookupError(result.stderr.strip().removeprefix("touchline: ") or f"exit status {result.returncode}")
     return f"{env_id} was filmed"
+
+
+def _football() -> str:
+    _films("football/academy_empty_goal_close")
+    return f"gfootball {version('gfootball')}"
 
 
 def _display() -> str:

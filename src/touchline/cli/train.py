@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="CartPole-v1",
         help="a Gymnasium id, module:id, pettingzoo/MODULE, mpe/TASK or football/SCENARIO",
     )
-    add("--preset", metavar="NAME", help="built-in settings: default, or for Atari also fast")
+    add("--preset", metavar="NAME", help="built-in settings: default; fast for Atari; paper for MAPPO")
     add("-conf", "--conf-file", metavar="FILE", help="your own settings, in the Zoo's format")
     flags.add_pairs(parser, "-params", "--hyperparams", help="settings that replace those of the preset or file")
     add("-n", "--n-timesteps", type=number, default=-1, metavar="N", help="steps, summed over envs")

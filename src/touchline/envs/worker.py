@@ -3,9 +3,11 @@
 import mmap
 import os
 import pickle
+import select
 import signal
 import sys
 import threading
+import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -17,6 +19,8 @@ from touchline.envs.seeding import env_seed, seed_globals
 from touchline.envs.slices import EnvSlice, open_slice
 from touchline.envs.step_format import lay_out
 from touchline.errors import InputError, RunError
+
+_SECONDS_AWAKE = 0.01
 
 
 class _Server:
@@ -50,6 +54,16 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
+def _stay_awake(requests: select.poll) -> None:
+    """Waits a moment for the next request without sleeping, though giving way to any other work.
+
+    A core that has gone idle is slow to get going again, above all in a virtual machine.
+    """
+    until = time.monotonic() + _SECONDS_AWAKE
+    while not requests.poll(0) and time.monotonic() < until:
+        os.sched_yield()
+
+
 def main(connection_handle: int, memory_handle: int) -> None:
     # Schedulers signal every process of a job. The parent decides when the envs stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -57,9 +71,12 @@ def main(connection_handle: int, memory_handle: int) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     cv2.setNumThreads(0)
     connection, server = Connection(connection_handle), _Server(memory_handle)
+    requests = select.poll()
+    requests.register(connection, select.POLLIN)
     with suppress(EOFError, ConnectionError):
         while True:
             connection.send_bytes(server.answer(*connection.recv()))
+            _stay_awake(requests)
     if server.slice is not None:
         server.slice.close()
 

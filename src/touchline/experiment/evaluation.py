@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from statistics import fmean, pstdev
 from typing import Any
 
-import torch
+import numpy as np
 
 from touchline.envs.array_pool import ArrayPool
 from touchline.envs.step_format import Episode
+from touchline.experiment import seeds
 from touchline.experiment.model import Model
 from touchline.learning.feed import Feed
 
@@ -62,7 +63,7 @@ def play(model: Model, pool: ArrayPool, deterministic: bool | None, seed: int) -
     if deterministic is None:
         deterministic = not (pool.has("ale") or "MiniGrid" in model.recipe().name)
     model.require_fit(pool.layout)
-    generator = None if deterministic else torch.Generator().manual_seed(seed)
+    generator = None if deterministic else np.random.default_rng(seeds.derive(seed, "actions"))
     pool.check("at the start of an evaluation")
     players = [(p, Feed(pool.arrays, name, p, learning=False)) for name, p in model.policies.items()]
     while True:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
-import torch
+import numpy as np
 
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.spaces import Leaves
@@ -25,7 +25,7 @@ class Model:
         self.policies = policies
         self.recipe = recipe  # a function, since a stored recipe may import code that `predict` does not need
         self.steps = 0
-        self._generator = torch.Generator().manual_seed(seeds.derive(seed, "predict"))
+        self._generator = np.random.default_rng(seeds.derive(seed, "predict"))
         self._groups = {agent: policy.group for policy in policies.values() for agent in policy.group.agents}
         self.agents = list(self._groups) if is_team else None
         self.observation_space, self.action_space = map(self._space, ("observation_space", "action_space"))

@@ -7,10 +7,10 @@ from itertools import islice
 from pathlib import Path
 
 from touchline.envs.array_pool import ArrayPool, count_workers
-from touchline.envs.backstop import with_backstop
 from touchline.envs.masks import random_action
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.step_format import Episode, Needs
+from touchline.envs.time_limits import with_backstop
 from touchline.experiment import seeds
 from touchline.experiment.evaluation import Evaluation, evaluate, play
 from touchline.experiment.model import Model

@@ -41,7 +41,7 @@ class Batch:
 
 
 def predict_group(
-    policy: Policy, batches: Mapping[str, Batch], state: Tensors | None, generator: torch.Generator | None
+    policy: Policy, batches: Mapping[str, Batch], state: Tensors | None, generator: np.random.Generator | None
 ) -> tuple[dict[str, Any], Tensors]:
     """The actions of the group's agents that have a batch, and the state to keep, which may be empty."""
     agents, leaves = policy.group.agents, Leaves(policy.group.observation_space)

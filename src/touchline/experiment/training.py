@@ -14,10 +14,10 @@ from touchline import __version__
 from touchline.algorithms import find_algorithm
 from touchline.algorithms.protocol import Plan
 from touchline.envs.array_pool import ArrayPool, count_workers
-from touchline.envs.backstop import with_backstop
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.seeding import seed_globals
 from touchline.envs.slices import MakeEnv
+from touchline.envs.time_limits import with_backstop, with_time_limit
 from touchline.errors import InputError
 from touchline.experiment import model_file, seeds
 from touchline.experiment.display import Display
@@ -50,7 +50,8 @@ class Training:
         run, seed = settings.run, options.seed
         with ExitStack() as resources:
             seed_globals(seed)
-            pool = resources.enter_context(self._pool(recipe, recipe.factory(), run.n_envs, seed, learning=True))
+            make_env = with_time_limit(recipe.factory(), run.training_time_limit)
+            pool = resources.enter_context(self._pool(recipe, make_env, run.n_envs, seed, learning=True))
             if pool.has("obs_rms"):
                 raise InputError(
                     "The env normalises its own observations, with statistics that a model cannot keep. "

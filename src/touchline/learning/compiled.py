@@ -73,17 +73,24 @@ class CompiledAdam:
         for weight, step, *views in zip(weights, steps, *map(layout.split, (flat, mean, square)), strict=True):
             weight.data = views[0]
             optimiser.state[weight].update(step=step, exp_avg=views[1], exp_avg_sq=views[2])
-        self._state = [flat, mean, square, steps]
+        self._updates = int(steps[0])
+        corrections = torch.zeros(2)
+        self._corrections = corrections.numpy()
+        self._state = [flat, mean, square, steps, corrections]
 
     def __call__(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
+        # Adam's bias corrections. Compiled, these powers would be worked out again for every few weights.
+        self._updates += 1
+        self._corrections[:] = 1 - self._betas[0] ** self._updates, (1 - self._betas[1] ** self._updates) ** 0.5
         arguments = [*self._state, rows, *data.values(), *coefficients.values()]
-        sizes = rows.shape[0], arguments[5].shape[0]  # shapes are static, so a short last minibatch has its own code
+        sizes = rows.shape[0], arguments[6].shape[0]  # shapes are static, so a short last minibatch has its own code
         if sizes not in self._compiled:
             self._compiled[sizes] = compile_natively(self._step_for(list(data), list(coefficients)), arguments)
         return self._compiled[sizes](arguments)[0]
 
     def _step_for(self, columns: list[str], coefficient_names: list[str]) -> Callable[..., Tensor]:
-        def step(flat: Tensor, mean: Tensor, square: Tensor, steps: Tensor, rows: Tensor, *rest: Tensor) -> Tensor:
+        def step(*arguments: Tensor) -> Tensor:
+            flat, mean, square, steps, corrections, rows, *rest = arguments
             data = dict(zip(columns, rest, strict=False))
             coefficients = dict(zip(coefficient_names, rest[len(columns) :], strict=True))
             weights = [part.detach().requires_grad_() for part in self._layout.split(flat)]
@@ -99,11 +106,11 @@ class CompiledAdam:
             gradient = torch.cat(clipped)
 
             beta1, beta2 = self._betas
-            count = steps.add_(1)[0].double()
+            steps.add_(1)
             mean.lerp_(gradient, 1 - beta1)
             square.lerp_(gradient.square(), 1 - beta2)
-            rate = torch.cat(rates) / (1 - beta1**count).float()
-            flat.sub_(rate * mean / (square.sqrt() / (1 - beta2**count).sqrt().float() + self._eps))
+            rate = torch.cat(rates) / corrections[0]
+            flat.sub_(rate * mean / (square.sqrt() / corrections[1] + self._eps))
             return figures.detach()
 
         return step

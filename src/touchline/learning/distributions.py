@@ -1,7 +1,8 @@
 """Action distributions, one for each kind of space.
 
 They are written out because `torch.distributions` costs more than a small network does. `outputs` is what the
-network's action layer gives, [row, width]; actions are [row, size], flat and counted from zero.
+network's action layer gives, [row, width]; actions are [row, size], flat and counted from zero. Actions are chosen
+in NumPy, which is several times quicker on so few numbers.
 """
 
 import math
@@ -29,19 +30,18 @@ class Distribution(nn.Module, ABC):
         self.width = width
 
     @abstractmethod
-    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        """Draws on the CPU, where `outputs` must be."""
+    def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray: ...
 
     @abstractmethod
-    def mode(self, outputs: Tensor) -> Tensor: ...
+    def mode(self, outputs: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Each [row]."""
 
-    def to_env(self, actions: Tensor) -> np.ndarray:
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
         """[row, size] -> members of the action space, [row, *space.shape]."""
-        return self._into_space(actions.numpy().reshape(-1, *self.space.shape)).astype(self.space.dtype)
+        return self._into_space(actions.reshape(-1, *self.space.shape)).astype(self.space.dtype)
 
     def _into_space(self, actions: np.ndarray) -> np.ndarray:
         return actions
@@ -55,15 +55,13 @@ class Categorical(Distribution):
         super().__init__(space, sum(counts))
         self._counts = counts
 
-    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        # The Gumbel-max trick. The floor keeps a draw of exactly 0 from giving an illegal action infinite weight.
-        noise = torch.empty_like(outputs).exponential_(generator=generator).clamp_min_(1e-30).log_()
-        return self.mode(outputs - noise)
+    def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        return self.mode(outputs + generator.gumbel(size=outputs.shape))
 
-    def mode(self, outputs: Tensor) -> Tensor:
+    def mode(self, outputs: np.ndarray) -> np.ndarray:
         if len(self._counts) == 1:
-            return outputs.argmax(1, keepdim=True)
-        return torch.stack([logits.argmax(1) for logits in outputs.split(self._counts, 1)], 1)
+            return outputs.argmax(1)[:, None]
+        return np.stack([logits.argmax(1) for logits in np.split(outputs, np.cumsum(self._counts)[:-1], 1)], 1)
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         log_probs = [logits.log_softmax(1) for logits in outputs.split(self._counts, 1)]
@@ -82,10 +80,11 @@ class Gaussian(Distribution):
         super().__init__(space, math.prod(space.shape))
         self.log_std = nn.Parameter(torch.full((self.width,), log_std_init))
 
-    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        return outputs.addcmul(torch.randn(outputs.shape, generator=generator), self.log_std.exp().cpu())
+    def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        deviation = np.exp(self.log_std.numpy(force=True))
+        return outputs + deviation * generator.standard_normal(outputs.shape, np.float32)
 
-    def mode(self, outputs: Tensor) -> Tensor:
+    def mode(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
@@ -101,11 +100,11 @@ class Bernoulli(Distribution):
     def __init__(self, space: spaces.MultiBinary) -> None:
         super().__init__(space, math.prod(space.shape))
 
-    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        return (torch.rand(outputs.shape, generator=generator) < outputs.sigmoid()).float()
+    def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        return self.mode(outputs + generator.logistic(size=outputs.shape))
 
-    def mode(self, outputs: Tensor) -> Tensor:
-        return (outputs > 0).float()
+    def mode(self, outputs: np.ndarray) -> np.ndarray:
+        return (outputs > 0).astype(np.float32)
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         log_total = functional.softplus(outputs)

@@ -28,6 +28,7 @@ _OPTIONS = {
     "aot_inductor.compile_wrapper_opt_level": "O0",
     "cpp.vec_isa_ok": True,  # else a test program is built and run for each instruction set that the CPU has
 }
+_THIN = 4
 
 
 class CannotCompile(Exception):
@@ -72,13 +73,29 @@ def _load(package: Path) -> Native:
 def _trace(function: Callable[..., Any], examples: tuple[Tensor, ...]) -> torch.fx.GraphModule:
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    graph = make_fx(function)(*examples)
+    graph = make_fx(function, {torch.ops.aten.mm.default: _thin_product, torch.ops.aten.addmm.default: _thin_affine})(
+        *examples
+    )
     for node in graph.graph.nodes:
         if node.op == "get_attr":  # its value would be baked in, unseen by the fingerprint
             raise CannotCompile("the network uses a tensor that is not one of its weights")
         if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
             raise CannotCompile("the network draws random numbers")
     return graph
+
+
+def _thin_product(left: Tensor, right: Tensor) -> Any:
+    """A product with a very short side as plain arithmetic, which fuses with its neighbours. BLAS is slow at those."""
+    if min(*left.shape, right.shape[1]) > _THIN:
+        return NotImplemented
+    if left.shape[1] <= _THIN:
+        return sum(left[:, index, None] * right[index] for index in range(left.shape[1]))
+    return (left[:, :, None] * right).sum(1)
+
+
+def _thin_affine(bias: Tensor, left: Tensor, right: Tensor, **scales: float) -> Any:
+    product = NotImplemented if scales else _thin_product(left, right)
+    return product if product is NotImplemented else bias + product
 
 
 def _fingerprint(graph: torch.fx.GraphModule, examples: tuple[Tensor, ...]) -> str:

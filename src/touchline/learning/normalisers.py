@@ -46,6 +46,11 @@ class RunningMoments(nn.Module):
         mean += shift
         count[...] = total
 
+    def standardise(self, rows: np.ndarray, epsilon: float, limit: float) -> np.ndarray:
+        scores = rows - self.mean.numpy()
+        scores /= np.sqrt(self.var.numpy() + epsilon)
+        return scores.clip(-limit, limit, out=scores)
+
 
 class ValueScale(RunningMoments):
     """The units in which a critic predicts: the mean and deviation of all returns so far (Yu et al., 2022)."""

@@ -49,14 +49,13 @@ class _Lane(nn.Module):
         """[row, *space.shape] -> a new tensor [row, ...]."""
         if self._counts:
             return self._one_hot(raw)
-        # Copied into torch's own memory: matrix products round differently at other alignments, and NumPy's vary.
-        raw = np.ascontiguousarray(raw)
-        if self.moments is None or self._normalize is None:
-            frame = torch.tensor(raw, dtype=torch.uint8 if self.keeps_bytes else torch.float32)
+        if self._normalize is None or self.moments is None:
+            values = raw
         else:
-            frame = torch.tensor(raw, dtype=torch.float64)
-            frame.sub_(self.moments.mean).div_((self.moments.var + self._normalize.epsilon).sqrt_())
-            frame = frame.clamp_(-self._normalize.clip_obs, self._normalize.clip_obs).float()
+            values = self.moments.standardise(raw, self._normalize.epsilon, self._normalize.clip_obs)
+        # In torch's own memory: matrix products round differently at other alignments, and NumPy's vary.
+        frame = torch.empty(raw.shape, dtype=torch.uint8 if self.keeps_bytes else torch.float32)
+        frame.numpy()[...] = values
         if self._channels_first:
             return frame.permute(0, 2, 3, 1).contiguous()
         return frame.unsqueeze(-1) if frame.ndim == (3 if self.is_image else 1) else frame

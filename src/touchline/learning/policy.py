@@ -90,12 +90,12 @@ class Policy(nn.Module):
         return view if self._on_cpu else view.map(lambda tensor: tensor.to(self.device))
 
     @torch.no_grad()
-    def choose(self, view: View, generator: torch.Generator | None) -> tuple[np.ndarray, Tensors]:
+    def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:
         """Actions for the env, [row, ...], drawn with `generator` or without one the likeliest; and the new memory."""
         distribution = self.network.distribution
         outputs, memory = self.network.act(self.on_device(view))
-        outputs = outputs.cpu()
-        actions = distribution.mode(outputs) if generator is None else distribution.sample(outputs, generator)
+        numbers = outputs.cpu().numpy()
+        actions = distribution.mode(numbers) if generator is None else distribution.sample(numbers, generator)
         return distribution.to_env(actions), memory
 
     def _team(self) -> Team:

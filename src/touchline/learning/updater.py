@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from touchline.learning.compiled import CompiledAdam, obstacle_to_compiling
+from touchline.learning.encoders import OwnEncoder
 from touchline.learning.hardware import repays_compiling
 from touchline.learning.native import CannotCompile
 from touchline.learning.pipeline import Tensors
@@ -49,6 +50,7 @@ class Updater:
     def __init__(self, network: nn.Module, loss: Loss, optimiser: torch.optim.Optimizer, compiled: bool) -> None:
         self.compiled = compiled
         self._objective = Objective(network, loss)
+        self._own_encoders = [module for module in network.modules() if isinstance(module, OwnEncoder)]
         self._optimiser = optimiser
         self._compiled_step: CompiledAdam | None = None
 
@@ -78,12 +80,14 @@ class Updater:
 
     @contextmanager
     def training(self) -> Iterator[None]:
-        """Dropout and batch normalisation learn inside this, and act outside it."""
-        self._objective.train()
+        """A user's dropout and batch normalisation learn inside this, and act outside it."""
+        for encoder in self._own_encoders:
+            encoder.train()
         try:
             yield
         finally:
-            self._objective.eval()
+            for encoder in self._own_encoders:
+                encoder.eval()
 
     def state_dict(self) -> dict[str, Any]:
         return {"optimiser": self._optimiser.state_dict(), "compiled": self.compiled}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from touchline.algorithms import find_algorithm
 from touchline.errors import InputError, did_you_mean
 from touchline.settings.yaml_file import Located, read_yaml
 
@@ -59,7 +60,7 @@ def find_entry(algo: str, env_id: str, family: str | None, conf_file: str | Path
 
 
 def _preset_path(algo: str, preset: str) -> Path:
-    presets = {path.stem: path for path in (PRESETS / algo).glob("*.yml")}
+    presets = {path.stem: path for path in (PRESETS / find_algorithm(algo).presets).glob("*.yml")}
     if preset not in presets:
         raise InputError(f"{algo} has no preset '{preset}'. It has: {', '.join(sorted(presets))}.")
     return presets[preset]

@@ -54,6 +54,7 @@ class RunSettings(Settings):
     env_kwargs: Arguments = {}  # noqa: RUF012
     eval_env_kwargs: Arguments | None = None
     action_masks: bool = True
+    training_time_limit: Count | None = None
     eval_freq: Integer = 25_000
     eval_episodes: Count = 5
     n_eval_envs: Count = 1

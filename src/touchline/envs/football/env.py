@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from touchline.envs.football.match import ACTIONS, LEFT, Match
+from touchline.envs.football.match import ACTIONS, Match
 from touchline.envs.football.pitch import draw_pitch
 from touchline.envs.football.representations import REPRESENTATIONS, sensible_actions, whole_pitch
+from touchline.envs.football.rewards import Rewards
 from touchline.envs.football.scenario import scenario_config
 from touchline.envs.masks import MASK_KEY
 from touchline.envs.teams.drawn import DrawnEnv
@@ -22,8 +23,6 @@ _USUAL_AGENTS = {
     "academy_pass_and_shoot_with_keeper": 2,
     "academy_run_pass_and_shoot_with_keeper": 2,
 }
-_CHECKPOINT_DISTANCES = np.linspace(0.99, 0.19, 10)  # from the goal
-_CHECKPOINT_REWARD = 0.1
 
 
 class FootballEnv(DrawnEnv):
@@ -44,19 +43,15 @@ class FootballEnv(DrawnEnv):
         most = scenario_config(scenario, 1, 0).controllable_left_players
         if type(count) is not int or not 1 <= count <= most:
             raise InputError(f"num_agents must be from 1 to {most} in {scenario}, not {count!r}.")
-        kinds = {str(kind).strip() for kind in (rewards if isinstance(rewards, list) else str(rewards).split(","))}
-        if kinds - {"checkpoints"} != {"scoring"}:
-            raise InputError(f"rewards must be 'scoring' or 'scoring,checkpoints', not {rewards!r}.")
+        self._rewards = Rewards(rewards, count)
         if str(representation) not in REPRESENTATIONS:
             raise InputError(f"representation must be {' or '.join(REPRESENTATIONS)}, not {representation!r}.")
         if view not in ("pitch", "3d"):
             raise InputError(f"view must be pitch or 3d, not {view!r}.")
         self.possible_agents = [f"player_{index}" for index in range(count)]
-        self._pays_checkpoints = "checkpoints" in kinds
         self._represent = REPRESENTATIONS[representation]
         self._in_3d = view == "3d" and render_mode is not None
         self._generator = np.random.default_rng()
-        self._checkpoints = np.zeros(count, np.int64)
         self.match = Match(scenario, count, self._in_3d)
         self.match.start(0)
         self._observation_space = spaces.Box(-np.inf, np.inf, self._represent(self.match.scene).shape[1:])
@@ -74,7 +69,7 @@ class FootballEnv(DrawnEnv):
         if seed is not None:
             self._generator = np.random.default_rng(seed)
         self.match.start(int(self._generator.integers(2**31) if seed is None else seed % 2**32))
-        self._checkpoints[:] = 0
+        self._rewards.start(self.match.scene)
         self.agents = list(self.possible_agents)
         return self._for_each(self._represent(self.match.scene)), self._infos()
 
@@ -87,16 +82,16 @@ class FootballEnv(DrawnEnv):
         decided, time_is_up = self.match.play(chosen)
         self._show()
         goal = self._lead() - lead
-        rewards = goal + (self._collect_checkpoints(goal) if self._pays_checkpoints else np.zeros(len(chosen)))
-        ending = {}
+        rewards = self._rewards.pay(self.match.scene, goal)
         if decided or time_is_up:
-            self.agents, ending = [], {"is_success": self._lead() > 0}
+            self.agents = []
         flags = self._for_all(decided), self._for_all(time_is_up and not decided)
         observations = self._for_each(self._represent(self.match.scene))
-        return observations, self._for_each(rewards.tolist()), *flags, self._infos(score_reward=goal, **ending)
+        infos = self._infos(score_reward=goal, is_success=self._lead() > 0)
+        return observations, self._for_each(rewards.tolist()), *flags, infos
 
     def state(self) -> np.ndarray:
-        return whole_pitch(self.match.scene, self._checkpoints)
+        return whole_pitch(self.match.scene, self._rewards)
 
     def draw(self) -> np.ndarray:
         return self.match.picture() if self._in_3d else draw_pitch(self.match.scene)
@@ -106,12 +101,13 @@ class FootballEnv(DrawnEnv):
         self.match.close()
 
     def state_dict(self) -> dict[str, Any]:
-        own = {"checkpoints": self._checkpoints.copy(), "generator": self._generator.bit_generator.state}
+        own = {"rewards": self._rewards.state_dict(), "generator": self._generator.bit_generator.state}
         return {"match": self.match.state_dict(), **own}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.match.load_state_dict(state["match"])
-        self._checkpoints[:], self._generator.bit_generator.state = state["checkpoints"], state["generator"]
+        self._rewards.load_state_dict(state["rewards"])
+        self._generator.bit_generator.state = state["generator"]
         self.agents = list(self.possible_agents)
 
     def _lead(self) -> int:
@@ -120,13 +116,3 @@ class FootballEnv(DrawnEnv):
 
     def _infos(self, **common: Any) -> dict[str, Any]:
         return self._for_each({MASK_KEY: mask, **common} for mask in sensible_actions(self.match.scene).view(np.int8))
-
-    def _collect_checkpoints(self, goal: int) -> np.ndarray:
-        """[agent]. Each is paid once for each distance that he brings the ball within, and for the rest at a goal."""
-        scene, before = self.match.scene, self._checkpoints.copy()
-        if goal == 1:
-            self._checkpoints[:] = len(_CHECKPOINT_DISTANCES)
-        elif scene.owner_team == LEFT:
-            reached = np.count_nonzero(np.hypot(scene.ball[0] - 1, scene.ball[1]) <= _CHECKPOINT_DISTANCES)
-            np.maximum(before, reached * (scene.controlled == scene.owner), out=self._checkpoints)
-        return _CHECKPOINT_REWARD * (self._checkpoints - before)

@@ -21,6 +21,7 @@ ACTIONS = (
 HELD = (*DIRECTIONS, "sprint", "dribble")  # these last until they are released
 NOBODY, LEFT, RIGHT = -1, 0, 1
 OPEN_PLAY, MODES = 0, 7
+METRES = np.array([54.4, 83.6])  # in a unit of x and of y
 
 _PATIENCE = 20  # steps for which agents may hold up a set piece
 _VIEW_SIZE = 1280, 720

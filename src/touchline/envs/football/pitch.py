@@ -5,11 +5,11 @@ from functools import cache
 import cv2
 import numpy as np
 
-from touchline.envs.football.match import LEFT, NOBODY, Scene
+from touchline.envs.football.match import LEFT, METRES, NOBODY, Scene
 
 _WIDTH, _HEIGHT = 880, 600
 _PIXELS_A_METRE = 7.4
-_SCALE = np.array([54.4, 83.6]) * _PIXELS_A_METRE
+_SCALE = METRES * _PIXELS_A_METRE
 _GRASS, _WHITE, _DARK = ((54, 128, 66), (60, 138, 72)), (255, 255, 255), (20, 20, 20)
 _AGENT, _TEAM_MATE, _OPPONENT = (255, 214, 10), (190, 176, 110), (40, 90, 230)
 

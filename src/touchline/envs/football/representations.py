@@ -4,11 +4,23 @@ from collections.abc import Callable
 
 import numpy as np
 
-from touchline.envs.football.match import ACTIONS, DIRECTIONS, HELD, KICKS, LEFT, MODES, NOBODY, OPEN_PLAY, RIGHT, Scene
+from touchline.envs.football.match import (
+    ACTIONS,
+    DIRECTIONS,
+    HELD,
+    KICKS,
+    LEFT,
+    METRES,
+    MODES,
+    NOBODY,
+    OPEN_PLAY,
+    RIGHT,
+    Scene,
+)
+from touchline.envs.football.rewards import Rewards
 
 _TEAM_SIZE = 11
 _GOAL = np.array([1.0, 0.0])
-_METRES = np.array([54.4, 83.6])  # in a unit of x and of y
 _REACH = 10.0  # metres from the ball within which a player can prepare a kick
 _SHOOTING_RANGE = 30.0
 
@@ -40,19 +52,19 @@ def relative(scene: Scene) -> np.ndarray:
     me = scene.left[scene.controlled]
     things = np.concatenate([scene.ball[None, [0, 1, 3, 4]], scene.left, scene.right])
     seen = np.empty((len(me), len(things), 7))  # the offset, its length and bearing, and the thing's motion
-    offsets = (things[:, :2] - me[:, None, :2]) * _METRES
+    offsets = (things[:, :2] - me[:, None, :2]) * METRES
     lengths = np.hypot(offsets[..., :1], offsets[..., 1:])
     seen[..., :2], seen[..., 2:3], seen[..., 3:5] = offsets / 20, lengths / 20, offsets / (lengths + 1)
-    seen[..., 5:] = things[:, 2:] * _METRES
+    seen[..., 5:] = things[:, 2:] * METRES
     # The ball, the team, the opposing keeper, then the other opponents. The nearest of the team is the player himself.
     kinds = np.repeat([0, 1, 2, 3], [1, len(scene.left), 1, len(scene.right) - 1])
     order = (1e4 * kinds + lengths[..., 0]).argsort(1, kind="stable")
     order[:, 1] = 0
-    to_goal = (_GOAL - me[:, :2]) * _METRES
+    to_goal = (_GOAL - me[:, :2]) * METRES
     owns = (scene.owner_team == LEFT) & (scene.controlled == scene.owner)
     common = [scene.ball[[0, 1, 2, 5]], _one_hot(scene.owner_team + 1, 3), _one_hot(scene.mode, MODES)]
     parts = [
-        *(me[:, :2], me[:, 2:] * _METRES, np.hypot(*to_goal.T)[:, None] / 20, owns[:, None], scene.held),
+        *(me[:, :2], me[:, 2:] * METRES, np.hypot(*to_goal.T)[:, None] / 20, owns[:, None], scene.held),
         seen[np.arange(len(me))[:, None], order[:, 1:]].reshape(len(me), -1),
         _for_each_agent(scene, common),
     ]
@@ -62,18 +74,18 @@ def relative(scene: Scene) -> np.ndarray:
 REPRESENTATIONS: dict[str, Callable[[Scene], np.ndarray]] = {"relative": relative, "simple115v2": simple115}
 
 
-def whole_pitch(scene: Scene, checkpoints: np.ndarray) -> np.ndarray:
+def whole_pitch(scene: Scene, rewards: Rewards) -> np.ndarray:
     """[size]: every player, the ball, what each left player is holding down, and what is left to earn."""
     players = np.concatenate([scene.left, scene.right])
-    to_ball = (scene.ball[:2] - players[:, :2]) * _METRES
+    to_ball = (scene.ball[:2] - players[:, :2]) * METRES
     orders = np.zeros((len(scene.left), len(HELD) + 2))
     assigned = scene.controlled != NOBODY
-    orders[scene.controlled[assigned]] = np.column_stack([assigned, checkpoints / 10, scene.held])[assigned]
+    orders[scene.controlled[assigned]] = np.column_stack([assigned, rewards.checkpoints / 10, scene.held])[assigned]
     owner = NOBODY if scene.owner_team == NOBODY else scene.owner + (scene.owner_team == RIGHT) * len(scene.left)
     parts = [
-        *(players[:, :2], players[:, 2:] * _METRES, to_ball / 20, np.hypot(*to_ball.T) / 20, orders),
-        *(scene.ball[:3], scene.ball[3:5] * _METRES, scene.ball[5:], _one_hot(owner, len(players))),
-        *(_one_hot(scene.mode, MODES), np.subtract(*scene.goals)),
+        *(players[:, :2], players[:, 2:] * METRES, to_ball / 20, np.hypot(*to_ball.T) / 20, orders),
+        *(scene.ball[:3], scene.ball[3:5] * METRES, scene.ball[5:], _one_hot(owner, len(players))),
+        *(_one_hot(scene.mode, MODES), np.subtract(*scene.goals), rewards.distance),
     ]
     return np.concatenate([np.ravel(part) for part in parts], dtype=np.float32)
 
@@ -87,9 +99,9 @@ def sensible_actions(scene: Scene) -> np.ndarray:
     legal[:, _INDEX["release_direction"]] = scene.held[:, : len(DIRECTIONS)].any(1)
     legal[:, _INDEX["sliding"]] = scene.owner_team == RIGHT
     if scene.mode == OPEN_PLAY:
-        is_near = np.hypot(*((scene.ball[:2] - places) * _METRES).T) < _REACH
+        is_near = np.hypot(*((scene.ball[:2] - places) * METRES).T) < _REACH
         may_play = {LEFT: scene.controlled == scene.owner, NOBODY: is_near, RIGHT: is_near & False}[scene.owner_team]
         legal[:, _KICKS] = may_play[:, None]
         legal[:, _INDEX["dribble"]] &= may_play
-        legal[:, _INDEX["shot"]] &= np.hypot(*((_GOAL - places) * _METRES).T) < _SHOOTING_RANGE
+        legal[:, _INDEX["shot"]] &= np.hypot(*((_GOAL - places) * METRES).T) < _SHOOTING_RANGE
     return legal

@@ -1,33 +1,69 @@
+# Settings for mappo, rmappo and ippo, chosen for quick learning on a CPU. They were tuned with mappo.
+
 default:
   n_timesteps: 1e6
   n_envs: 8
+  learning_rate: lin_7e-4
+  n_steps: 128
+  batch_size: 256
+  n_epochs: 5
 
-mpe/simple_spread:
+# Particles
+
+mpe/simple_spread: &particles
   n_timesteps: 3e6
   n_envs: 128
-  share_reward: true
+  share_reward: all
   learning_rate: lin_1.5e-3
   n_steps: 25
   batch_size: 800
   n_epochs: 5
   gamma: 0.95
   gae_lambda: 0.9
-  eval_freq: 5e5
+  eval_freq: 4e5
   eval_episodes: 200
   n_eval_envs: 200
+mpe/simple_reference: {<<: *particles, n_timesteps: 2e6}
+mpe/simple_speaker_listener: {<<: *particles, n_timesteps: 1e6}
 
-football:
-  n_timesteps: 1e6
+pettingzoo/mpe2.simple_spread_v4: {<<: *particles, n_eval_envs: 8}
+pettingzoo/mpe2.simple_reference_v3: {<<: *particles, n_timesteps: 2e6, n_eval_envs: 8}
+pettingzoo/mpe2.simple_speaker_listener_v4: {<<: *particles, n_timesteps: 1e6, n_eval_envs: 8}
+
+# Football. docs/football.md gives the reasons for these values.
+
+football: &football  # any other scenario; not run
+  n_timesteps: 5e6
   n_envs: 8
+  env_kwargs: {rewards: "scoring,progress"}
   share_reward: true
   normalize: {norm_reward: false, clip_obs: 5}
   policy_kwargs: {net_arch: [128, 128], input_layer_norm: false}
-  learning_rate: lin_7e-4_1e-4
+  learning_rate: lin_1e-3_1e-4
   n_steps: 256
   batch_size: 512
-  n_epochs: 5
-  gamma: 0.99
+  n_epochs: 6
   gae_lambda: 0.9
-  ent_coef: 0.01
+  ent_coef: lin_0.01_0.002
   eval_freq: 2e5
   eval_episodes: 100
+  n_eval_envs: 2
+
+football/academy_empty_goal_close:
+  <<: *football
+  n_timesteps: 3e4
+  training_time_limit: 50
+  n_steps: 64
+  batch_size: 128
+
+football/academy_3_vs_1_with_keeper: &near_the_goal
+  <<: *football
+  n_timesteps: 1e6
+  training_time_limit: 80
+
+# The paper's other five scenarios. None of these has been run.
+football/academy_pass_and_shoot_with_keeper: {<<: *near_the_goal, n_timesteps: 2e6}
+football/academy_run_pass_and_shoot_with_keeper: {<<: *near_the_goal, n_timesteps: 2e6}
+football/academy_corner: {<<: *football, training_time_limit: 120}
+football/academy_counterattack_easy: {<<: *football, training_time_limit: 200}
+football/academy_counterattack_hard: {<<: *football, training_time_limit: 200}
