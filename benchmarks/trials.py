@@ -105,7 +105,7 @@ def benchmarl_rmappo(steps: str, threads: str) -> float:
 
     class Clock(Callback):
         def on_train_end(self, *_: object) -> None:
-            marks.append((self.experiment.total_frames, time.perf_counter()))
+            marks.append((experiment.total_frames, time.perf_counter()))
 
     def network() -> SequenceModelConfig:
         mlp = replace(MlpConfig.get_from_yaml(), num_cells=[64])
@@ -125,7 +125,9 @@ def benchmarl_rmappo(steps: str, threads: str) -> float:
             **learning,
             **quiet,
         )
-        Experiment(task, MappoConfig.get_from_yaml(), network(), 0, config, network(), callbacks=[Clock()]).run()
+        experiment = Experiment(task, MappoConfig.get_from_yaml(), network(), 0, config, network())
+        experiment.callbacks = [Clock()]  # afterwards, since it pickles those that it is built with
+        experiment.run()
     return _steady_rate(marks)
 
 

@@ -62,7 +62,7 @@ def test_every_setting_and_option_is_documented():
     ] == []
 
 
-@pytest.mark.parametrize("page", ["python.md", "envs.md", "atari.md"])
+@pytest.mark.parametrize("page", ["python.md", "envs.md", "atari.md", "teams.md"])
 def test_the_manuals_python_runs(page):
     blocks = [block.partition("```")[0] for block in (ROOT / "docs" / page).read_text().split("```python\n")[1:]]
     assert blocks

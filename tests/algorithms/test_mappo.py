@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from toy_envs import Counter
 from toy_teams import Forbidden, Hidden, Recall, Relay, Rivals, Secret, Toy, Twins, Unequal
 
 import touchline
@@ -246,3 +247,11 @@ def test_the_defaults_are_the_official_ones_and_policy_kwargs_go_on_top():
     assert {"activation_fn": "Tanh", "gru_hidden_size": 64, "input_layer_norm": True}.items() <= saved[
         "policy_kwargs"
     ].items()
+
+
+@pytest.mark.parametrize(("algo", "env"), [("mappo", partial(Toy, length=9)), ("ppo", partial(Counter, length=9))])
+def test_a_training_time_limit_truncates_training_episodes_alone(train, algo, env):
+    loop = set_up(algo, env, training_time_limit=4)
+    assert [episode.length for step in islice(loop, 8) for episode in step.episodes] == [4, 4]
+    assert loop.pool.arrays["agent"].truncated.all()
+    assert train(env, algo, training_time_limit=4, **FINAL).summary["last_evaluation"]["mean_length"] == 9

@@ -190,3 +190,20 @@ def test_without_the_engine_the_error_says_how_to_get_it(monkeypatch):
 def test_an_engine_for_another_python_is_recognised(library):
     assert installation.python_mismatch(library, (3, 11)) is None
     assert "for Python 3.11, and this is Python 3.12" in installation.python_mismatch(library, (3, 12))
+
+
+@needs_engine
+def test_progress_adds_up_to_the_distance_from_the_goal_whatever_the_way(football):
+    env, goals = football("academy_empty_goal_close", rewards="scoring,progress"), 0
+    for seed in range(4):
+        env.reset(seed=seed)
+        total, generator, last_held = 0, np.random.default_rng(seed), (0.77, 0)
+        while env.agents:
+            _, rewards, *_, infos = env.step(attack(env, generator))
+            total += rewards["player_0"]
+            last_held = env.match.scene.ball[:2] if env.match.scene.owner_team == 0 else last_held
+        won = infos["player_0"]["is_success"]
+        left = 0 if won else np.hypot((1 - last_held[0]) * 54.4, last_held[1] * 83.6)
+        assert total == pytest.approx(won + (0.23 * 54.4 - left) / 25, abs=1e-3)
+        goals += won
+    assert goals
