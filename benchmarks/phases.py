@@ -35,7 +35,7 @@ def measure(algo: str, env: str, preset: str, steps: str) -> None:
         for name, algorithm in loop.algorithms.items():
             timed(algorithm, "act", "acting")
             timed(algorithm, "learn", "learning")
-            timed(loop._feeds[name], "advance", "preparing observations")
+            timed(loop.feeds[name], "advance", "preparing observations")
         manager.learn(model)
     counted, total = (last - first for first, last in zip(marks[1], marks[-1], strict=True))
     seconds["the rest"] = total - seconds.total()

@@ -31,11 +31,35 @@ def train():
     """A short, quiet, seeded run."""
 
     def run(env="CartPole-v1", algo="ppo", **options):
-        defaults = {"n_timesteps": 128, "n_envs": 2, "n_steps": 32, "n_epochs": 2, "learning_rate": 1e-3}
-        quiet = {"seed": 0, "eval_freq": 0, "verbose": 0, "device": "cpu", "clip_range": 0.2}
+        defaults = {"n_timesteps": 128, "n_envs": 2, "learning_rate": 1e-3}
+        if algo.endswith("ppo") or algo == "pqn":
+            defaults |= {"n_steps": 32, "n_epochs": 2} | ({} if algo == "pqn" else {"clip_range": 0.2})
+        else:
+            defaults |= {
+                "learning_starts": 32,
+                "batch_size": 16,
+                "buffer_size": 10_000,
+                "train_freq": 4,
+                "gradient_steps": 1,
+            }
+        quiet = {"seed": 0, "eval_freq": 0, "verbose": 0, "device": "cpu"}
         return touchline.train(algo, env, **defaults | quiet | options)
 
     return run
+
+
+@pytest.fixture
+def set_up():
+    """The loop of a quiet, seeded run that has not started."""
+
+    def loop(algo, env, seed=0, workers=None, compile="off", **settings):
+        options = {"seed": seed, "eval_freq": 0, "verbose": 0, "device": "cpu", "compile": compile}
+        transport = {"workers": workers} if workers else {"vec_env": "dummy"}
+        manager = touchline.ExperimentManager(algo, env, hyperparams={"n_envs": 1, **settings}, **options, **transport)
+        manager.setup_experiment()
+        return manager.training().loop
+
+    return loop
 
 
 @pytest.fixture

@@ -49,17 +49,19 @@ def test_every_public_name_is_documented():
 
 
 def test_every_setting_and_option_is_documented():
+    from touchline.algorithms import ALGORITHMS
     from touchline.envs.atari.options import AtariOptions
     from touchline.experiment.options import RunOptions
-    from touchline.learning.network_settings import NetworkSettings
     from touchline.learning.normalisers import NormalizeSettings
+    from touchline.learning.replay.hindsight import HindsightSettings
     from touchline.settings.resolve import setting_names
 
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    nested = [name for kind in (NetworkSettings, NormalizeSettings, RunOptions) for name in kind.model_fields]
-    assert [
-        name for name in (*setting_names("ppo"), *nested, *AtariOptions.__annotations__) if f"`{name}`" not in manual
-    ] == []
+    kinds = [NormalizeSettings, HindsightSettings, RunOptions]
+    kinds += [variant.policy.model_fields["policy_kwargs"].annotation for variant in ALGORITHMS.values()]
+    names = {*ALGORITHMS, *AtariOptions.__annotations__, *(name for kind in kinds for name in kind.model_fields)}
+    names.update(*map(setting_names, ALGORITHMS))
+    assert {name for name in names if f"`{name}`" not in manual} == set()
 
 
 @pytest.mark.parametrize("page", ["python.md", "envs.md", "atari.md", "teams.md"])

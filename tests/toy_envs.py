@@ -206,3 +206,57 @@ gym.register("Counter-v0", Counter, disable_env_checker=True)
 gym.register("Faulty-v0", Faulty, disable_env_checker=True)
 gym.register("OneState-v0", OneState, max_episode_steps=5, disable_env_checker=True)
 gym.register("Masked-v0", Masked, disable_env_checker=True)
+
+
+class Bits(gym.Env):
+    """Flip bits until they match the goal. Only reaching it pays, so with many bits chance hardly ever does."""
+
+    def __init__(self, size=10):
+        self.size, self.action_space = size, spaces.Discrete(size)
+        names = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = spaces.Dict(dict.fromkeys(names, spaces.MultiBinary(size)))
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return -1.0 * (achieved_goal != desired_goal).any(-1)
+
+    def _show(self):
+        return {"observation": self.bits, "achieved_goal": self.bits, "desired_goal": self.goal}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bits, self.goal = self.np_random.integers(2, size=(2, self.size), dtype=np.int8)
+        self.steps = 0
+        return self._show(), {}
+
+    def step(self, action):
+        self.bits[action] ^= 1
+        self.steps += 1
+        reward = self.compute_reward(self.bits, self.goal, None)
+        return self._show(), reward, reward == 0, self.steps == self.size, {"is_success": reward == 0}
+
+
+class Scripted(gym.Env):
+    """Plays episodes of the given lengths in turn; a negative one is cut short. Each frame is a new number."""
+
+    observation_space = spaces.Box(0, np.inf, (1,))
+    action_space = spaces.Discrete(3)
+
+    def __init__(self, lengths):
+        self.lengths, self.frames, self.played = lengths, 0, []
+
+    def _show(self):
+        self.frames += 1
+        return np.array([1000 * self.index + self.frames], np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.index = self.turn = seed
+        self.turn += 1
+        self.length, self.episode = self.lengths[self.turn % len(self.lengths)], [self._show()]
+        return self.episode[-1], {}
+
+    def step(self, action):
+        self.episode = [*self.episode, self._show()]
+        ended, reward = len(self.episode) > abs(self.length), float(self.frames % 7)
+        self.played.append((self.episode, action, reward, ended and self.length > 0, ended))
+        return self.episode[-1], reward, ended and self.length > 0, ended and self.length < 0, {}

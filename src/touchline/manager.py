@@ -75,7 +75,10 @@ class ExperimentManager:
             bare = EnvRecipe(self._env)
             env_id = self._env if isinstance(self._env, str) else bare.name
             entry = find_entry(self._algo, env_id, self._family(), self._conf_file, self._preset)
-            self._settings = resolve(self._algo, entry, self._overrides)
+            settings = resolve(self._algo, entry, self._overrides)
+            if self._options.save_replay_buffer and not settings.has_replay:
+                raise InputError(f"{self._algo} has no replay buffer to save.")
+            self._settings = settings
         return self._settings, self._settings.to_data()
 
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> Pool:

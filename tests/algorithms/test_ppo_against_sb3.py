@@ -13,8 +13,9 @@ from touchline.algorithms.protocol import Plan
 from touchline.envs.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.step_format import Group
+from touchline.learning.actor_critic import ActorCriticSettings
 from touchline.learning.feed import Feed
-from touchline.learning.policy import Policy, PolicySettings
+from touchline.learning.policy import Policy
 from touchline.learning.view import View
 
 IMAGE = spaces.Box(0, 255, (2, 44, 52), np.uint8)
@@ -47,15 +48,16 @@ def matched(network, oracle, field):
         yield ours, tensor
 
 
-def make_ours(oracle, kind, settings, n_envs=1):
+def make_ours(oracle, kind, settings, pool=None):
     policy = Policy(
         Group(("agent",), oracle.observation_space, oracle.action_space),
-        PolicySettings(policy=kind),
+        ActorCriticSettings(policy=kind),
         torch.device("cpu"),
     )
     for ours, theirs in matched(policy.network, oracle.policy, "data"):
         ours.data.copy_(theirs)
-    return PPO(PPOSettings(**settings), policy, Plan(1000, n_envs, 0, "off"))
+    feed = pool and Feed(pool.arrays, "agent", policy, learning=True)
+    return PPO(PPOSettings(**settings), policy, feed, Plan(1000, pool.n_envs if pool else 1, 0, "off"))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -90,7 +92,7 @@ def test_loss_gradients_and_updates_match(case):
     }
     for _ in range(3):
         oracle.train()
-        figures = dict(zip(FIGURES, ppo.updater(data, torch.arange(32), now).tolist(), strict=True))
+        figures = dict(zip(FIGURES, ppo.updaters[0](data, torch.arange(32), now).tolist(), strict=True))
         assert 0 < figures["clip_fraction"] < 1
         assert figures == pytest.approx(
             {name: oracle.logger.name_to_value[f"train/{name}"] for name in FIGURES}, rel=1e-3, abs=1e-5
@@ -114,27 +116,26 @@ def test_a_rollout_with_terminations_and_time_limits_gives_the_same_targets(env_
     oracle = sb3.PPO(
         "MlpPolicy", make_vec_env(env_id, 3, env_kwargs={"max_episode_steps": 18}), seed=7, device="cpu", **settings
     )
-    ppo = make_ours(oracle, "MlpPolicy", settings, n_envs=3)
     monkeypatch.setattr(oracle, "train", lambda: None)
     expected = oracle.learn(1).rollout_buffer
 
     actions = iter(expected.actions.astype(np.int64 if env_id == "CartPole-v1" else np.float32))
-    monkeypatch.setattr(ppo.network.distribution, "sample", lambda *_: next(actions))
     with ArrayPool(EnvRecipe(env_id, {"max_episode_steps": 18}).factory(), 3, 7) as pool:
-        feed = Feed(pool.arrays, "agent", ppo.policy, learning=True)
+        ppo = make_ours(oracle, "MlpPolicy", settings, pool)
+        monkeypatch.setattr(ppo.network.distribution, "sample", lambda *_: next(actions))
         while not ppo.ready:
-            ppo.act(feed)
+            ppo.act()
             pool.step()
-            ppo.record(feed.advance())
-        data, _ = ppo._training_data(feed)
+            ppo.record(ppo._feed.advance())
+        data, _ = ppo._training_data()
     for name in ("values", "log_probs", "advantages", "returns"):
         np.testing.assert_allclose(data[name].ravel(), getattr(expected, name).ravel(), rtol=1e-4, atol=1e-4)
 
 
 def test_defaults_are_sb3s():
     oracle = sb3.PPO("MlpPolicy", "CartPole-v1", device="cpu")
-    for_teams = {"huber_delta", "critic_learning_rate", "critic_max_grad_norm", "chunk_length"}
-    for name, value in PPOSettings().model_dump(exclude=for_teams).items():
+    ours_alone = {"setback_ent_coef", "huber_delta", "critic_learning_rate", "critic_max_grad_norm", "chunk_length"}
+    for name, value in PPOSettings().model_dump(exclude=ours_alone).items():
         theirs = getattr(oracle, name)
         assert value == (theirs(1) if callable(theirs) else theirs), name
 
@@ -144,5 +145,7 @@ def test_initial_weights_have_sb3s_scale(case):
     observation_space, action_space, kind, _ = CASES[case]
     oracle = sb3.PPO(kind, Signal(observation_space, action_space), device="cpu")
     group = Group(("agent",), oracle.observation_space, action_space)
-    for ours, theirs in matched(Policy(group, PolicySettings(), torch.device("cpu")).network, oracle.policy, "data"):
+    for ours, theirs in matched(
+        Policy(group, ActorCriticSettings(), torch.device("cpu")).network, oracle.policy, "data"
+    ):
         assert ours.norm().item() == pytest.approx(theirs.norm().item(), rel=1e-3)

@@ -143,3 +143,38 @@ def test_a_saved_state_goes_on_exactly_in_another_pool(env):
         play(first, 33)
         assert second.load_state_dict(first.state_dict()) == []
         np.testing.assert_equal(play(second, 30), play(first, 30))
+
+
+def test_success_needs_the_word_of_agents_that_left_early():
+    with ArrayPool(
+        EnvRecipe(lambda: Relay(info=lambda agent: {"is_success": agent != "agent_1"})).factory(), 1, 0
+    ) as pool:
+        assert [episode.success for _ in range(5) for episode in pool.step().episodes] == [False]
+
+
+def test_an_agent_that_is_cut_without_an_observation_keeps_the_one_before():
+    class Terse(Relay):
+        def step(self, actions):
+            observations, *rest = super().step(actions)
+            return {agent: observations[agent] for agent in self.agents}, *rest
+
+    with ArrayPool(EnvRecipe(lambda: Terse(truncates=True)).factory(), 1, 0) as pool:
+        for _ in range(5):
+            pool.step()
+        assert pool.arrays["agent"].last_observations["observation"][0].tolist() == [[1, 4], [0, 0], [3, 4]]
+
+
+def test_a_state_that_is_made_from_the_living_agents():
+    class Listing(Toy):
+        def state(self):
+            return np.concatenate([[int(agent[-1]) + 1.0] for agent in self.agents])
+
+    with Pool(Listing) as pool:
+        assert idle(pool)[4][0]["final_shared_observation"].tolist() == [1, 2]
+    with Pool(lambda: Listing(length=3, spans={"agent_0": (1, 1)})) as pool, pytest.raises(InputError, match="state"):
+        idle(pool)
+
+
+def test_an_observation_that_is_not_what_its_space_says_is_refused():
+    with pytest.raises(InputError, match="as a dict"):
+        Pool(lambda: Toy(see=lambda agent: {"observation": [1.0], "action_mask": [1, 1]}))

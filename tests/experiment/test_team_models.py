@@ -136,3 +136,19 @@ def test_a_team_of_format_2_still_acts_as_it_did():
     with np.load(STORED / "speaker-listener-2.npz") as recorded:
         for agent in model.agents:
             np.testing.assert_allclose([actions[agent] for actions in chosen], recorded[agent], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["Relay", "Forbidden"])
+def test_predict_on_a_pool_is_told_who_is_alive(train, kind):
+    kwargs = {"kind": kind, "via": "observation"}
+    model = train("pettingzoo/toy_teams", "rmappo", env_kwargs=kwargs, vec_env="dummy").model
+    env, state, own_state = model.make_env(), None, None
+    with touchline.envs.Pool("pettingzoo/toy_teams", seed=0, env_kwargs=kwargs) as pool:
+        observations, seen = pool.reset()[0], env.reset(seed=0)[0]
+        while env.agents:
+            actions, state = model.predict(observations, state, alive=pool.alive())
+            own, own_state = model.predict({agent: seen[agent] for agent in env.agents}, own_state)
+            for part in (state, own_state):
+                part["agent"]["memory/actor"][part["agent"]["absent"]] = 0
+            np.testing.assert_allclose(state["agent"]["memory/actor"], own_state["agent"]["memory/actor"], atol=1e-6)
+            observations, seen = pool.step(actions)[0], env.step(own)[0]

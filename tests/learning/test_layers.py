@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 from torch import nn
 
 from touchline.learning.layers import Gru, Mlp
-from touchline.learning.network_settings import NetworkSettings
 from touchline.learning.rollout import as_samples
 
 sizes = st.integers(1, 4)
@@ -44,7 +43,6 @@ def test_chunks_hold_every_step_once_and_never_span_two_envs(steps, envs, agents
 
 
 def test_layer_norm_spares_inputs_that_it_would_erase():
-    settings = NetworkSettings(input_layer_norm=True)
     for width, is_shift_seen in ((1, True), (2, True), (8, False)):
-        mlp, row = Mlp([width, 3], settings), torch.randn(1, width)
+        mlp, row = Mlp([width, 3], "ReLU", input_layer_norm=True), torch.randn(1, width)
         assert torch.allclose(mlp(row)[0], mlp(row + 1)[0], atol=1e-5) != is_shift_seen

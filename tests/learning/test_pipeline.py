@@ -10,10 +10,11 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 from touchline import InputError
 from touchline.envs.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
+from touchline.learning.actor_critic import ActorCriticSettings
 from touchline.learning.feed import Feed
 from touchline.learning.normalisers import NormalizeSettings, RunningMoments
 from touchline.learning.pipeline import Pipeline
-from touchline.learning.policy import Policy, PolicySettings
+from touchline.learning.policy import Policy
 
 
 def encode(space, *observations):
@@ -28,7 +29,7 @@ def test_normalising_then_stacking_equals_the_zoos_wrappers():
     settings = NormalizeSettings(**options)
     with ArrayPool(EnvRecipe("Pendulum-v1", {"max_episode_steps": 7}).factory(), 3, 4) as pool:
         policy = Policy(
-            pool.layout.groups["agent"], PolicySettings(normalize=settings, frame_stack=3), torch.device("cpu")
+            pool.layout.groups["agent"], ActorCriticSettings(normalize=settings, frame_stack=3), torch.device("cpu")
         )
         feed = Feed(pool.arrays, "agent", policy, learning=True)
         np.testing.assert_allclose(feed.view.observations["observation"], oracle.reset(), atol=1e-4)

@@ -27,3 +27,19 @@ def test_every_entry_for_teams_trains(train, algo, preset, key):
         pytest.skip("gfootball is not installed: make football")
     run = train(STAND_INS.get(key, key), algo, preset=preset, n_timesteps=16, n_steps=8, vec_env="dummy")
     assert (run.summary["status"], run.summary["settings"]) == ("finished", f"the {preset} preset, entry '{key}'")
+
+
+@pytest.mark.parametrize(
+    ("algo", "preset", "key"),
+    [
+        (algo, path.stem, key)
+        for algo in ("dqn", "qrdqn", "pqn", "sac", "tqc", "td3")
+        for path in sorted((PRESETS / algo).glob("*.yml"))
+        for key in read_yaml(path)
+        if not key.endswith("-v4")  # the same values as v5's
+    ],
+)
+def test_every_other_algorithms_entries_train(train, algo, preset, key):
+    env = "InvertedPendulum-v5" if key == "default" and algo in ("sac", "tqc", "td3") else STAND_INS.get(key, key)
+    run = train(env, algo, preset=preset, n_timesteps=48, vec_env="dummy")
+    assert (run.summary["status"], run.summary["settings"]) == ("finished", f"the {preset} preset, entry '{key}'")

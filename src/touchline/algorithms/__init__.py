@@ -1,18 +1,34 @@
 """The algorithms, by the name that `--algo` takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from touchline.algorithms.ppo import IPPO_DEFAULTS, MAPPO_DEFAULTS, PPO, RMAPPO_DEFAULTS
+from touchline.algorithms.dqn import DQN, DQNSettings, QRDQNSettings
+from touchline.algorithms.ppo import IPPO_DEFAULTS, MAPPO_DEFAULTS, PPO, RMAPPO_DEFAULTS, PPOSettings
+from touchline.algorithms.pqn import PQN, PQN_DEFAULTS, PQNSettings
 from touchline.algorithms.protocol import Algorithm
+from touchline.algorithms.sac import SAC, SACSettings, TQCSettings
+from touchline.algorithms.td3 import DDPG_DEFAULTS, TD3, TD3Settings
 from touchline.errors import InputError
+from touchline.learning.actor_and_critics import (
+    DeterministicPolicySettings,
+    SoftPolicySettings,
+    TruncatedPolicySettings,
+)
+from touchline.learning.actor_critic import ActorCriticSettings
+from touchline.learning.fields import Settings
+from touchline.learning.policy import PolicySettings
+from touchline.learning.q_network import QPolicySettings, QuantilePolicySettings
 
 
 @dataclass(frozen=True)
 class Variant:
-    """An algorithm, and the settings in which this name departs from its defaults."""
+    """An algorithm with its settings, and those in which this name departs from their defaults."""
 
-    kind: type[Algorithm]
+    build: Callable[..., Algorithm]
+    settings: type[Settings]
+    policy: type[PolicySettings]
     presets: str  # their folder
     defaults: dict[str, Any] = field(default_factory=dict)
     # What the name promises, and so no setting may undo. None leaves it open.
@@ -20,11 +36,19 @@ class Variant:
     recurrent: bool | None = None
 
 
+_PPO = PPO, PPOSettings, ActorCriticSettings
 ALGORITHMS = {
-    "ppo": Variant(PPO, "ppo"),
-    "mappo": Variant(PPO, "mappo", MAPPO_DEFAULTS, central=True, recurrent=False),
-    "rmappo": Variant(PPO, "mappo", RMAPPO_DEFAULTS, central=True, recurrent=True),
-    "ippo": Variant(PPO, "mappo", IPPO_DEFAULTS, central=False),
+    "ppo": Variant(*_PPO, "ppo"),
+    "mappo": Variant(*_PPO, "mappo", MAPPO_DEFAULTS, central=True, recurrent=False),
+    "rmappo": Variant(*_PPO, "mappo", RMAPPO_DEFAULTS, central=True, recurrent=True),
+    "ippo": Variant(*_PPO, "mappo", IPPO_DEFAULTS, central=False),
+    "dqn": Variant(DQN, DQNSettings, QPolicySettings, "dqn"),
+    "qrdqn": Variant(DQN, QRDQNSettings, QuantilePolicySettings, "qrdqn"),
+    "pqn": Variant(PQN, PQNSettings, QPolicySettings, "pqn", PQN_DEFAULTS),
+    "sac": Variant(SAC, SACSettings, SoftPolicySettings, "sac"),
+    "tqc": Variant(SAC, TQCSettings, TruncatedPolicySettings, "tqc"),
+    "td3": Variant(TD3, TD3Settings, DeterministicPolicySettings, "td3"),
+    "ddpg": Variant(TD3, TD3Settings, DeterministicPolicySettings, "td3", DDPG_DEFAULTS),
 }
 
 

@@ -5,17 +5,15 @@ MAPPO and IPPO (Yu et al., 2022) are the same algorithm under other defaults.
 
 import logging
 import math
-from collections.abc import Iterator
 from functools import partial
-from itertools import repeat
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from touchline.algorithms.protocol import Plan
+from touchline.algorithms.protocol import Plan, mean_figures
 from touchline.errors import InputError
 from touchline.learning.actor_critic import ActorCritic
 from touchline.learning.distributions import Gaussian
@@ -25,15 +23,16 @@ from touchline.learning.optimisers import Part, make_optimiser
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
 from touchline.learning.returns import explained_variance, generalised_advantages, masked_mean, standardised
-from touchline.learning.rollout import Rollout, as_samples, chunk_shape
+from touchline.learning.rollout import Rollout, as_samples, chunk_shape, minibatches
 from touchline.learning.schedules import Schedule, Weight, value_at
+from touchline.learning.state import Parts
 from touchline.learning.updater import Updater, should_compile
 from touchline.learning.view import View, view_in
 
 logger = logging.getLogger("touchline")
 
 FIGURES = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
-SCHEDULES = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf", "ent_coef")
+SCHEDULES = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf", "ent_coef", "setback_ent_coef")
 
 # True standardises each minibatch, as SB3 does. Where rewards are rare, "rollout" is steadier.
 AdvantageScope = Annotated[bool | Literal["rollout"], one_message("expected true, false or rollout")]
@@ -50,6 +49,7 @@ class PPOSettings(Settings):
     clip_range_vf: Schedule | None = None
     normalize_advantage: AdvantageScope = True
     ent_coef: Weight = 0.0
+    setback_ent_coef: Schedule = 0.0
     vf_coef: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
     target_kl: Positive | None = None
@@ -105,6 +105,8 @@ def ppo_loss(settings: PPOSettings, network: ActorCritic, samples: Tensors, now:
 
     entropy_loss = -mean(entropy)
     loss = policy_loss + now["ent_coef"] * entropy_loss + settings.vf_coef * value_loss
+    if "setbacks" in batch:
+        loss = loss - now["setback_ent_coef"] * mean(batch["setbacks"] * entropy)
     approx_kl, clipped = mean(ratio - 1 - log_ratio), mean((ratio - 1).abs() > clip)
     return loss, torch.stack([loss, policy_loss, value_loss, entropy_loss, approx_kl, clipped])
 
@@ -118,11 +120,9 @@ def value_errors(values: Tensor, old: Tensor, returns: Tensor, clip: Tensor | No
 
 
 class PPO:
-    settings_class: ClassVar[type[Settings]] = PPOSettings
-
-    def __init__(self, settings: PPOSettings, policy: Policy, plan: Plan) -> None:
-        self.settings = settings
-        self.policy = policy
+    def __init__(self, settings: PPOSettings, policy: Policy, feed: Feed, plan: Plan) -> None:
+        assert isinstance(policy.network, ActorCritic)
+        self.settings, self.policy, self._feed = settings, policy, feed
         self.network = network = policy.network
         self._distribution = network.distribution
         self._n_envs = plan.n_envs
@@ -130,8 +130,7 @@ class PPO:
         # rollout at once is much quicker.
         self._values_while_acting = bool(network.memory_width or list(network.encoder.parameters()))
         self.rollout = Rollout()
-        self.generator = torch.Generator().manual_seed(plan.seed)
-        self._explorer = np.random.default_rng(plan.seed)
+        self._generator = np.random.default_rng(plan.seed)
 
         rollout_size = settings.n_steps * plan.n_envs
         self.batch_size = min(settings.batch_size or rollout_size, rollout_size)
@@ -145,19 +144,20 @@ class PPO:
             logger.warning("This run is one rollout long, and by its end the learning rate is 0: it learns nothing.")
         updates = rollouts * settings.n_epochs * math.ceil(samples / self._samples_in_batch)
 
-        choices = policy.settings.policy_kwargs
-        optimiser = make_optimiser(choices.optimizer_class, choices.optimizer_kwargs, self._parts())
+        optimiser = make_optimiser(policy.settings.policy_kwargs, self._parts(), adam_eps=1e-5)
         compiled = should_compile(plan.compile, policy, optimiser, self.batch_size, updates)
-        self.updater = Updater(network, partial(ppo_loss, settings), optimiser, compiled)
+        self.updaters = [Updater(network, partial(ppo_loss, settings), optimiser, compiled)]
+        self.state = Parts(rollout=self.rollout, updater=self.updaters[0], generator=self._generator)
 
     @torch.inference_mode()
-    def act(self, feed: Feed) -> None:
+    def act(self) -> None:
+        feed = self._feed
         view = self.policy.on_device(feed.view)
         if self._values_while_acting:
             outputs, values, memory = self.network.forward(view)
         else:
             (outputs, memory), values = self.network.act(view), None
-        actions = self._distribution.sample(outputs.cpu().numpy(), self._explorer)
+        actions = self._distribution.sample(outputs.cpu().numpy(), self._generator)
         counted = {"present": feed.present, "valued": feed.valued}
         self.rollout.add({**view.columns(), **counted, "outputs": outputs, "values": values, "actions": actions})
         feed.submit(self._distribution.to_env(actions), memory)
@@ -165,10 +165,8 @@ class PPO:
     def record(self, outcome: Outcome) -> None:
         rewards, terminated, truncated, last_envs, last_view = outcome
         last_values = np.zeros(len(rewards), np.float32)
-        if last_view is not None:
-            last_values.reshape(self._n_envs, -1)[last_envs] = self._values(last_view).reshape(
-                -1, self.network.team.values
-            )
+        if last_envs is not None and last_view is not None:
+            last_values.reshape(self._n_envs, -1)[last_envs] = self._values(last_view).reshape(len(last_envs), -1)
         self.rollout.add(
             {"rewards": rewards, "terminated": terminated, "truncated": truncated, "last_values": last_values}
         )
@@ -177,39 +175,28 @@ class PPO:
     def ready(self) -> bool:
         return self.rollout.length("rewards") == self.settings.n_steps
 
-    def learn(self, feed: Feed, done: float) -> dict[str, float]:
+    def learn(self, done: float) -> dict[str, float]:
         settings = self.settings
-        data, report = self._training_data(feed)
+        data, report = self._training_data()
         schedules = {name: getattr(settings, name) for name in SCHEDULES}
         scheduled = {name: value_at(schedule, done) for name, schedule in schedules.items() if schedule is not None}
         now = {name: torch.tensor(value, device=self.policy.device) for name, value in scheduled.items()}
 
-        history = []
-        with self.updater.training():
-            for rows in self._minibatches(len(data["actions"])):
+        (updater,), history = self.updaters, []
+        order = len(data["actions"]), self._samples_in_batch, settings.n_epochs, self._generator, self.policy.device
+        with updater.training():
+            for rows in minibatches(*order):
                 if settings.target_kl is not None:
-                    figures = self.updater.measure(data, rows, now)
+                    figures = updater.measure(data, rows, now)
                     if figures[FIGURES.index("approx_kl")] > 1.5 * settings.target_kl:
                         history.append(figures)
                         break
-                history.append(self.updater(data, rows, now))
+                history.append(updater(data, rows, now))
 
-        report |= zip(FIGURES, torch.stack(history).mean(0).tolist(), strict=True)
-        if not math.isfinite(report["loss"]):
-            raise FloatingPointError(f"the loss is {report['loss']}")
+        report |= mean_figures(FIGURES, history)
         if isinstance(self._distribution, Gaussian):
             report["std"] = self._distribution.log_std.exp().mean().item()
         return report | scheduled
-
-    def state_dict(self) -> dict[str, Any]:
-        parts = {"rollout": self.rollout.state_dict(), "updater": self.updater.state_dict()}
-        return {**parts, "generator": self.generator.get_state(), "explorer": self._explorer.bit_generator.state}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.rollout.load_state_dict(state["rollout"])
-        self.updater.load_state_dict(state["updater"])
-        self.generator.set_state(state["generator"])
-        self._explorer.bit_generator.state = state["explorer"]
 
     def _parts(self) -> list[Part]:
         settings, weights = self.settings, list(self.network.parameters())
@@ -228,7 +215,7 @@ class PPO:
         return self.network.value(self.policy.on_device(view))[0].cpu().numpy()
 
     @torch.no_grad()
-    def _training_data(self, feed: Feed) -> tuple[Tensors, dict[str, float]]:
+    def _training_data(self) -> tuple[Tensors, dict[str, float]]:
         """The rollout as the columns [sample, row, ...] that the loss reads, and how well the critic foresaw it."""
         settings, scale, steps = self.settings, self.policy.value_scale, self.rollout.take()
         rewards, terminated, truncated, last_values = (
@@ -238,7 +225,7 @@ class PPO:
             view = view_in({name: column.flatten(0, 1) for name, column in steps.items()})
             steps["values"] = torch.from_numpy(self._values(view)).view(rewards.shape)
         values, valued = steps["values"].cpu().numpy(), steps["valued"].numpy()
-        following = np.where(truncated, last_values, np.concatenate([values[1:], self._values(feed.view)[None]]))
+        following = np.where(truncated, last_values, np.concatenate([values[1:], self._values(self._feed.view)[None]]))
         if scale is not None:
             values, following = scale.to_returns(values), scale.to_returns(following)
         advantages = generalised_advantages(
@@ -253,17 +240,12 @@ class PPO:
         team = self.network.team
         steps["advantages"] = torch.from_numpy(advantages.repeat(team.size // team.values, 1))
         steps |= {"returns": torch.from_numpy(returns), **{name: steps[name].float() for name in ("present", "valued")}}
+        if settings.setback_ent_coef:
+            outlook = standardised(steps["returns"], steps["valued"])
+            steps["setbacks"] = (-outlook).relu().repeat_interleave(team.size // team.values, 1)
         if settings.normalize_advantage == "rollout":
             steps["advantages"] = standardised(steps["advantages"], steps["present"])
         steps = {name: column.to(self.policy.device) for name, column in steps.items()}
         chosen = steps.pop("outputs").flatten(0, 1), steps["actions"].flatten(0, 1)
         steps["log_probs"] = self._distribution.log_prob_and_entropy(*chosen)[0].view_as(steps["present"])
         return as_samples(steps, self._n_envs, self._chunk_length), report
-
-    def _minibatches(self, size: int) -> Iterator[Tensor]:
-        if size == self._samples_in_batch:  # the order makes no difference
-            yield from repeat(torch.arange(size, device=self.policy.device), self.settings.n_epochs)
-            return
-        for _ in range(self.settings.n_epochs):
-            order = torch.randperm(size, generator=self.generator).to(self.policy.device)
-            yield from order.split(self._samples_in_batch)

@@ -1,11 +1,15 @@
 """What the loop asks of an algorithm."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
-from touchline.learning.feed import Feed, Outcome
-from touchline.learning.fields import Settings
-from touchline.learning.policy import Policy
+import torch
+from torch import Tensor
+
+from touchline.learning.feed import Outcome
+from touchline.learning.state import Parts
 from touchline.learning.updater import Updater
 
 
@@ -17,18 +21,20 @@ class Plan:
     n_envs: int
     seed: int
     compile: str  # auto, on or off
+    compute_reward: Callable[..., Any] | None = None  # a goal env's
 
 
 class Algorithm(Protocol):
-    """Trains one group's policy. For each step of the pool: `act`, `record`, and `learn` if it is `ready`."""
+    """Trains one group's policy. It is built from its settings, the policy, the group's feed and the plan.
 
-    settings_class: ClassVar[type[Settings]]
-    updater: Updater
+    For each step of the pool: `act`, `record`, and `learn` if it is `ready`.
+    """
+
+    updaters: list[Updater]
     batch_size: int
+    state: Parts  # all that changes, apart from the policy and the feed
 
-    def __init__(self, settings: Any, policy: Policy, plan: Plan) -> None: ...
-
-    def act(self, feed: Feed) -> None:
+    def act(self) -> None:
         """Submit actions for the feed's view."""
 
     def record(self, outcome: Outcome) -> None: ...
@@ -36,12 +42,18 @@ class Algorithm(Protocol):
     @property
     def ready(self) -> bool: ...
 
-    def learn(self, feed: Feed, done: float) -> dict[str, float]:
+    def learn(self, done: float) -> dict[str, float]:
         """Update the policy when the share `done` of the run has passed.
 
-        Returns figures by name. Raises FloatingPointError if the loss is not finite.
+        Returns figures by name, which are logged under `train/` unless the name has a slash. Raises
+        FloatingPointError if a loss is not finite.
         """
 
-    def state_dict(self) -> dict[str, Any]: ...
 
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+def mean_figures(names: Sequence[str], history: list[Tensor]) -> dict[str, float]:
+    """The means of some updates' figures. Those whose names end in `loss` must be finite."""
+    means = dict(zip(names, torch.stack(history).mean(0).tolist(), strict=True)) if history else {}
+    for name, value in means.items():
+        if name.endswith("loss") and not math.isfinite(value):
+            raise FloatingPointError(f"the {name.replace('_', ' ')} is {value}")
+    return means

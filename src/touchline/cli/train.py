@@ -5,7 +5,7 @@ import argparse
 from touchline.cli import flags
 
 _UNSUPPORTED = (
-    *("-i", "--trained-agent", "--truncate-last-trajectory", "--save-freq", "--save-replay-buffer"),
+    *("-i", "--trained-agent", "--truncate-last-trajectory", "--save-freq"),
     *("-optimize", "--optimize-hyperparameters", "--n-trials", "--max-total-trials", "--n-jobs", "--sampler"),
     *("--pruner", "--n-startup-trials", "--n-evaluations", "--storage", "--study-name", "--trial-id"),
     *("--optimization-log-path", "--no-optim-plots"),
@@ -16,7 +16,7 @@ _KILLED_BY_SIGNAL = 128
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, number, count = parser.add_argument, flags.whole_number, flags.count
-    add("--algo", default="ppo", help="ppo, mappo, rmappo or ippo (default: ppo)")
+    add("--algo", default="ppo", help="ppo (default), mappo, rmappo, ippo, dqn, qrdqn, pqn, sac, tqc, td3 or ddpg")
     add(
         "--env",
         default="CartPole-v1",
@@ -45,7 +45,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-f", "--log-folder", default="logs", metavar="FOLDER", help="where runs go (default: logs)")
     add("-uuid", "--uuid", action="store_true", help="end the run folder's name with a UUID")
     add("-tb", "--tensorboard-log", metavar="FOLDER", help="put TensorBoard events here, not in the run folder")
-    add("--log-interval", type=number, default=-1, metavar="N", help="log every Nth update; -2 for never")
+    add("--save-replay-buffer", action="store_true", help="write the replay buffer beside the final model")
+    add(
+        "--log-interval",
+        type=number,
+        default=-1,
+        metavar="N",
+        help="log every N updates, or with replay N episodes; -2 for never",
+    )
     add("--verbose", type=number, default=1, metavar="N", help="0 prints only warnings and errors")
     add("-P", "--progress", action="store_true", help="draw the progress bar even when not on a terminal")
     flags.refuse(parser, _UNSUPPORTED)

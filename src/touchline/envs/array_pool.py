@@ -101,6 +101,12 @@ class ArrayPool:
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         return self._ask_each_env("call", name, args, kwargs)
 
+    def call_first(self, name: str, /, *args: Any) -> Any:
+        """As `call`, on env 0 alone."""
+        self.require_idle()
+        self._transports[0].send("call", name, args, {}, 1)
+        return self._transports[0].receive()[0]
+
     def state_dict(self) -> dict[str, Any]:
         arrays = {name: array.copy() for name, array in self.arrays.lasting().items()}
         return {"envs": self._ask_each_env("state_dict"), "arrays": arrays}

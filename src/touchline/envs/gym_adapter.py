@@ -57,6 +57,9 @@ class GymAdapter:
         arrays.truncated[row, 0] = truncated
         if terminated or truncated:
             self._write(arrays.last_observations)
+            if arrays.last_action_masks is not None:
+                mask = None if terminated else self._mask()  # only a truncation is bootstrapped from
+                arrays.last_action_masks[row, 0] = mask if mask is not None and mask.any() else True
             return True
         self._publish()
         return False

@@ -84,14 +84,14 @@ class EnvSlice:
     def has(self, name: str) -> list[bool]:
         return self._each(lambda adapter: adapter.has(name))
 
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], limit: int | None = None) -> list[Any]:
         def call_one(adapter: Adapter) -> Any:
             if not adapter.has(name):
                 raise InputError(f"The env has no method or attribute '{name}'.")
             found = adapter.get(name)
             return found(*args, **kwargs) if callable(found) else found
 
-        return self._each(call_one)
+        return self._each(call_one, limit)
 
     def state_dict(self) -> list[dict[str, Any]]:
         return self._each(lambda adapter: adapter.state_dict())
@@ -104,9 +104,9 @@ class EnvSlice:
         self._each(lambda adapter: _IN_USE.pop(id(adapter.env.unwrapped), None))
         self._each(lambda adapter: adapter.env.close())
 
-    def _each(self, work: Callable[[Adapter], Result]) -> list[Result]:
+    def _each(self, work: Callable[[Adapter], Result], limit: int | None = None) -> list[Result]:
         results = []
-        for adapter in self._adapters:
+        for adapter in self._adapters[:limit]:
             try:
                 results.append(work(adapter))
             except Exception as error:

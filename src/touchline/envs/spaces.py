@@ -60,6 +60,8 @@ class Leaves:
             raise InputError(f"{what}'s observation lacks a part of its space ({error!r}).") from error
         for key, part in parts.items():
             value, space = np.asarray(part), self.spaces[key]
+            if value.dtype.kind not in "biuf":
+                raise InputError(f"{what} gave '{key}' as a {type(part).__name__}, but its space is {space}.")
             rounded = space.dtype.kind != "f" and not np.array_equal(value, value.astype(space.dtype))
             if value.shape != space.shape or rounded:
                 raise InputError(

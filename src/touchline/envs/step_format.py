@@ -91,6 +91,7 @@ class GroupArrays:
         self.alive = allocate(rows, np.bool_)
         options = sum(choice_counts(group.action_space))
         self.action_masks = allocate((*rows, options), np.bool_) if group.masked else None
+        self.last_action_masks = allocate((*rows, options), np.bool_) if group.masked else None  # not for teams
 
     def check(self, when: str) -> None:
         """Stop on anything that would poison learning, naming the env and agent."""

@@ -19,15 +19,18 @@ from touchline.experiment.loop import Progress
 from touchline.experiment.run_folder import FORMAT_VERSION
 
 _SECONDS_BETWEEN_FLUSHES = 1.0
+_USUAL_EPISODES_BETWEEN_LOGS = 4
 
 
 class Statistics:
-    """Adds recent scores and the speed to every `log_interval`-th update's figures, and drops those of the others."""
+    """Lets the newest figures through every `log_interval` updates or episodes, with recent scores and the speed."""
 
-    def __init__(self, window: int, log_interval: int | None) -> None:
+    def __init__(self, window: int, log_interval: int | None, in_episodes: bool) -> None:
         self.recent: deque[Episode] = deque(maxlen=window)
-        self._log_interval = log_interval
-        self._updates = 0
+        usual = _USUAL_EPISODES_BETWEEN_LOGS if in_episodes else 1
+        self._log_interval, self._in_episodes = usual if log_interval == -1 else log_interval, in_episodes
+        self._counted = 0
+        self._held: dict[str, float] = {}
         self._started = time.monotonic()
 
     @property
@@ -40,12 +43,12 @@ class Statistics:
 
     def update(self, progress: Progress) -> None:
         self.recent.extend(progress.episodes)
-        if not progress.learned:
+        self._held |= progress.figures
+        before, progress.figures = self._counted, {}
+        self._counted += len(progress.episodes) if self._in_episodes else progress.learned
+        if self._log_interval is None or self._counted // self._log_interval == before // self._log_interval:
             return
-        self._updates += 1
-        if self._log_interval is None or self._updates % self._log_interval:
-            progress.figures.clear()
-            return
+        progress.figures, self._held = self._held, {}
         progress.figures["time/fps"] = progress.steps / self.seconds
         if (mean_reward := self.mean_reward) is not None:
             progress.figures["rollout/ep_rew_mean"] = mean_reward
@@ -58,11 +61,13 @@ class Statistics:
         """It holds nothing open."""
 
     def state_dict(self) -> dict[str, Any]:
-        return {"recent": [vars(e) for e in self.recent], "updates": self._updates, "seconds": self.seconds}
+        recent = [vars(episode) for episode in self.recent]
+        return {"recent": recent, "counted": self._counted, "held": self._held, "seconds": self.seconds}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.recent = deque((Episode(**episode) for episode in state["recent"]), self.recent.maxlen)
-        self._updates, self._started = state["updates"], time.monotonic() - state["seconds"]
+        self._counted, self._held = state["counted"], dict(state["held"])
+        self._started = time.monotonic() - state["seconds"]
 
 
 class MonitorFiles:

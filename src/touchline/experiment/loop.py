@@ -1,6 +1,6 @@
 """The one loop: collect, let the algorithms learn, and yield progress. It knows nothing of who watches."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -34,23 +34,26 @@ class Observer(Protocol):
 class Loop:
     """Its state, taken between any two steps, is the whole state of training."""
 
-    def __init__(self, pool: ArrayPool, model: Model, algorithms: dict[str, Algorithm], n_timesteps: int) -> None:
+    def __init__(
+        self, pool: ArrayPool, model: Model, build: Callable[[str, Feed], Algorithm], n_timesteps: int
+    ) -> None:
+        """`build` makes a group's algorithm from its name and its feed."""
         self.pool = pool
         self.model = model
-        self.algorithms = algorithms
         self.n_timesteps = n_timesteps
         self.finished = False
         pool.check("at the first reset")
-        self._feeds = {name: Feed(pool.arrays, name, policy, learning=True) for name, policy in model.policies.items()}
+        self.feeds = {name: Feed(pool.arrays, name, policy, learning=True) for name, policy in model.policies.items()}
+        self.algorithms = {name: build(name, feed) for name, feed in self.feeds.items()}
 
     def __iter__(self) -> Iterator[Progress]:
         """Like the Zoo, it stops at the first update that reaches `n_timesteps`."""
         pool, model = self.pool, self.model
-        prefixes = {name: "train/" if len(self._feeds) == 1 else f"train/{name}/" for name in self._feeds}
-        learners = [(self.algorithms[name], feed, prefixes[name]) for name, feed in self._feeds.items()]
+        prefixes = {name: "train/" if len(self.feeds) == 1 else f"train/{name}/" for name in self.feeds}
+        learners = [(self.algorithms[name], feed, prefixes[name]) for name, feed in self.feeds.items()]
         while not self.finished:
-            for algorithm, feed, _ in learners:
-                algorithm.act(feed)
+            for algorithm, _, _ in learners:
+                algorithm.act()
             episodes = pool.step().episodes
             model.steps += pool.n_envs
             pool.check(f"at step {model.steps}")
@@ -60,12 +63,14 @@ class Loop:
                 if algorithm.ready:
                     progress.learned = True
                     try:
-                        figures = algorithm.learn(feed, model.steps / self.n_timesteps)
+                        figures = algorithm.learn(model.steps / self.n_timesteps)
                     except FloatingPointError as error:
                         raise RunError(
                             f"Training on {model.recipe().name} diverged at step {model.steps}: {error}."
                         ) from error
-                    progress.figures |= {prefix + name: value for name, value in figures.items()}
+                    progress.figures |= {
+                        name if "/" in name else prefix + name: value for name, value in figures.items()
+                    }
             self.finished = progress.is_last = progress.learned and model.steps >= self.n_timesteps
             yield progress
 
@@ -89,4 +94,5 @@ class Loop:
         return inexact
 
     def _parts(self) -> dict[str, dict[str, Any]]:
-        return {"policies": self.model.policies, "algorithms": self.algorithms, "feeds": self._feeds}
+        algorithms = {name: algorithm.state for name, algorithm in self.algorithms.items()}
+        return {"policies": self.model.policies, "algorithms": algorithms, "feeds": self.feeds}

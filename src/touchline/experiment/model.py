@@ -40,20 +40,23 @@ class Model:
         deterministic: bool = True,
         episode_start: Any = None,
         action_mask: Any = None,
+        alive: Mapping[Any, Any] | None = None,
     ) -> tuple[Any, State | None]:
         """The action for an observation as the env gives it, or the actions for a batch of them.
 
         Pass back the returned state, which carries the frame stack and the memory. At a new episode pass None for
         it, or in a batch mark the envs that have just reset in `episode_start` [env].
 
-        For a team, observations, masks and actions are dicts by agent. Leave out the agents that are absent.
+        For a team, observations, masks and actions are dicts by agent. Leave out the agents that are absent, or in a
+        batch say in `alive` in which envs [env] each is there.
         """
         observations = self._by_agent(observation, "observation")
         masks = {} if action_mask is None else self._by_agent(action_mask, "action_mask")
         each = isinstance(episode_start, Mapping)
         starts = self._by_agent(episode_start, "episode_start") if each else dict.fromkeys(observations, episode_start)
+        present = {} if alive is None else self._by_agent(alive, "alive")
         batches = {
-            agent: Batch.of(self._groups[agent], seen, masks.get(agent), starts.get(agent))
+            agent: Batch.of(self._groups[agent], seen, masks.get(agent), starts.get(agent), present.get(agent, True))
             for agent, seen in observations.items()
         }
         if len({batch.shape for batch in batches.values()}) > 1:

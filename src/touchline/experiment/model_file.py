@@ -12,6 +12,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from touchline import __version__, plain_data
+from touchline.algorithms import find_algorithm
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.spaces import space_from_data, space_to_data
 from touchline.envs.step_format import Group
@@ -20,7 +21,7 @@ from touchline.experiment.files import write_whole
 from touchline.experiment.model import Model
 from touchline.learning.fields import Arguments, Settings
 from touchline.learning.hardware import choose_device
-from touchline.learning.policy import Policy, PolicySettings
+from touchline.learning.policy import Policy
 from touchline.references import module_of, require_trust
 
 FORMAT_VERSION = 2
@@ -84,7 +85,7 @@ def load(
             )
         policies = {}
         for group, data in description["groups"].items():
-            policies[group] = _build(data, trusted, choose_device(device))
+            policies[group] = _build(description["algo"], data, trusted, choose_device(device))
             prefix = f"{group}/"
             policies[group].load_state_dict(
                 {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
@@ -127,8 +128,8 @@ def _describe(policy: Policy) -> dict[str, Any]:
     }
 
 
-def _build(data: dict[str, Any], trusted: list[str], device: torch.device) -> Policy:
-    settings = PolicySettings.model_validate(data["policy"])
+def _build(algo: str, data: dict[str, Any], trusted: list[str], device: torch.device) -> Policy:
+    settings = find_algorithm(algo).policy.model_validate(data["policy"])
     if encoder := settings.policy_kwargs.own_encoder:
         require_trust([module_of(encoder)], trusted)
     observation_space, action_space = space_from_data(data["observation_space"]), space_from_data(data["action_space"])

@@ -19,7 +19,7 @@ def _none_unless_positive(value: int | None) -> int | None:
 
 def _interval(value: int | None) -> int | None:
     """The Zoo's codes: -1 is the algorithm's default, and -2 is never."""
-    return 1 if value == -1 else _none_unless_positive(value)
+    return value if value == -1 else _none_unless_positive(value)
 
 
 class RunOptions(Settings):
@@ -33,9 +33,10 @@ class RunOptions(Settings):
     device: str = "auto"
     num_threads: Annotated[Integer | None, AfterValidator(_none_unless_positive)] = None
     compile: Literal["auto", "on", "off"] = "auto"
-    log_interval: Annotated[Integer | None, AfterValidator(_interval)] = 1
+    log_interval: Annotated[Integer | None, AfterValidator(_interval)] = -1
     verbose: Integer = 1
     progress: bool = False
+    save_replay_buffer: bool = False
 
     @property
     def shows_progress(self) -> bool:

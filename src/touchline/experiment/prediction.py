@@ -26,18 +26,15 @@ class Batch:
     raw: dict[str, np.ndarray]
     masks: np.ndarray | None
     starts: np.ndarray
+    absent: np.ndarray
 
     @classmethod
-    def of(cls, group: Group, observation: Any, mask: Any, episode_start: Any) -> Self:
+    def of(cls, group: Group, observation: Any, mask: Any, episode_start: Any, alive: Any) -> Self:
         raw, shape = _checked(Leaves(group.observation_space), observation)
         envs = shape[0] if shape else 1
-        masks = _masks(group, raw.get(MASK_KEY) if mask is None and group.masked else mask, envs)
-        starts = np.asarray(False if episode_start is None else episode_start, bool)
-        if starts.shape not in ((), (1,), (envs,)):
-            raise InputError(
-                f"episode_start needs one entry for each of {envs} envs, and has the shape {starts.shape}."
-            )
-        return cls(shape, raw, masks, np.broadcast_to(starts, envs))
+        starts, absent = _flags("episode_start", episode_start, envs), ~_flags("alive", alive, envs)
+        masks = _masks(group, raw.get(MASK_KEY) if mask is None and group.masked else mask, absent)
+        return cls(shape, raw, masks, starts, absent)
 
 
 def predict_group(
@@ -56,7 +53,7 @@ def predict_group(
 
     blanks = leaves.split(leaves.blank())
     raw = {key: rows({slot: b.raw[key] for slot, b in given.items()}, np.asarray(blanks[key])) for key in blanks}
-    absent = rows({slot: np.zeros(grid[0], bool) for slot in given}, np.array(True))
+    absent = rows({slot: batch.absent for slot, batch in given.items()}, np.array(True))
     starts = rows({slot: batch.starts for slot, batch in given.items()}, np.array(True))
     masks = None
     if any(batch.masks is not None for batch in given.values()):
@@ -101,17 +98,25 @@ def _checked(leaves: Leaves, observation: Any) -> tuple[dict[str, np.ndarray], t
     return raw if batch else {key: array[None] for key, array in raw.items()}, batch
 
 
-def _masks(group: Group, mask: Any, envs: int) -> np.ndarray | None:
+def _flags(name: str, given: Any, envs: int) -> np.ndarray:
+    flags = np.asarray(given, bool)  # None is false
+    if flags.shape not in ((), (1,), (envs,)):
+        raise InputError(f"{name} needs one entry for each of {envs} envs, and has the shape {flags.shape}.")
+    return np.broadcast_to(flags, envs)
+
+
+def _masks(group: Group, mask: Any, absent: np.ndarray) -> np.ndarray | None:
+    envs = len(absent)
     if mask is None:
         if group.masked:
-            raise InputError("This model was trained with action masks: pass action_mask=.")
+            raise InputError("This model was trained with action masks: pass action_mask=, with all ones for no limit.")
         return None
     flat, width = flat_mask(mask), sum(choice_counts(group.action_space))
     if not width:
         raise InputError("Action masks need Discrete or MultiDiscrete actions.")
     if flat.size != envs * width:
         raise InputError(f"Expected {width} mask entries for each of {envs} observations, got {flat.size}.")
-    masks = flat.reshape(envs, width)
+    masks = flat.reshape(envs, width) | absent[:, None]
     if without_legal_action(masks, group.action_space).any():
         raise InputError("The action mask leaves no legal action.")
     return masks

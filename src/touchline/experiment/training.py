@@ -4,6 +4,7 @@ import json
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 
 from touchline import __version__
 from touchline.algorithms import find_algorithm
-from touchline.algorithms.protocol import Plan
+from touchline.algorithms.protocol import Algorithm, Plan
 from touchline.envs.array_pool import ArrayPool, count_workers
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.seeding import seed_globals
@@ -30,6 +31,9 @@ from touchline.experiment.model import Model
 from touchline.experiment.options import RunOptions
 from touchline.experiment.run_folder import FORMAT_VERSION, create_numbered, folder_name
 from touchline.experiment.signals import StopRequest
+from touchline.experiment.state_file import save_state
+from touchline.learning.actor_critic import ActorCriticSettings
+from touchline.learning.feed import Feed
 from touchline.learning.hardware import choose_device, choose_threads, keep_freed_memory, using_threads
 from touchline.learning.policy import Policy
 from touchline.settings.resolve import ResolvedSettings
@@ -84,7 +88,9 @@ class Training:
         keep_freed_memory()
         if self.options.verbose > 0:
             print(self._opening_line(), flush=True)
-        statistics = Statistics(self.settings.run.stats_window_size, self.options.log_interval)
+        statistics = Statistics(
+            self.settings.run.stats_window_size, self.options.log_interval, self.settings.has_replay
+        )
         status = "failed"
         try:
             with (
@@ -110,6 +116,9 @@ class Training:
         path = self.path / model_file.FINAL_MODEL
         try:
             model_file.save(self.model, path)
+            if self.options.save_replay_buffer:
+                (algorithm,) = self.loop.algorithms.values()
+                save_state(algorithm.replay.state_dict(), self.path / "replay_buffer.safetensors")  # type: ignore[attr-defined]
         except Exception:
             self._set_status("failed")
             raise
@@ -124,7 +133,7 @@ class Training:
 
     def summary(self) -> dict[str, Any]:
         last = self.last_evaluation()
-        compiled = all(algorithm.updater.compiled for algorithm in self.loop.algorithms.values())
+        compiled = all(updater.compiled for each in self.loop.algorithms.values() for updater in each.updaters)
         packages = {name: version(name) for name in ("torch", "numpy", "gymnasium", "ale-py")}
         return {
             "format_version": FORMAT_VERSION,
@@ -172,13 +181,22 @@ class Training:
         run, seed = self.settings.run, self.options.seed
         self._device = choose_device(self.options.device)
         torch.manual_seed(seeds.derive(seed, "weights"))
-        policies, algorithms = {}, {}
+        layout, variant = pool.layout, find_algorithm(algo)
+        if layout.is_team and not isinstance(self.settings.policy, ActorCriticSettings):
+            raise InputError(f"{algo} trains one agent, and this env has a team. Use mappo, rmappo or ippo.")
         with using_threads(1):  # orthogonal weights would otherwise depend on the machine's cores
-            for name, group in pool.layout.groups.items():
-                policies[name] = Policy(group, self.settings.policy, self._device, pool.layout.state_space)
-                plan = Plan(run.n_timesteps, run.n_envs, seeds.derive(seed, "algorithm", name), self.options.compile)
-                algorithms[name] = find_algorithm(algo).kind(self.settings.algorithm, policies[name], plan)
-        return Loop(pool, Model(algo, policies, lambda: recipe, seed, pool.layout.is_team), algorithms, run.n_timesteps)
+            policies = {
+                name: Policy(group, self.settings.policy, self._device, layout.state_space)
+                for name, group in layout.groups.items()
+            }
+        compute_reward = partial(pool.call_first, "compute_reward") if pool.has("compute_reward") else None
+
+        def build(name: str, feed: Feed) -> Algorithm:
+            own_seed = seeds.derive(seed, "algorithm", name)
+            plan = Plan(run.n_timesteps, run.n_envs, own_seed, self.options.compile, compute_reward)
+            return variant.build(self.settings.algorithm, policies[name], feed, plan)
+
+        return Loop(pool, Model(algo, policies, lambda: recipe, seed, layout.is_team), build, run.n_timesteps)
 
     @contextmanager
     def _observers(self, statistics: Statistics) -> Iterator[list[Observer]]:

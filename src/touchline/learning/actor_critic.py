@@ -2,42 +2,82 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
 from gymnasium import spaces
+from pydantic import BeforeValidator
 from torch import Tensor, nn
 
+from touchline.envs.step_format import Group, Needs
+from touchline.envs.teams.grouping import role_of
 from touchline.learning.distributions import ILLEGAL_LOGIT, distribution_for
-from touchline.learning.encoders import encoder_name, make_encoder, make_state_encoder
+from touchline.learning.encoders import is_only_a_cnn, make_encoder, make_state_encoder
+from touchline.learning.fields import Count, Number, Settings, one_message
 from touchline.learning.layers import Gru, Mlp
-from touchline.learning.network_settings import LayerWidths, NetworkSettings
+from touchline.learning.network import Network, Team
+from touchline.learning.network_settings import Activation, NetworkSettings
+from touchline.learning.normalisers import ValueScale
 from touchline.learning.pipeline import Input, Tensors
+from touchline.learning.policy import PolicySettings
 from touchline.learning.view import View
 
 
-@dataclass(frozen=True)
-class Team:
-    """What a network must know of its group."""
-
-    size: int = 1
-    has_ids: bool = False
-    state: Mapping[str, Input] | None = None  # for a central critic
-    has_one_value: bool = False  # the critic is central and the agents' reward is the same, so it runs once an env
-
-    @property
-    def values(self) -> int:
-        """In each env."""
-        return 1 if self.has_one_value else self.size
+class LayerWidths(Settings):
+    pi: list[Count] = []  # noqa: RUF012
+    vf: list[Count] = []  # noqa: RUF012
 
 
-class ActorCritic(nn.Module):
+def _both_widths(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        is_old_form = len(value) == 1 and isinstance(value[0], dict)  # [dict(pi=..., vf=...)], which SB3 still reads
+        return value[0] if is_old_form else {"pi": value, "vf": value}
+    return value
+
+
+class ActorCriticKwargs(NetworkSettings):
+    net_arch: Annotated[LayerWidths | None, BeforeValidator(_both_widths)] = None
+    activation_fn: Activation = "Tanh"
+    layer_norm: bool = False
+    input_layer_norm: bool = False
+    gru_hidden_size: Count | None = None
+    ortho_init: bool = True
+    log_std_init: Number = 0.0
+    share_features_extractor: bool = True
+
+
+class ActorCriticSettings(PolicySettings):
+    policy_kwargs: ActorCriticKwargs = ActorCriticKwargs()
+    normalize_values: bool = False
+    critic_input: Literal["own", "state", "observations"] = "own"
+    share_policy: Annotated[bool | Literal["all"], one_message("expected true, false or all")] = True
+    share_reward: Annotated[bool | Literal["role", "all"], one_message("expected true, false, role or all")] = False
+    agent_ids: bool = False
+
+    def network(self, inputs: Mapping[str, Input], actions: spaces.Space, team: Team) -> "ActorCritic":
+        return ActorCritic(inputs, actions, str(self.policy), self.policy_kwargs, team)
+
+    def needs(self, masks: bool, learning: bool) -> Needs:
+        state = self.critic_input if learning and self.critic_input != "own" else None
+        return Needs(masks, state, self.share_policy)
+
+    def team(self, group: Group, state: Mapping[str, Input] | None) -> Team:
+        size, scope = len(group.agents), self.share_reward
+        is_one_side = bool(scope) and (scope != "role" or len(set(map(role_of, group.agents))) == 1)
+        return Team(size, self.agent_ids and size > 1, state, scope, has_one_value=state is not None and is_one_side)
+
+    def value_scale(self) -> ValueScale | None:
+        return ValueScale() if self.normalize_values else None
+
+
+class ActorCritic(Network):
     def __init__(
-        self, inputs: Mapping[str, Input], actions: spaces.Space, policy: str, settings: NetworkSettings, team: Team
+        self, inputs: Mapping[str, Input], actions: spaces.Space, policy: str, settings: ActorCriticKwargs, team: Team
     ) -> None:
         super().__init__()
-        only_a_cnn = encoder_name(policy, settings) in ("NatureCNN", "SmallCNN")
-        widths = settings.net_arch or (LayerWidths() if only_a_cnn else LayerWidths(pi=[64, 64], vf=[64, 64]))
+        usual = [] if is_only_a_cnn(policy, settings) else [64, 64]
+        widths = settings.net_arch or LayerWidths(pi=usual, vf=usual)
         self.team = team
         self.memory_width = settings.gru_hidden_size
         self.distribution = distribution_for(actions, settings.log_std_init)
@@ -47,8 +87,9 @@ class ActorCritic(nn.Module):
         self.state_encoder = None if team.state is None else make_state_encoder(team.state, settings)
         own = self.encoder.width + team.size * team.has_ids
         valued = (0 if team.has_one_value else own) + (self.state_encoder.width if self.state_encoder else 0)
-        self.actor = Mlp([own, *widths.pi, self.distribution.width], settings, team.size)
-        self.critic = Mlp([valued, *widths.vf, 1], settings, team.values)
+        extras = settings.model_dump(include={"activation_fn", "layer_norm", "input_layer_norm", "gru_hidden_size"})
+        self.actor = Mlp([own, *widths.pi, self.distribution.width], rows_per_env=team.size, **extras)
+        self.critic = Mlp([valued, *widths.vf, 1], rows_per_env=team.values, **extras)
         if settings.ortho_init:
             self._initialise_orthogonally()
         if not settings.own_encoder:
@@ -78,6 +119,12 @@ class ActorCritic(nn.Module):
         joined = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
         values, memory = self.critic.forward(joined, view.memory.get("critic"), view.starts.get("critic"))
         return values.squeeze(1), {} if memory is None else {"critic": memory}
+
+    def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:
+        (outputs, memory), distribution = self.act(view), self.distribution
+        numbers = outputs.cpu().numpy()
+        actions = distribution.mode(numbers) if generator is None else distribution.sample(numbers, generator)
+        return distribution.to_env(actions), memory
 
     def blank_memory(self, n_envs: int) -> Tensors:
         if self.memory_width is None:

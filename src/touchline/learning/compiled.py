@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from touchline.learning.encoders import OwnEncoder
 from touchline.learning.native import CannotCompile, Native, compile_natively
 from touchline.learning.pipeline import Tensors
 
@@ -17,8 +18,8 @@ def obstacle_to_compiling(network: nn.Module, optimiser: torch.optim.Optimizer) 
         return "only plain Adam is compiled"
     if any(weight.device.type != "cpu" for weight in network.parameters()):
         return "only the CPU has a compiled step"
-    if list(network.buffers()) or not all(weight.requires_grad for weight in network.parameters()):
-        return "the network has buffers or frozen weights"
+    if any(list(module.buffers()) for module in network.modules() if isinstance(module, OwnEncoder)):
+        return "the encoder has buffers"
     return None
 
 
@@ -60,6 +61,7 @@ class CompiledAdam:
         self._betas, self._eps = optimiser.defaults["betas"], optimiser.defaults["eps"]
         names = {weight: name for name, weight in objective.named_parameters()}
         self._weights: Tensors = {names[weight]: weight for group in self._groups for weight in group["params"]}
+        self._fixed: Tensors = {name: weight for weight, name in names.items() if name not in self._weights}
         self._compiled: dict[tuple[int, int], Native] = {}
 
         weights = list(self._weights.values())
@@ -83,6 +85,7 @@ class CompiledAdam:
         self._updates += 1
         self._corrections[:] = 1 - self._betas[0] ** self._updates, (1 - self._betas[1] ** self._updates) ** 0.5
         arguments = [*self._state, rows, *data.values(), *coefficients.values()]
+        arguments += [weight.data for weight in self._fixed.values()]  # another updater may have moved them
         sizes = rows.shape[0], arguments[6].shape[0]  # shapes are static, so a short last minibatch has its own code
         if sizes not in self._compiled:
             self._compiled[sizes] = compile_natively(self._step_for(list(data), list(coefficients)), arguments)
@@ -92,16 +95,18 @@ class CompiledAdam:
         def step(*arguments: Tensor) -> Tensor:
             flat, mean, square, steps, corrections, rows, *rest = arguments
             data = dict(zip(columns, rest, strict=False))
-            coefficients = dict(zip(coefficient_names, rest[len(columns) :], strict=True))
+            coefficients = dict(zip(coefficient_names, rest[len(columns) :], strict=False))
+            fixed = dict(zip(self._fixed, rest[len(columns) + len(coefficients) :], strict=True))
             weights = [part.detach().requires_grad_() for part in self._layout.split(flat)]
             loss, figures = torch.func.functional_call(
-                self._objective, dict(zip(self._weights, weights, strict=True)), (data, rows, coefficients)
+                self._objective, dict(zip(self._weights, weights, strict=True)) | fixed, (data, rows, coefficients)
             )
             gradient = self._layout.join(torch.autograd.grad(loss, weights, materialize_grads=True))
             clipped, rates = [], []
             sizes = [sum(map(_padded_size, group["params"])) for group in self._groups]
             for group, part in zip(self._groups, gradient.split(sizes), strict=True):
-                clipped.append(part * (group["max_norm"] / (part.norm() + 1e-6)).clamp(max=1))
+                limit = group["max_norm"]
+                clipped.append(part if limit is None else part * (limit / (part.norm() + 1e-6)).clamp(max=1))
                 rates.append(coefficients[group["rate"]].expand_as(part))
             gradient = torch.cat(clipped)
 

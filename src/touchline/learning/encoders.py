@@ -20,10 +20,15 @@ NATURE_SMALLEST_SIDE = 36
 _DEFAULT_ENCODERS = {"MlpPolicy": "FlattenExtractor", "CnnPolicy": "NatureCNN", "MultiInputPolicy": "CombinedExtractor"}
 
 
+class _ChannelNorm(nn.LayerNorm):
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
 class ConvNet(nn.Module):
     """Convolutions and one dense layer, each followed by ReLU. [row, channels, height, width] -> [row, width]."""
 
-    def __init__(self, shape: tuple[int, ...], settings: ConvSettings) -> None:
+    def __init__(self, shape: tuple[int, ...], settings: ConvSettings, layer_norm: bool) -> None:
         super().__init__()
         height, width, channels = shape
         layers: list[nn.Module] = []
@@ -33,15 +38,20 @@ class ConvNet(nn.Module):
                     f"An image of {shape[0]}x{shape[1]} is too small for this CNN. "
                     "Use MlpPolicy, or SmallCNN with smaller kernels and strides."
                 )
-            layers += [nn.Conv2d(channels, filters, kernel, stride), nn.ReLU(inplace=True)]
+            layers += [
+                nn.Conv2d(channels, filters, kernel, stride),
+                *[_ChannelNorm(filters)] * layer_norm,
+                nn.ReLU(inplace=True),
+            ]
             height, width, channels = (height - kernel) // stride + 1, (width - kernel) // stride + 1, filters
         self.convolutions = nn.Sequential(*layers)
         self.dense = nn.Linear(height * width * channels, settings.features_dim)
+        self.norm = nn.LayerNorm(settings.features_dim) if layer_norm else nn.Identity()
         self.width = settings.features_dim
 
     def forward(self, images: Tensor) -> Tensor:
         # Flattened in the order that it lies in memory, channels last, which needs no copy.
-        return self.dense(self.convolutions(images).permute(0, 2, 3, 1).flatten(1)).relu_()
+        return self.norm.forward(self.dense(self.convolutions(images).permute(0, 2, 3, 1).flatten(1))).relu_()
 
 
 class Encoder(nn.Module):
@@ -63,9 +73,11 @@ class Encoder(nn.Module):
 class JoinedEncoder(Encoder):
     """Passes each image through its own CNN, if there is one, flattens the rest, and joins them."""
 
-    def __init__(self, inputs: Mapping[str, Input], scale_bytes: bool, cnn: ConvSettings | None) -> None:
+    def __init__(
+        self, inputs: Mapping[str, Input], scale_bytes: bool, cnn: ConvSettings | None, layer_norm: bool = False
+    ) -> None:
         super().__init__(inputs, scale_bytes)
-        parts = [ConvNet(entry.shape, cnn) if cnn and entry.is_image else None for entry in inputs.values()]
+        parts = [ConvNet(entry.shape, cnn, layer_norm) if cnn and entry.is_image else None for entry in inputs.values()]
         self.cnns = nn.ModuleList(part for part in parts if part is not None)
         self._parts = dict(zip(inputs, parts, strict=True))
         self.width = sum(part.width if part else math.prod(inputs[key].shape) for key, part in self._parts.items())
@@ -108,7 +120,13 @@ def encoder_name(policy: str, settings: NetworkSettings) -> str:
     return settings.features_extractor_class or _DEFAULT_ENCODERS[policy]
 
 
-def make_encoder(inputs: Mapping[str, Input], policy: str, settings: NetworkSettings) -> Encoder:
+def is_only_a_cnn(policy: str, settings: NetworkSettings) -> bool:
+    return encoder_name(policy, settings) in ("NatureCNN", "SmallCNN")
+
+
+def make_encoder(
+    inputs: Mapping[str, Input], policy: str, settings: NetworkSettings, layer_norm: bool = False
+) -> Encoder:
     name, arguments = encoder_name(policy, settings), settings.features_extractor_kwargs
     if settings.own_encoder:
         return OwnEncoder(inputs, settings.normalize_images, name, arguments)
@@ -117,7 +135,7 @@ def make_encoder(inputs: Mapping[str, Input], policy: str, settings: NetworkSett
     except ValidationError as error:
         known = list(BUILT_IN_ENCODERS[name].model_fields)
         raise InputError(f"features_extractor_kwargs: {name} cannot take {arguments}; it takes {known}.") from error
-    if name in ("NatureCNN", "SmallCNN") and not any(entry.is_image for entry in inputs.values()):
+    if is_only_a_cnn(policy, settings) and not any(entry.is_image for entry in inputs.values()):
         raise InputError(f"{name} needs an image, and this env's observation has none. Use MlpPolicy.")
     if name == "FlattenExtractor":
         cnn = None
@@ -125,7 +143,7 @@ def make_encoder(inputs: Mapping[str, Input], policy: str, settings: NetworkSett
         cnn = ConvSettings(**chosen)
     else:
         cnn = _nature(*chosen.values())
-    return JoinedEncoder(inputs, settings.normalize_images, cnn)
+    return JoinedEncoder(inputs, settings.normalize_images, cnn, layer_norm)
 
 
 def make_state_encoder(inputs: Mapping[str, Input], settings: NetworkSettings) -> Encoder:

@@ -34,7 +34,7 @@ class Feed:
     """Holds what the agents act on next, `view` and `present`, which are replaced at each step.
 
     `valued` marks the critic's values that count: all of them if the reward is shared, as the return then runs on
-    past an agent's death.
+    past an agent's death. What is named `raw` is a view of the pool's arrays, which its next step overwrites.
     """
 
     view: View
@@ -44,19 +44,20 @@ class Feed:
         group, settings, team = arrays[name], policy.settings, policy.network.team
         self._arrays, self._learning, self._is_team = arrays, learning, arrays.layout.is_team
         self._pipeline, self._state_pipeline = policy.pipeline, policy.state_pipeline if learning else None
-        self._raw = {key: _as_rows(array) for key, array in group.observations.items()}
-        self._raw_last = {key: _as_rows(array) for key, array in group.last_observations.items()}
-        self._masks = None if group.action_masks is None else _as_rows(group.action_masks)
-        self._actions, self._rewards, self._terminated, self._truncated, self._alive = map(
+        self.raw = {key: _as_rows(array) for key, array in group.observations.items()}
+        self.raw_last = {key: _as_rows(array) for key, array in group.last_observations.items()}
+        self.raw_masks = None if group.action_masks is None else _as_rows(group.action_masks)
+        self.raw_last_masks = None if group.last_action_masks is None else _as_rows(group.last_action_masks)
+        self._actions, self.raw_rewards, self._terminated, self._truncated, self._alive = map(
             _as_rows, (group.actions, group.rewards, group.terminated, group.truncated, group.alive)
         )
         self._n_envs, self._has_one_value = len(arrays.ended), team.has_one_value
         self._all_values = np.ones(self._n_envs * team.values, bool)
-        self._team_reward, self._scaler = None, None
-        if learning and self._is_team and settings.share_reward:
-            self._team_reward = TeamReward(arrays, group.group.agents[: team.values], settings.share_reward)
+        self._team_reward, self.scaler = None, None
+        if learning and self._is_team and team.share_reward:
+            self._team_reward = TeamReward(arrays, group.group.agents[: team.values], team.share_reward)
         if learning and settings.normalize and settings.normalize.norm_reward:
-            self._scaler = RewardScaler(len(self._all_values), settings.normalize)
+            self.scaler = RewardScaler(len(self._all_values), settings.normalize)
         self._memory: Mapping[str, Tensor] = policy.network.blank_memory(self._n_envs)
         self._observe(None, np.ones_like(self._alive))
 
@@ -71,35 +72,35 @@ class Feed:
 
     def advance(self) -> Outcome:
         """Take in the step that the pool has just made."""
-        rewards, terminated = self._rewards, self._terminated.copy()
+        rewards, terminated = self.raw_rewards, self._terminated.copy()
         if self._is_team:  # nothing carries over a step in which an agent was absent
             rewards, terminated = rewards * self.present, terminated | ~self.present
         truncated = self._truncated & ~terminated
         starts = terminated | truncated
         if self._team_reward is not None:
             rewards, terminated, truncated = self._team_reward.read()
-        if self._scaler is not None:
-            rewards = self._scaler(rewards, terminated | truncated, self.valued)
+        if self.scaler is not None:
+            rewards = self.scaler(rewards, terminated | truncated, self.valued)
         earlier = self.view
         self._observe(earlier, starts)
         last = self._last(earlier, truncated) if self._learning and np.count_nonzero(truncated) else ()
         return Outcome(rewards.astype(np.float32), terminated, truncated, *last)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"view": self.view.columns(), "scaler": self._scaler and self._scaler.state_dict()}
+        return {"view": self.view.columns(), "scaler": self.scaler and self.scaler.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The pool must have been restored first."""
         self.present, self.view = self._alive.copy(), view_in(state["view"])
-        if self._scaler is not None:
-            self._scaler.load_state_dict(state["scaler"])
+        if self.scaler is not None:
+            self.scaler.load_state_dict(state["scaler"])
 
     def _observe(self, earlier: View | None, starts: np.ndarray) -> None:
         self.present = self._alive.copy()
         if self._learning:
-            self._pipeline.update(self._raw, self.present)
-        observations = self._pipeline.forward(self._raw, earlier and earlier.observations, starts)
-        masks = None if self._masks is None else torch.from_numpy(self._masks.copy())
+            self._pipeline.update(self.raw, self.present)
+        observations = self._pipeline.forward(self.raw, earlier and earlier.observations, starts)
+        masks = None if self.raw_masks is None else torch.from_numpy(self.raw_masks.copy())
         state, flags = NOTHING, NOTHING
         if self._state_pipeline is not None:
             self._state_pipeline.update(self._arrays.state, slice(None))
@@ -118,8 +119,9 @@ class Feed:
                 for key, rows in columns.items()
             }
 
-        observations = self._pipeline.forward(of_those_envs(self._raw_last), of_those_envs(earlier.observations))
+        observations = self._pipeline.forward(of_those_envs(self.raw_last), of_those_envs(earlier.observations))
         state: Tensors = {}
         if self._state_pipeline is not None:
             state = self._state_pipeline.forward(of_those_envs(self._arrays.last_state), of_those_envs(earlier.state))
-        return envs, View(observations, state=state, memory=of_those_envs(self._memory))
+        masks = None if self.raw_last_masks is None else torch.from_numpy(of_those_envs({"": self.raw_last_masks})[""])
+        return envs, View(observations, masks, state, memory=of_those_envs(self._memory))

@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from touchline.learning.network_settings import NetworkSettings
-
 # LayerNorm removes its input's mean and scale, which would leave next to nothing of fewer numbers than this.
 _FEWEST_TO_NORMALISE = 4
 
@@ -39,18 +37,29 @@ class Gru(nn.GRUCell):
 class Mlp(nn.Module):
     """[row, widths[0]] -> [row, widths[-1]], with no activation on the output, and perhaps a GRU before it."""
 
-    def __init__(self, widths: list[int], settings: NetworkSettings, rows_per_env: int = 1) -> None:
+    def __init__(
+        self,
+        widths: list[int],
+        activation_fn: str,
+        *,
+        layer_norm: bool = False,
+        norm_first: bool = False,
+        input_layer_norm: bool = False,
+        gru_hidden_size: int | None = None,
+        rows_per_env: int = 1,
+    ) -> None:
+        """LayerNorm follows each activation, as in MAPPO, or with `norm_first` comes before it, as in PQN."""
         super().__init__()
         *hidden, outputs = widths
 
-        def norm(width: int, wanted: bool = settings.layer_norm) -> nn.LayerNorm | None:
+        def norm(width: int, wanted: bool = layer_norm) -> nn.LayerNorm | None:
             return nn.LayerNorm(width) if wanted and width >= _FEWEST_TO_NORMALISE else None
 
-        size = settings.gru_hidden_size
+        size, self._norm_first = gru_hidden_size, norm_first
         linears = [*(nn.Linear(*pair) for pair in pairwise(hidden)), nn.Linear(size or hidden[-1], outputs)]
-        activations = [getattr(nn, settings.activation_fn)() for _ in linears[:-1]]
+        activations = [getattr(nn, activation_fn)() for _ in linears[:-1]]
         norms = [norm(width) for width in hidden[1:]]
-        self.input_norm = norm(hidden[0], settings.input_layer_norm)
+        self.input_norm = norm(hidden[0], input_layer_norm)
         self.layers, self.activations = nn.ModuleList(linears), nn.ModuleList(activations)
         self.norms = nn.ModuleList(each for each in norms if each is not None)
         self.gru = None if size is None else Gru(hidden[-1], size, rows_per_env)
@@ -69,9 +78,11 @@ class Mlp(nn.Module):
         if self.input_norm is not None:
             features = self.input_norm.forward(features)
         for linear, activation, norm in self._hidden:
-            features = activation.forward(functional.linear(features, linear.weight, linear.bias))
-            if norm is not None:
-                features = norm.forward(features)
+            features = functional.linear(features, linear.weight, linear.bias)
+            if norm is None:
+                features = activation.forward(features)
+            else:
+                features = activation(norm(features)) if self._norm_first else norm(activation(features))
         if self.gru is not None:
             assert memory is not None
             features, memory = self.gru.run(features, memory, starts)

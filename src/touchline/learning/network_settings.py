@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from touchline.errors import did_you_mean
-from touchline.learning.fields import Arguments, Count, Number, Settings
+from touchline.learning.fields import Arguments, Count, Settings
 from touchline.learning.optimisers import OPTIMISERS, check_optimiser
 from touchline.references import path_of
 
@@ -75,29 +75,14 @@ def _encoder_name(value: Any) -> str:
     return name if name in BUILT_IN_ENCODERS else path
 
 
-class LayerWidths(Settings):
-    pi: list[Count] = []  # noqa: RUF012
-    vf: list[Count] = []  # noqa: RUF012
-
-
-def _both_widths(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        is_old_form = len(value) == 1 and isinstance(value[0], dict)  # [dict(pi=..., vf=...)], which SB3 still reads
-        return value[0] if is_old_form else {"pi": value, "vf": value}
-    return value
+Activation = Annotated[str, _one_of(ACTIVATIONS)]
 
 
 class NetworkSettings(Settings):
-    net_arch: Annotated[LayerWidths | None, BeforeValidator(_both_widths)] = None
-    activation_fn: Annotated[str, _one_of(ACTIVATIONS)] = "Tanh"
-    layer_norm: bool = False
-    input_layer_norm: bool = False
-    gru_hidden_size: Count | None = None
-    ortho_init: bool = True
-    log_std_init: Number = 0.0
+    """What every kind of network has."""
+
     features_extractor_class: Annotated[str, BeforeValidator(_encoder_name)] | None = None
     features_extractor_kwargs: Arguments = Field(default={}, validate_default=True)
-    share_features_extractor: bool = True
     normalize_images: bool = True
     optimizer_class: Annotated[str, _one_of(OPTIMISERS)] = "Adam"
     optimizer_kwargs: Arguments | None = None

@@ -78,10 +78,13 @@ class RewardScaler:
 
     def __call__(self, rewards: np.ndarray, ended: np.ndarray, present: np.ndarray) -> np.ndarray:
         """All [row]."""
-        settings = self._settings
-        self._returns = self._returns * settings.gamma + rewards
+        self._returns = self._returns * self._settings.gamma + rewards
         self._moments.update(self._returns[present])
         self._returns[ended] = 0
+        return self.scale(rewards)
+
+    def scale(self, rewards: np.ndarray) -> np.ndarray:
+        settings = self._settings
         scaled = rewards / np.sqrt(self._moments.var.item() + settings.epsilon)
         return scaled.clip(-settings.clip_reward, settings.clip_reward)
 

@@ -2,11 +2,14 @@
 
 import inspect
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch import Tensor, optim
 
 from touchline.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from touchline.learning.network_settings import NetworkSettings
 
 OPTIMISERS = ("Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "SGD")
 
@@ -16,7 +19,7 @@ class Part(NamedTuple):
 
     weights: Sequence[Tensor]
     rate: str  # its name among an update's coefficients
-    max_norm: float
+    max_norm: float | None
 
 
 def check_optimiser(name: str, arguments: dict[str, Any]) -> None:
@@ -26,14 +29,18 @@ def check_optimiser(name: str, arguments: dict[str, Any]) -> None:
         raise ValueError(f"optimizer_kwargs: {name} takes no '{key}'.{hint}")
 
 
-def make_optimiser(name: str, arguments: dict[str, Any] | None, parts: Iterable[Part]) -> optim.Optimizer:
+def make_optimiser(settings: "NetworkSettings", parts: Iterable[Part], adam_eps: float = 1e-8) -> optim.Optimizer:
     """It has a parameter group for each part. Rates are set at each update."""
+    name, arguments = settings.optimizer_class, settings.optimizer_kwargs
     if arguments is None:
-        arguments = {"eps": 1e-5} if name == "Adam" else {}  # SB3's rule: any optimizer_kwargs replace this
+        arguments = {"eps": adam_eps} if name == "Adam" else {}  # SB3's rule: any optimizer_kwargs replace this
     if name in ("Adam", "AdamW") and not arguments.keys() & {"foreach", "differentiable"}:
         arguments = {"fused": True, **arguments}
     try:
-        groups = [{"params": weights, "rate": rate, "max_norm": max_norm} for weights, rate, max_norm in parts]
+        groups = [
+            {"params": [weight for weight in weights if weight.requires_grad], "rate": rate, "max_norm": max_norm}
+            for weights, rate, max_norm in parts
+        ]
         return getattr(optim, name)(groups, lr=0.0, **arguments)
     except (TypeError, ValueError, IndexError, RuntimeError) as error:
         raise InputError(f"optimizer_kwargs: {error}") from error

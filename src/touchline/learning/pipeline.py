@@ -110,6 +110,17 @@ class Pipeline(nn.Module):
             result[lane.key] = frame
         return result
 
+    def stacked(self, raw: Mapping[str, np.ndarray], is_real: np.ndarray) -> Tensors:
+        """What `forward` would have built up, from all its frames [row, stack, ...]. `is_real` is [row, stack]."""
+        result = {}
+        for lane in self._lanes:
+            frames = lane.forward(raw[lane.key].reshape(-1, *raw[lane.key].shape[2:]))
+            if self.frame_stack > 1:
+                frames[torch.from_numpy(np.flatnonzero(~is_real))] = 0
+                frames = torch.cat(frames.unflatten(0, is_real.shape).unbind(1), -1)
+            result[lane.key] = frames
+        return result
+
     def _push(self, frame: Tensor, stack: Tensor | None, starts: np.ndarray | None) -> Tensor:
         width = frame.shape[-1]
         if stack is None:

@@ -1,7 +1,9 @@
 """A group's policy: everything between a raw observation and an action."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -11,34 +13,36 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from touchline.envs.spaces import ARRAY_SPACES, Leaves, is_byte_image
 from touchline.envs.step_format import Group, Needs
-from touchline.envs.teams.grouping import role_of
-from touchline.learning.actor_critic import ActorCritic, Team
 from touchline.learning.encoders import NATURE_SMALLEST_SIDE
-from touchline.learning.fields import Count, Settings, one_message
+from touchline.learning.fields import Count, Settings
+from touchline.learning.network import Network, Team
 from touchline.learning.network_settings import NetworkSettings
 from touchline.learning.normalisers import NormalizeSettings, ValueScale
-from touchline.learning.pipeline import Pipeline, Tensors
+from touchline.learning.pipeline import Input, Pipeline, Tensors
 from touchline.learning.view import View
 
 PolicyKind = Literal["MlpPolicy", "CnnPolicy", "MultiInputPolicy"]
 
 
-class PolicySettings(Settings):
-    """With the spaces, all that is needed to build a policy again."""
+class PolicySettings(Settings, ABC):
+    """With the spaces, all that is needed to build a policy again. Each kind of network has a subclass."""
 
     policy: PolicyKind | None = None  # None chooses from the observation space
     policy_kwargs: NetworkSettings = NetworkSettings()
     normalize: NormalizeSettings | None = None
     frame_stack: Count = 1
-    normalize_values: bool = False
-    critic_input: Literal["own", "state", "observations"] = "own"
-    share_policy: Annotated[bool | Literal["all"], one_message("expected true, false or all")] = True
-    share_reward: Annotated[bool | Literal["role", "all"], one_message("expected true, false, role or all")] = False
-    agent_ids: bool = False
+
+    @abstractmethod
+    def network(self, inputs: Mapping[str, Input], actions: spaces.Space, team: Team) -> Network: ...
 
     def needs(self, masks: bool, learning: bool) -> Needs:
-        state = self.critic_input if learning and self.critic_input != "own" else None
-        return Needs(masks, state, self.share_policy)
+        return Needs(masks)
+
+    def team(self, group: Group, state: Mapping[str, Input] | None) -> Team:
+        return Team(len(group.agents))
+
+    def value_scale(self) -> ValueScale | None:
+        return None
 
 
 def kind_for(space: spaces.Space) -> PolicyKind:
@@ -69,8 +73,9 @@ class Policy(nn.Module):
         if state_space is not None:
             normalize = settings.normalize and settings.normalize.model_copy(update={"norm_obs_keys": None})
             self.state_pipeline = Pipeline(state_space, normalize, settings.frame_stack, grids_are_images=False)
-        self.value_scale = ValueScale() if settings.normalize_values else None
-        self.network = ActorCritic(self.pipeline.inputs, group.action_space, kind, network, self._team()).to(device)
+        self.value_scale = settings.value_scale()
+        team = settings.team(group, self.state_pipeline.inputs if self.state_pipeline else None)
+        self.network = self.settings.network(self.pipeline.inputs, group.action_space, team).to(device)
         self.eval()
 
     @cached_property
@@ -91,17 +96,4 @@ class Policy(nn.Module):
 
     @torch.no_grad()
     def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:
-        """Actions for the env, [row, ...], drawn with `generator` or without one the likeliest; and the new memory."""
-        distribution = self.network.distribution
-        outputs, memory = self.network.act(self.on_device(view))
-        numbers = outputs.cpu().numpy()
-        actions = distribution.mode(numbers) if generator is None else distribution.sample(numbers, generator)
-        return distribution.to_env(actions), memory
-
-    def _team(self) -> Team:
-        agents, scope, state = self.group.agents, self.settings.share_reward, self.state_pipeline
-        is_one_side = bool(scope) and (scope != "role" or len(set(map(role_of, agents))) == 1)
-        has_ids = self.settings.agent_ids and len(agents) > 1
-        return Team(
-            len(agents), has_ids, state.inputs if state else None, has_one_value=state is not None and is_one_side
-        )
+        return self.network.choose(self.on_device(view), generator)

@@ -2,6 +2,8 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,18 @@ from torch import Tensor
 
 from touchline.learning.pipeline import Tensors
 from touchline.learning.view import MEMORY
+
+
+def minibatches(
+    size: int, batch_size: int, epochs: int, generator: np.random.Generator, device: torch.device
+) -> Iterator[Tensor]:
+    """Each minibatch's indices."""
+    if size <= batch_size:  # the order makes no difference
+        yield from repeat(torch.arange(size, device=device), epochs)
+        return
+    for _ in range(epochs):
+        order = torch.tensor(generator.permutation(size), device=device)
+        yield from order.split(batch_size)
 
 
 def chunk_shape(n_steps: int, longest: int) -> tuple[int, int]:

@@ -17,6 +17,11 @@ class TeamReward:
                 f"share_reward: true is ambiguous, as this env has the roles {', '.join(dict.fromkeys(roles))}. "
                 "Say `all` if they cooperate, or `role` if they are opposed."
             )
+        if scope == "role" and len(set(roles)) == 1:
+            raise InputError(
+                f"share_reward: role would join all agents, as each is a '{roles[0]}'. Say `all` if they cooperate. "
+                "If they are opposed, leave each its own reward, or name them by side."
+            )
         together = np.array([[scope != "role" or role == role_of(agent) for agent in receivers] for role in roles])
         self._weights = together / together.sum(0)
         self._arrays = arrays

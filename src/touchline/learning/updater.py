@@ -14,6 +14,7 @@ from touchline.learning.hardware import repays_compiling
 from touchline.learning.native import CannotCompile
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
+from touchline.learning.target import Target
 
 # From a network, a minibatch and 0-d coefficients, to the loss and a vector of figures for the log.
 # It must draw no random numbers, and not branch on the values of tensors.
@@ -45,17 +46,24 @@ class Objective(nn.Module):
 
 
 class Updater:
-    """Both drivers keep their state in the one optimiser, so either can take over from the other."""
+    """Trains the weights that its optimiser has; the network's others are left alone.
+
+    Both drivers keep their state in the one optimiser, so either can take over from the other.
+    """
 
     def __init__(self, network: nn.Module, loss: Loss, optimiser: torch.optim.Optimizer, compiled: bool) -> None:
         self.compiled = compiled
         self._objective = Objective(network, loss)
-        self._own_encoders = [module for module in network.modules() if isinstance(module, OwnEncoder)]
+        self.count = 0  # of updates made
+        copies = {part for module in network.modules() if isinstance(module, Target) for part in module.modules()}
+        self._own_encoders = [m for m in network.modules() if isinstance(m, OwnEncoder) and m not in copies]
+        self._weights = [weight for group in optimiser.param_groups for weight in group["params"]]
         self._optimiser = optimiser
         self._compiled_step: CompiledAdam | None = None
 
     def __call__(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
         """One update on `rows` of each column of `data`, at the rates in `coefficients`. Returns the figures."""
+        self.count += 1
         if self.compiled:
             try:
                 if self._compiled_step is None:
@@ -66,9 +74,10 @@ class Updater:
                 self.compiled = False
         loss, figures = self._objective(data, rows, coefficients)
         self._optimiser.zero_grad()
-        loss.backward()
+        loss.backward(inputs=self._weights)
         for group in self._optimiser.param_groups:
-            nn.utils.clip_grad_norm_(group["params"], group["max_norm"], foreach=True)
+            if group["max_norm"] is not None:
+                nn.utils.clip_grad_norm_(group["params"], group["max_norm"], foreach=True)
             group["lr"] = coefficients[group["rate"]].item()
         self._optimiser.step()
         return figures.detach()
@@ -90,9 +99,9 @@ class Updater:
                 encoder.eval()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"optimiser": self._optimiser.state_dict(), "compiled": self.compiled}
+        return {"optimiser": self._optimiser.state_dict(), "compiled": self.compiled, "count": self.count}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._optimiser.load_state_dict(state["optimiser"])
-        self.compiled = state["compiled"]
+        self.compiled, self.count = state["compiled"], state["count"]
         self._compiled_step = None  # it works on the tensors that have just been replaced

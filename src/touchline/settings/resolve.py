@@ -1,5 +1,6 @@
 """Validates an entry and its overrides, and reports all faults at once."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +9,10 @@ from pydantic import ValidationError
 
 from touchline.algorithms import find_algorithm
 from touchline.errors import InputError, did_you_mean
+from touchline.learning.actor_critic import ActorCriticSettings
 from touchline.learning.fields import Settings
 from touchline.learning.policy import PolicySettings
+from touchline.learning.replay.settings import ReplaySettings
 from touchline.settings.entries import FORMAT_VERSION, Entry
 from touchline.settings.expressions import parse_expression
 from touchline.settings.faults import Fault, describe, faults_in
@@ -20,13 +23,15 @@ from touchline.settings.yaml_file import to_yaml
 _UNSUPPORTED = {
     "use_sde": False,
     "sde_sample_freq": -1,
+    "use_sde_at_warmup": False,
+    "optimize_memory_usage": False,
     "callback": None,
     "vec_env_wrapper": None,
     "monitor_kwargs": None,
     "rollout_buffer_class": None,
     "rollout_buffer_kwargs": None,
 }
-_MAY_BE_EXPRESSIONS = ("policy_kwargs", "env_kwargs", "eval_env_kwargs", "normalize")
+_MAY_BE_EXPRESSIONS = ("policy_kwargs", "env_kwargs", "eval_env_kwargs", "normalize", "replay_buffer_kwargs")
 _SWITCHES = {"true": True, "false": False}
 
 
@@ -36,6 +41,10 @@ class ResolvedSettings:
     policy: PolicySettings
     algorithm: Settings
     origin: str  # the file or preset, and the entry
+
+    @property
+    def has_replay(self) -> bool:
+        return isinstance(self.algorithm, ReplaySettings)
 
     def to_data(self) -> dict[str, Any]:
         """One entry of a settings file, with every default spelt out."""
@@ -50,7 +59,7 @@ class ResolvedSettings:
 
 
 def _classes(algo: str) -> tuple[type[Settings], ...]:
-    return RunSettings, PolicySettings, find_algorithm(algo).kind.settings_class
+    return RunSettings, find_algorithm(algo).policy, find_algorithm(algo).settings
 
 
 def setting_names(algo: str) -> list[str]:
@@ -83,8 +92,9 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
         try:
             parts.append(kind.model_validate({key: values[key] for key in kind.model_fields if key in values}))
         except ValidationError as error:
-            faults += faults_in(error, kind)
-    if not faults:
+            # A fault of several keys together is told at the first that it names.
+            faults += [(path or (_first_key_in(text, known),), text) for path, text in faults_in(error, kind)]
+    if not faults and isinstance(parts[1], ActorCriticSettings):
         faults += _broken_promises(algo, parts[1])
     if faults:
         order = [*entry.values, *overrides, *known]
@@ -98,7 +108,11 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
     return ResolvedSettings(run, policy, algorithm, f"{entry.source}, entry '{entry.key}'")
 
 
-def _broken_promises(algo: str, policy: PolicySettings) -> Iterator[Fault]:
+def _first_key_in(text: str, known: list[str]) -> str:
+    return next(word for word in re.findall(r"\w+", text) if word in known)
+
+
+def _broken_promises(algo: str, policy: ActorCriticSettings) -> Iterator[Fault]:
     """A run is filed and reported under its algorithm's name, so the settings must not turn it into another."""
     variant, is_recurrent = find_algorithm(algo), policy.policy_kwargs.gru_hidden_size is not None
     if variant.central not in (None, policy.critic_input != "own"):
@@ -113,6 +127,8 @@ def _spelt_out(key: str, value: Any) -> Any:
     if key in _MAY_BE_EXPRESSIONS and isinstance(value, str):
         word = value.strip().lower()
         value = _SWITCHES[word] if word in _SWITCHES else parse_expression(value)
+    if isinstance(value, str) and value == "none" and key not in _MAY_BE_EXPRESSIONS:
+        value = None
     if key == "normalize" and isinstance(value, bool):
         return {} if value else None
     if value is None and key in ("policy_kwargs", "env_kwargs", "frame_stack"):

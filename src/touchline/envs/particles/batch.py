@@ -20,6 +20,7 @@ class ParticleSlice:
         pairs = zip(task.agents, task.observation_spaces(), task.action_spaces(), strict=True)
         groups = group_agents({agent: Group((agent,), seen, done) for agent, seen, done in pairs}, needs.share_policy)
         self._layout = Layout(groups, True, task.state_space() if needs.state else None)
+        self._each_alone = not needs.share_policy
         self._start(seed)
 
     def layouts(self) -> list[Layout]:
@@ -49,7 +50,8 @@ class ParticleSlice:
         report = Report(infos=self.infos() if keep_infos else [])
         if ended:
             for row, returns in zip(self._rows, self._returns.tolist(), strict=True):
-                report.episodes.append(team_episode(row, dict(zip(task.agents, returns, strict=True)), self._steps))
+                by_agent = dict(zip(task.agents, returns, strict=True))
+                report.episodes.append(team_episode(row, by_agent, self._steps, self._each_alone))
             for info, *views in zip(report.infos, *task.observe(), strict=False):
                 info["final_obs"] = dict(zip(task.agents, views, strict=True))
                 info["final_info"] = {agent: {} for agent in task.agents}

@@ -1,6 +1,5 @@
 """A PettingZoo parallel env in the step format."""
 
-from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -29,6 +28,9 @@ class _Seat:
         sent = self.arrays.actions[self.at]
         return int(sent) if self._scalar_actions else np.array(sent)
 
+    def shown(self) -> Any:
+        return self._leaves.join({key: array[self.at].copy() for key, array in self.arrays.observations.items()})
+
     def write(self, target: dict[str, np.ndarray], observation: Any) -> None:
         """None is an absent agent's."""
         if observation is not None and self._checks_left:
@@ -45,6 +47,7 @@ class TeamAdapter:
     """
 
     _alive: list[Any]
+    _successes: list[bool]  # of the agents that have left
     _observations: dict[Any, Any]
 
     def __init__(self, env: Any, row: int, seed: int, needs: Needs) -> None:
@@ -53,7 +56,7 @@ class TeamAdapter:
         self._agents = list(getattr(env, "possible_agents", ()))
         if not self._agents or len(set(map(str, self._agents))) < len(self._agents):
             raise InputError("The env must list each agent that can ever appear, once, in possible_agents.")
-        self._use_masks = needs.masks
+        self._use_masks, self._each_alone = needs.masks, not needs.share_policy
         self._start(seed)
         leaves = {agent: Leaves(env.observation_space(agent)) for agent in self._agents}
         self._state = None if needs.state is None else global_state(env, leaves, needs.state)
@@ -71,23 +74,21 @@ class TeamAdapter:
 
     def step(self) -> bool:
         """Take the actions in the arrays, and say whether the episode ended."""
-        acted, earlier = self._alive, self._observations
+        acted = self._alive
         self._actions.append([group.actions[self.row].tolist() for group in self._arrays.values()])
         result = self.env.step({agent: self._seats[agent].action() for agent in acted})
         self._observations, rewards, terminations, truncations, self.info = result
-        self._alive = [a for a in self._listed() if not (terminations.get(a) or truncations.get(a))]
-        leaving = set(acted).difference(self._alive)
+        # Some envs keep listing an agent that is done. It has only come back once it is shown something again.
+        listed = [agent for agent in self._listed() if agent in acted or agent in self._observations]
+        self._alive = [agent for agent in listed if not (terminations.get(agent) or truncations.get(agent))]
+        leaving = [agent for agent in acted if agent not in self._alive]
         for agent, seat in self._seats.items():
             truncated = agent in leaving and bool(truncations.get(agent)) and not terminations.get(agent)
             seat.arrays.rewards[seat.at] = rewards.get(agent, 0.0)
             seat.arrays.terminated[seat.at] = agent in leaving and not truncated
             seat.arrays.truncated[seat.at] = truncated
         if leaving:
-            # Some envs give a leaving agent no observation. The one before is then the best there is.
-            last = {agent: self._observations.get(agent, earlier.get(agent)) for agent in (*acted, *self._alive)}
-            for agent, seat in self._seats.items():
-                seat.write(seat.arrays.last_observations, last.get(agent))
-            self._write_state(self._arrays.last_state, last)
+            self._see_off(leaving)
         self._arrays.ended[self.row] = not self._alive
         if self._alive:
             self._publish()
@@ -95,11 +96,8 @@ class TeamAdapter:
 
     def restart(self, keep_info: bool) -> Episode:
         """Begin the next episode, and return the one that has ended."""
-        words = [
-            info["is_success"] for info in self.info.values() if isinstance(info, Mapping) and "is_success" in info
-        ]
-        score = self.env.scorecard
-        episode = team_episode(self.row, score.returns, score.length, all(words) if words else None)
+        score, success = self.env.scorecard, all(self._successes) if self._successes else None
+        episode = team_episode(self.row, score.returns, score.length, self._each_alone, success)
         ending = {"final_obs": deepcopy(self._observations), "final_info": deepcopy(self.info)} if keep_info else {}
         if keep_info and self._state is not None:
             last = {key: array[self.row].copy() for key, array in self._arrays.last_state.items()}
@@ -116,7 +114,7 @@ class TeamAdapter:
 
     def state_dict(self) -> dict[str, Any]:
         """The env's own snapshot if it offers one; else what is needed to replay the episode so far."""
-        state: dict[str, Any] = {"generator": self._seeds.bit_generator.state}
+        state: dict[str, Any] = {"generator": self._seeds.bit_generator.state, "successes": list(self._successes)}
         if isinstance(self.env, TeamScored) and hasattr(type(self.env.env), "state_dict"):
             score = self.env.scorecard
             return state | {"snapshot": self.env.state_dict(), "returns": dict(score.returns), "length": score.length}
@@ -131,10 +129,28 @@ class TeamAdapter:
             self._alive = [agent for agent, seat in self._seats.items() if seat.arrays.alive[seat.at]]
         else:
             exact = self._replay(state["seed"], state["actions"])
-        self._seeds.bit_generator.state = state["generator"]
+        self._seeds.bit_generator.state, self._successes = state["generator"], list(state["successes"])
         if not exact:
             self.reset(None)
         return exact
+
+    def _see_off(self, leaving: list[Any]) -> None:
+        infos = (self.info.get(agent) for agent in leaving)
+        self._successes += [bool(info["is_success"]) for info in infos if info and "is_success" in info]
+        # Some envs give a leaving agent no observation. The one before is then the best there is.
+        last = {
+            agent: self._observations[agent] if agent in self._observations else self._seats[agent].shown()
+            for agent in (*leaving, *self._alive)
+        }
+        for agent, seat in self._seats.items():
+            seat.write(seat.arrays.last_observations, last.get(agent))
+        try:
+            self._write_state(self._arrays.last_state, last)
+        except (ValueError, LookupError):
+            if self._alive:
+                raise
+            for key, state in self._arrays.state.items():  # a state() that is made from `agents` has none now
+                self._arrays.last_state[key][self.row] = state[self.row]
 
     def _replay(self, seed: int, actions: list[np.ndarray]) -> bool:
         saved = {name: array[self.row].copy() for name, array in self._arrays.lasting().items()}
@@ -151,6 +167,7 @@ class TeamAdapter:
             self._seeds = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])  # apart from the env's own
         self._seed = int(self._seeds.integers(2**31)) if seed is None else seed
         self._actions: list[list[Any]] = []
+        self._successes = []
         result = self.env.reset(seed=self._seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise InputError("The env's reset() must return observations and infos, as PettingZoo's API now has it.")

@@ -18,10 +18,11 @@ class OwnState:
         example, declared = env.state(), getattr(env, "state_space", None)
         self.space = declared if isinstance(declared, spaces.Space) else spaces.Box(-np.inf, np.inf, np.shape(example))
         self.leaves = Leaves(self.space)
-        self.leaves.check(example, "The env's state()")
 
     def read(self, observations: Mapping[Any, Any]) -> Any:
-        return self._env.state()
+        state = self._env.state()
+        self.leaves.check(state, "The env's state()")  # each time, as it may shrink when an agent leaves
+        return state
 
 
 class JoinedObservations:
@@ -59,7 +60,7 @@ class JoinedObservations:
 
 def global_state(env: ParallelEnv, agents: Mapping[Any, Leaves], wanted: str) -> OwnState | JoinedObservations:
     """The env must have been reset."""
-    if wanted == "state":
+    if wanted == "state" and callable(env.unwrapped.state):  # many envs have their own use for that name
         try:
             return OwnState(env)
         except NotImplementedError:  # how PettingZoo says that there is none

@@ -12,10 +12,13 @@ from touchline.envs.step_format import Episode
 from touchline.envs.teams.grouping import role_of
 
 
-def team_episode(row: int, returns: Mapping[str, float], length: int, success: bool | None = None) -> Episode:
+def team_episode(
+    row: int, returns: Mapping[str, float], length: int, each_alone: bool, success: bool | None = None
+) -> Episode:
+    """With `each_alone`, as when policies are separate, every agent is a role of its own."""
     roles: dict[str, list[float]] = {}
     for agent, value in returns.items():
-        roles.setdefault(role_of(agent), []).append(value)
+        roles.setdefault(agent if each_alone else role_of(agent), []).append(value)
     by_role = {role: fmean(values) for role, values in roles.items()} if len(roles) > 1 else None
     return Episode(row, fmean(returns.values()), length, success, by_role)
 

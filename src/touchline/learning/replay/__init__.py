@@ -1,0 +1,1 @@
+"""Replay: raw steps stored once, and made into batches when they are sampled."""

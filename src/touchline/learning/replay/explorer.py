@@ -1,0 +1,50 @@
+"""Collects experience with Box actions: uniform ones at first, then the actor's, and noise on top of either."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from touchline.learning.actor_and_critics import ActorAndCritics
+from touchline.learning.exploration import ActionNoise, NoiseSettings
+from touchline.learning.feed import Feed, Outcome
+from touchline.learning.policy import Policy
+from touchline.learning.replay.buffer import ReplayBuffer
+from touchline.learning.replay.settings import ReplaySettings
+from touchline.learning.state import Parts
+
+
+class ExplorerSettings(NoiseSettings, ReplaySettings):
+    pass
+
+
+class Explorer(Parts):
+    def __init__(
+        self,
+        settings: ExplorerSettings,
+        policy: Policy,
+        feed: Feed,
+        seed: int,
+        compute_reward: Callable[..., Any] | None,
+    ) -> None:
+        assert isinstance(policy.network, ActorAndCritics)
+        self._policy, self._network, self._feed = policy, policy.network, feed
+        self._generator = np.random.default_rng(seed)
+        self._actions = np.zeros((len(feed.present), self._network.actor.size), np.float32)
+        self._noise = ActionNoise(settings, *self._actions.shape)
+        self.replay = ReplayBuffer(settings, policy, feed, self._actions, self._generator, compute_reward)
+        super().__init__(replay=self.replay, noise=self._noise, generator=self._generator)
+
+    @torch.inference_mode()
+    def act(self) -> None:
+        if self.replay.is_warming_up:
+            actions = self._generator.uniform(-1, 1, self._actions.shape)
+        else:
+            actions = self._network.inner_actions(self._policy.on_device(self._feed.view), self._generator)
+        self._actions[:] = self._noise(actions, self._generator)
+        self._feed.submit(self._network.to_env(self._actions))
+
+    def record(self, outcome: Outcome) -> None:
+        self.replay.record(self._actions, outcome)
+        self._noise.restart(outcome.terminated | outcome.truncated)

@@ -1,0 +1,138 @@
+"""The newest steps of each env, in rings. Each frame is held once, raw; stacks are put together on reading."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from touchline.errors import InputError
+
+Arrays = dict[str, np.ndarray]
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_NO_END = -1
+
+
+class Store:
+    """A step is addressed by its time, counted from the run's start, and its env.
+
+    Time t holds the frame that was acted on. The frame it led to is that of t + 1, unless the episode ended: such
+    last frames are kept apart.
+    """
+
+    def __init__(self, frames: Mapping[str, np.ndarray], actions: np.ndarray, capacity: int, stack: int) -> None:
+        """From one step's frames and actions, [env, ...]. `capacity` counts the steps of each env."""
+        self.n_envs, self.capacity, self.stack = len(actions), capacity, stack
+        self.time = 0  # of the step that is to come
+        self._length = capacity + stack  # with the oldest step's stack, and the newest's next frame
+        flags, numbers = np.zeros(self.n_envs, bool), np.zeros(self.n_envs, np.int32)
+        examples = {"actions": actions, "rewards": np.zeros(self.n_envs, np.float32), "terminated": flags}
+        examples |= {"age": numbers, "steps_to_end": numbers, "last_frame": numbers}
+        _require_memory(
+            self._length * sum(a.nbytes for a in (*frames.values(), *examples.values())), capacity * self.n_envs
+        )
+        self._frames, self._columns = (
+            {key: np.zeros((self._length, *a.shape), a.dtype) for key, a in each.items()} for each in (frames, examples)
+        )
+        self._last_frames = {key: np.zeros((0, *a.shape[1:]), a.dtype) for key, a in frames.items()}
+        self._free_places: list[int] = []
+        self._columns["last_frame"][:] = _NO_END
+        self._begin_step(frames, numbers)
+
+    @property
+    def oldest(self) -> int:
+        return max(self.time - self.capacity, 0)
+
+    def add(
+        self,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        terminated: np.ndarray,
+        ended: np.ndarray,
+        frames: Mapping[str, np.ndarray],
+        last_frames: Mapping[str, np.ndarray],
+    ) -> None:
+        """One step of all envs, and the `frames` to act on next. `last_frames` is read where an episode `ended`."""
+        row, columns = self.time % self._length, self._columns
+        columns["actions"][row], columns["rewards"][row], columns["terminated"][row] = actions, rewards, terminated
+        for env in ended.nonzero()[0]:
+            columns["last_frame"][row, env] = place = self._take_place()
+            for key, kept in self._last_frames.items():
+                kept[place] = last_frames[key][env]
+            back = np.arange(min(columns["age"][row, env], self.capacity - 1) + 1)
+            columns["steps_to_end"][(self.time - back) % self._length, env] = back
+        self.time += 1
+        self._begin_step(frames, (columns["age"][row] + 1) * ~ended)
+
+    def read(self, column: str, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        """`actions`, `rewards`, `terminated`, or `age`: how many steps of its episode came before."""
+        return self._columns[column][times % self._length, envs]
+
+    def episode_end(self, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        """The time of each episode's last step, or of its newest if it is still going on."""
+        steps = self.read("steps_to_end", times, envs)
+        return np.where(steps == _NO_END, self.time - 1, times + steps)
+
+    def next_frames(self, key: str, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        """[sample, ...]: what the steps led to."""
+        frames, places = self._frames[key][(times + 1) % self._length, envs], self.read("last_frame", times, envs)
+        ended = places != _NO_END
+        frames[ended] = self._last_frames[key][places[ended]]
+        return frames
+
+    def stacks(self, times: np.ndarray, envs: np.ndarray, after: bool) -> tuple[Arrays, np.ndarray]:
+        """Frames [sample, stack, ...] up to each step, or to just `after` it, and which of them are of its episode."""
+        back = np.arange(self.stack - 1, -1, -1) - after
+        rows = (times[:, None] - back) % self._length
+        stacks = {key: frames[rows, envs[:, None]] for key, frames in self._frames.items()}
+        if after:
+            for key, stack in stacks.items():
+                stack[:, -1] = self.next_frames(key, times, envs)
+        return stacks, back <= self.read("age", times, envs)[:, None]
+
+    def state_dict(self) -> dict[str, Any]:
+        """It shares the rings' memory, and leaves out the rows that have not been written yet."""
+        used = slice(self.time + 1)
+        rings = {name: {key: ring[used] for key, ring in each.items()} for name, each in self._rings().items()}
+        return {"time": self.time, **rings, "last_frames": self._last_frames, "free": np.array(self._free_places, int)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.time, self._free_places = state["time"], state["free"].tolist()
+        self._last_frames = {key: np.array(frames) for key, frames in state["last_frames"].items()}
+        self._columns["last_frame"][:] = _NO_END
+        for name, rings in self._rings().items():
+            for key, ring in rings.items():
+                ring[: self.time + 1] = state[name][key]
+
+    def _rings(self) -> dict[str, Arrays]:
+        return {"frames": self._frames, "columns": self._columns}
+
+    def _begin_step(self, frames: Mapping[str, np.ndarray], age: np.ndarray) -> None:
+        row, columns = self.time % self._length, self._columns
+        self._free_places += [place for place in columns["last_frame"][row].tolist() if place != _NO_END]
+        columns["age"][row], columns["steps_to_end"][row], columns["last_frame"][row] = age, _NO_END, _NO_END
+        for key, ring in self._frames.items():
+            ring[row] = frames[key]
+
+    def _take_place(self) -> int:
+        if not self._free_places:
+            count = len(next(iter(self._last_frames.values())))
+            more = math.ceil(count / 4) + 1
+            for key, kept in self._last_frames.items():
+                self._last_frames[key] = np.concatenate([kept, np.zeros((more, *kept.shape[1:]), kept.dtype)])
+            self._free_places += range(count, count + more)
+        return self._free_places.pop()
+
+
+def _require_memory(needed: int, steps: int) -> None:
+    free = psutil.virtual_memory().available
+    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        free = min(free, int(limit))
+    if needed > free:
+        raise InputError(
+            f"A replay buffer of {steps:,} steps needs {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of memory is "
+            "free. Lower buffer_size."
+        )

@@ -1,0 +1,66 @@
+# Unless an entry says otherwise, these values are those that RL Baselines3 Zoo 2.9.2 tuned (MIT licence,
+# github.com/DLR-RM/rl-baselines3-zoo).
+
+default:
+  n_timesteps: 1e6
+
+atari:
+  n_timesteps: 1e7
+  env_wrapper: touchline.envs.AtariWrapper
+  frame_stack: 4
+  policy: CnnPolicy
+  learning_starts: 5e4
+  exploration_fraction: 0.025
+
+CartPole-v1:
+  n_timesteps: 5e4
+  learning_rate: 2.3e-3
+  batch_size: 64
+  buffer_size: 1e5
+  learning_starts: 1000
+  train_freq: 256
+  gradient_steps: 128
+  target_update_interval: 10
+  exploration_fraction: 0.16
+  exploration_final_eps: 0.04
+  policy_kwargs: {net_arch: [256, 256], n_quantiles: 10}
+
+MountainCar-v0:
+  n_timesteps: 1.2e5
+  learning_rate: 4e-3
+  batch_size: 128
+  buffer_size: 1e4
+  learning_starts: 1000
+  gamma: 0.98
+  train_freq: 16
+  gradient_steps: 8
+  target_update_interval: 600
+  exploration_fraction: 0.2
+  exploration_final_eps: 0.07
+  policy_kwargs: {net_arch: [256, 256], n_quantiles: 25}
+
+Acrobot-v1:
+  n_timesteps: 1e5
+  learning_rate: 6.3e-4
+  batch_size: 128
+  buffer_size: 5e4
+  learning_starts: 0
+  gradient_steps: -1
+  target_update_interval: 250
+  exploration_fraction: 0.12
+  exploration_final_eps: 0.1
+  policy_kwargs: {net_arch: [256, 256], n_quantiles: 25}
+
+LunarLander-v3:
+  n_timesteps: 1e5
+  learning_rate: lin_1.5e-3
+  batch_size: 128
+  buffer_size: 1e5
+  learning_starts: 1e4
+  gamma: 0.995
+  train_freq: 256
+  gradient_steps: -1
+  target_update_interval: 1
+  exploration_fraction: 0.24
+  exploration_final_eps: 0.18
+  policy_kwargs: {net_arch: [256, 256], n_quantiles: 170}
