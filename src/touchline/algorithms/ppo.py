@@ -34,6 +34,8 @@ logger = logging.getLogger("touchline")
 FIGURES = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 SCHEDULES = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf", "ent_coef", "setback_ent_coef")
 
+_SETBACK = 1.5  # standard deviations of the return below its mean
+
 # True standardises each minibatch, as SB3 does. Where rewards are rare, "rollout" is steadier.
 AdvantageScope = Annotated[bool | Literal["rollout"], one_message("expected true, false or rollout")]
 
@@ -242,7 +244,7 @@ class PPO:
         steps |= {"returns": torch.from_numpy(returns), **{name: steps[name].float() for name in ("present", "valued")}}
         if settings.setback_ent_coef:
             outlook = standardised(steps["returns"], steps["valued"])
-            steps["setbacks"] = (-outlook).relu().repeat_interleave(team.size // team.values, 1)
+            steps["setbacks"] = (-outlook - _SETBACK).relu().repeat_interleave(team.size // team.values, 1)
         if settings.normalize_advantage == "rollout":
             steps["advantages"] = standardised(steps["advantages"], steps["present"])
         steps = {name: column.to(self.policy.device) for name, column in steps.items()}
