@@ -16,23 +16,38 @@ def pong_env(rounds: int) -> None:
         print(f"  -> {rates['Touchline'] / rates[peer]:.2f}x {peer}")
 
 
-def _steady_state(env: str, our_steps: int, their_steps: int, transports: list[str], rounds: int) -> None:
+def _steady_state(
+    algo: str, env: str, steps: tuple[int, int], transports: list[str], rounds: int, *starts: int
+) -> None:
+    """`steps` are ours and theirs. `starts` replaces a `learning_starts` that would only be waited out."""
     peers = {
-        f"SB3, {threads} threads, {transport}": trial("sb3_ppo", env, their_steps, threads, transport)
+        f"SB3, {threads} threads, {transport}": trial("sb3_zoo", algo, env, steps[1], threads, transport, *starts)
         for threads in THREADS
         for transport in transports
     }
-    title = f"PPO on the Zoo's settings for {env}, steps/s in steady state"
-    rates = by_turns(title, {"Touchline": trial("touchline_ppo", env, our_steps), **peers}, rounds)
+    title = f"{algo} on the Zoo's settings for {env}, steps/s in steady state"
+    rates = by_turns(title, {"Touchline": trial("touchline_zoo", algo, env, steps[0], *starts), **peers}, rounds)
     print(f"  -> {rates['Touchline'] / max(rates[peer] for peer in peers):.2f}x SB3 at its best")
 
 
 def cartpole(rounds: int) -> None:
-    _steady_state("CartPole-v1", 100_000, 20_000, ["dummy"], rounds)
+    _steady_state("ppo", "CartPole-v1", (100_000, 20_000), ["dummy"], rounds)
 
 
 def pong(rounds: int) -> None:
-    _steady_state("PongNoFrameskip-v4", 5120, 5120, ["dummy", "subproc"], rounds)
+    _steady_state("ppo", "PongNoFrameskip-v4", (5120, 5120), ["dummy", "subproc"], rounds)
+
+
+def dqn_cartpole(rounds: int) -> None:
+    _steady_state("dqn", "CartPole-v1", (20_000, 5000), ["dummy"], rounds)
+
+
+def dqn_pong(rounds: int) -> None:
+    _steady_state("dqn", "PongNoFrameskip-v4", (1500, 1000), ["dummy"], rounds, 200)
+
+
+def sac_pendulum(rounds: int) -> None:
+    _steady_state("sac", "Pendulum-v1", (1200, 600), ["dummy"], rounds)
 
 
 def cartpole_process(rounds: int) -> None:
@@ -61,7 +76,7 @@ def cartpole_process(rounds: int) -> None:
 
 def spread(rounds: int) -> None:
     """The official MAPPO code is not run. Timed on this kind of machine, it ran at 0.4 of SB3's rate on CartPole."""
-    peers = {"SB3 on CartPole": trial("sb3_ppo", "CartPole-v1", 20_000, 1, "dummy")}
+    peers = {"SB3 on CartPole": trial("sb3_zoo", "ppo", "CartPole-v1", 20_000, 1, "dummy")}
     peers["BenchMARL"] = trial("benchmarl_rmappo", 16_000, THREADS[-1])
     title = "rmappo on spread with the official script's settings, steps/s in steady state"
     rates = by_turns(title, {"Touchline": trial("touchline_rmappo", 48_000), **peers}, rounds)
@@ -76,7 +91,8 @@ def football_env(rounds: int) -> None:
 
 
 WORKLOADS = {
-    work.__name__.replace("_", "-"): work for work in (pong_env, cartpole, cartpole_process, pong, spread, football_env)
+    work.__name__.replace("_", "-"): work
+    for work in (pong_env, cartpole, cartpole_process, pong, spread, football_env, dqn_cartpole, dqn_pong, sac_pendulum)
 }
 
 if __name__ == "__main__":

@@ -72,21 +72,32 @@ def _steady_rate(marks: list[tuple[int, float]]) -> float:
 
 
 def _training_rate(algo: str, env: str, steps: str, **options: object) -> float:
-    """An ordinary run, with all of its logging. The times come from its curves."""
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
+    """An ordinary run, with all of its logging."""
     import touchline
 
     with tempfile.TemporaryDirectory() as folder:
         options |= {"n_timesteps": int(steps), "eval_freq": 0, "seed": 0, "verbose": 0, "device": "cpu"}
-        run = touchline.train(algo, env, log_folder=folder, **options)
-        points = EventAccumulator(str(run.path)).Reload().Scalars("time/fps")
-    return _steady_rate([(point.step, point.wall_time) for point in points])
+        manager = touchline.ExperimentManager(algo, env, log_folder=folder, **options)
+        model = manager.setup_experiment()
+        (algorithm,) = manager.training().loop.algorithms.values()
+        marks, update = [], algorithm.learn
+
+        def timed_update(done: float) -> dict[str, float]:
+            figures = update(done)
+            if algorithm.updaters[0].count:
+                marks.append((model.steps, time.perf_counter()))
+            return figures
+
+        algorithm.learn = timed_update
+        manager.learn(model)
+    return _steady_rate(marks)
 
 
-def touchline_ppo(env: str, steps: str) -> float:
-    zoo_file = Path(find_spec("rl_zoo3").origin).parent / "hyperparams" / "ppo.yml"
-    return _training_rate("ppo", env, steps, conf_file=zoo_file)
+def touchline_zoo(algo: str, env: str, steps: str, learning_starts: str = "") -> float:
+    """On the Zoo's own settings file."""
+    zoo_file = Path(find_spec("rl_zoo3").origin).parent / "hyperparams" / f"{algo}.yml"
+    changes = {"learning_starts": int(learning_starts)} if learning_starts else {}
+    return _training_rate(algo, env, steps, conf_file=zoo_file, hyperparams=changes)
 
 
 def touchline_rmappo(steps: str) -> float:
@@ -158,7 +169,7 @@ def gfootball_football() -> float:
     return _football_rate(lambda chosen: env.step(chosen)[2] and env.reset())
 
 
-def sb3_ppo(env: str, steps: str, threads: str, vec_env: str) -> float:
+def sb3_zoo(algo: str, env: str, steps: str, threads: str, vec_env: str, learning_starts: str = "") -> float:
     """The model that the Zoo builds from that file, with nothing printed and no curves."""
     import rl_zoo3.import_envs  # noqa: F401
     import torch
@@ -167,12 +178,13 @@ def sb3_ppo(env: str, steps: str, threads: str, vec_env: str) -> float:
     torch.set_num_threads(int(threads))
     with tempfile.TemporaryDirectory() as folder:
         options = {"n_timesteps": int(steps), "eval_freq": -1, "seed": 0, "verbose": 0, "device": "cpu"}
-        manager = ExperimentManager(Namespace(), "ppo", env, folder, vec_env_type=vec_env, log_interval=-1, **options)
+        options["hyperparams"] = {"learning_starts": int(learning_starts)} if learning_starts else None
+        manager = ExperimentManager(Namespace(), algo, env, folder, vec_env_type=vec_env, log_interval=-1, **options)
         model, _ = manager.setup_experiment()
         marks, update = [], model.train
 
-        def timed_update() -> None:
-            update()
+        def timed_update(**sizes: int) -> None:
+            update(**sizes)
             marks.append((model.num_timesteps, time.perf_counter()))
 
         model.train = timed_update

@@ -168,3 +168,15 @@ def test_models_of_format_1_still_act_as_they_did(name):
             np.testing.assert_allclose(action, expected, atol=1e-5)
             assert model.policies["agent"].network(view_in(state["agent"]))[1].item() == pytest.approx(value, abs=1e-4)
         np.testing.assert_allclose(model.make_env().reset(seed=0)[0], recorded["observations"][0], atol=1)
+
+
+@pytest.mark.parametrize("name", ["qrdqn", "tqc"])
+def test_off_policy_models_of_format_2_still_act_as_they_did(name):
+    """These files are never to be made again: every later version must open them as they are."""
+    model, state = touchline.load(STORED / f"{name}-2.safetensors"), None
+    with np.load(STORED / f"{name}-2.npz") as recorded:
+        for step, observation in enumerate(recorded["observations"]):
+            action, state = model.predict(observation, state)
+            np.testing.assert_allclose(action, recorded["actions"][step], atol=1e-5)
+            values = model.policies["agent"].network(view_in(state["agent"])).detach()
+            np.testing.assert_allclose(values, recorded["values"][step], atol=1e-4)
