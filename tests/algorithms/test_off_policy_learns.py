@@ -192,9 +192,9 @@ def test_a_restored_loop_ends_on_the_same_weights(set_up, same_weights, algo, ex
 
 @pytest.mark.parametrize(("algo", "extra"), [("dqn", RAINBOW | {"target_update_interval": 8}), ("sac", {"tau": 0.5})])
 def test_the_compiled_update_agrees_with_the_eager_one(train, algo, extra):
-    runs = [
-        train(env_for(algo), algo, compile=mode, policy_kwargs={"net_arch": [16]}, **extra) for mode in ("off", "on")
-    ]
+    shared = {"features_extractor_class": "toy_networks.Dense", "share_features_extractor": True}
+    network = {"net_arch": [16]} | (shared if algo == "sac" else {})
+    runs = [train(env_for(algo), algo, compile=mode, policy_kwargs=network, **extra) for mode in ("off", "on")]
     assert [run.summary["mode"] for run in runs] == ["eager", "compiled"]
     torch.testing.assert_close(*(run.model.policies["agent"].state_dict() for run in runs), atol=1e-4, rtol=0)
 
@@ -220,11 +220,14 @@ def test_a_loss_that_is_not_finite_stops_the_run(train, algo, tmp_path):
         ("dqn", "CartPole-v1", {"train_freq": [1, "episode"]}, "only with n_envs: 1"),
         ("dqn", "CartPole-v1", {"train_freq": [1, "hour"]}, r"as in \[1, episode\]"),
         ("dqn", "CartPole-v1", {"replay_buffer_class": "HerReplayBuffer"}, "needs a goal env"),
-        ("dqn", Bits, {"replay_buffer_class": "HerReplayBuffer", "n_steps": 2}, "n_steps must be 1"),
+        ("dqn", Bits, {"replay_buffer_class": "HerReplayBuffer", "n_steps": 2}, "n_steps: .*must be 1"),
         ("dqn", "CartPole-v1", {"policy_kwargs": {"n_quantiles": 5}}, "n_quantiles: there is no such setting"),
         ("dqn", "CartPole-v1", {"share_reward": True}, "no such setting for dqn"),
         ("sac", "Pendulum-v1", {"ent_coef": "automatic"}, "auto_0.1"),
         ("sac", "Pendulum-v1", {"noise_std": 0.1}, "noise_type: .*go together"),
+        ("sac", "Pendulum-v1", {"ent_coef": 0.1, "target_entropy": -2}, "no effect without ent_coef: auto"),
+        ("dqn", "CartPole-v1", {"prioritized_replay_alpha": 0.9}, "no effect without prioritized_replay"),
+        ("ddpg", "Pendulum-v1", {"policy_delay": 2}, "Use --algo td3"),
         ("tqc", "Pendulum-v1", {"top_quantiles_to_drop_per_net": 25}, "less than n_quantiles"),
     ],
 )
@@ -234,8 +237,13 @@ def test_what_does_not_fit_is_refused(train, algo, env, settings, message, tmp_p
     assert not (tmp_path / "logs").exists()
 
 
+def test_a_run_that_ends_before_it_learns_says_so(train, caplog):
+    train("Pendulum-v1", "td3", learning_starts=128)
+    assert "learned nothing" in caplog.text
+
+
 def test_curves_have_the_zoos_names_and_come_every_four_episodes(train):
     run = train("toy_envs:Counter-v0", "dqn", n_envs=1)
     curves = EventAccumulator(str(run.path)).Reload()
     assert {"train/loss", "train/learning_rate", "rollout/exploration_rate"} <= set(curves.Tags()["scalars"])
-    assert [point.step for point in curves.Scalars("rollout/ep_rew_mean")] == list(range(12, 129, 12))
+    assert [point.step for point in curves.Scalars("rollout/ep_rew_mean")] == [*range(12, 129, 12), 128]

@@ -12,7 +12,6 @@ from pydantic import BeforeValidator, Field
 from torch import Tensor, nn
 
 from touchline.algorithms.protocol import Plan, mean_figures
-from touchline.errors import InputError
 from touchline.learning.actor_and_critics import ActorAndCritics
 from touchline.learning.feed import Feed
 from touchline.learning.fields import Count, Integer, NonNegative, Number, one_message
@@ -107,10 +106,6 @@ class SAC:
         assert isinstance(policy.network, ActorAndCritics)
         self.settings, self.policy, self.network = settings, policy, policy.network
         self.batch_size = settings.batch_size
-        if isinstance(settings, TQCSettings) and settings.top_quantiles_to_drop_per_net >= (
-            self.network.n_quantiles or 1
-        ):
-            raise InputError("top_quantiles_to_drop_per_net must be less than n_quantiles.")
         explorer = Explorer(settings, policy, feed, plan.seed, plan.compute_reward)
         self.replay, self.act, self.record = explorer.replay, explorer.act, explorer.record
         self.target, self.temperature = Target(self.network.critics), Temperature(settings.ent_coef).to(policy.device)

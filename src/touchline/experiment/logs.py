@@ -46,7 +46,11 @@ class Statistics:
         self._held |= progress.figures
         before, progress.figures = self._counted, {}
         self._counted += len(progress.episodes) if self._in_episodes else progress.learned
-        if self._log_interval is None or self._counted // self._log_interval == before // self._log_interval:
+        if self._log_interval is None:
+            return
+        if self._counted // self._log_interval == before // self._log_interval and not (
+            self._in_episodes and progress.is_last
+        ):
             return
         progress.figures, self._held = self._held, {}
         progress.figures["time/fps"] = progress.steps / self.seconds

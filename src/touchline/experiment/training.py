@@ -1,6 +1,7 @@
 """One training run: its envs, model and loop, the observers around them, and its folder."""
 
 import json
+import logging
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,7 +37,10 @@ from touchline.learning.actor_critic import ActorCriticSettings
 from touchline.learning.feed import Feed
 from touchline.learning.hardware import choose_device, choose_threads, keep_freed_memory, using_threads
 from touchline.learning.policy import Policy
+from touchline.learning.updater import Updater
 from touchline.settings.resolve import ResolvedSettings
+
+logger = logging.getLogger("touchline")
 
 
 class Training:
@@ -104,6 +108,8 @@ class Training:
                         observer.update(progress)
                     if self.stop_request():
                         break
+            if self.loop.finished and self.settings.has_replay and not self._updaters()[0].count:
+                logger.warning("This run ended before its first update, so it learned nothing. See learning_starts.")
             status = "finished" if self.loop.finished else "interrupted"
         except KeyboardInterrupt:
             status = "interrupted"
@@ -133,7 +139,7 @@ class Training:
 
     def summary(self) -> dict[str, Any]:
         last = self.last_evaluation()
-        compiled = all(updater.compiled for each in self.loop.algorithms.values() for updater in each.updaters)
+        compiled = all(updater.compiled for updater in self._updaters())
         packages = {name: version(name) for name in ("torch", "numpy", "gymnasium", "ale-py")}
         return {
             "format_version": FORMAT_VERSION,
@@ -153,6 +159,9 @@ class Training:
             "action_masks": any(group.masked for group in self.loop.pool.layout.groups.values()),
             "versions": {"touchline": __version__, "python": platform.python_version(), **packages},
         }
+
+    def _updaters(self) -> list[Updater]:
+        return [updater for algorithm in self.loop.algorithms.values() for updater in algorithm.updaters]
 
     def _opening_line(self) -> str:
         facts = self.summary()

@@ -98,8 +98,10 @@ class CompiledAdam:
             coefficients = dict(zip(coefficient_names, rest[len(columns) :], strict=False))
             fixed = dict(zip(self._fixed, rest[len(columns) + len(coefficients) :], strict=True))
             weights = [part.detach().requires_grad_() for part in self._layout.split(flat)]
+            stand_ins = dict(zip(self._weights, weights, strict=True)) | fixed
+            # Tied, an encoder that has two names would be swapped twice, and never get its own weights back.
             loss, figures = torch.func.functional_call(
-                self._objective, dict(zip(self._weights, weights, strict=True)) | fixed, (data, rows, coefficients)
+                self._objective, stand_ins, (data, rows, coefficients), tie_weights=False
             )
             gradient = self._layout.join(torch.autograd.grad(loss, weights, materialize_grads=True))
             clipped, rates = [], []

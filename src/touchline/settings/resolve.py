@@ -1,7 +1,6 @@
 """Validates an entry and its overrides, and reports all faults at once."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +8,10 @@ from pydantic import ValidationError
 
 from touchline.algorithms import find_algorithm
 from touchline.errors import InputError, did_you_mean
-from touchline.learning.actor_critic import ActorCriticSettings
 from touchline.learning.fields import Settings
 from touchline.learning.policy import PolicySettings
 from touchline.learning.replay.settings import ReplaySettings
+from touchline.settings.clashes import clashes
 from touchline.settings.entries import FORMAT_VERSION, Entry
 from touchline.settings.expressions import parse_expression
 from touchline.settings.faults import Fault, describe, faults_in
@@ -94,8 +93,8 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
         except ValidationError as error:
             # A fault of several keys together is told at the first that it names.
             faults += [(path or (_first_key_in(text, known),), text) for path, text in faults_in(error, kind)]
-    if not faults and isinstance(parts[1], ActorCriticSettings):
-        faults += _broken_promises(algo, parts[1])
+    if not faults:
+        faults += clashes(algo, *parts)
     if faults:
         order = [*entry.values, *overrides, *known]
         faults.sort(key=lambda fault: order.index(fault[0][0]))
@@ -110,16 +109,6 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
 
 def _first_key_in(text: str, known: list[str]) -> str:
     return next(word for word in re.findall(r"\w+", text) if word in known)
-
-
-def _broken_promises(algo: str, policy: ActorCriticSettings) -> Iterator[Fault]:
-    """A run is filed and reported under its algorithm's name, so the settings must not turn it into another."""
-    variant, is_recurrent = find_algorithm(algo), policy.policy_kwargs.gru_hidden_size is not None
-    if variant.central not in (None, policy.critic_input != "own"):
-        yield ("critic_input",), f"that would not be {algo}. Use --algo {'ippo' if variant.central else 'mappo'}"
-    if variant.recurrent not in (None, is_recurrent):
-        other = "rmappo" if is_recurrent else "mappo"
-        yield ("policy_kwargs", "gru_hidden_size"), f"that would not be {algo}. Use --algo {other}"
 
 
 def _spelt_out(key: str, value: Any) -> Any:

@@ -49,8 +49,6 @@ class ReplayBuffer:
         self._n_envs = n_envs = len(actions)
         self._in_episodes = isinstance(settings.train_freq, tuple)
         self._period = settings.train_freq[0] if isinstance(settings.train_freq, tuple) else settings.train_freq
-        if self._in_episodes and n_envs > 1:
-            raise InputError("train_freq can count episodes only with n_envs: 1.")
         self._steps_waiting = self._episodes_waiting = 0
         frames = self._frames(feed.raw)
         self.store = Store(frames, actions, max(settings.buffer_size // n_envs, 1), policy.pipeline.frame_stack)

@@ -1,8 +1,8 @@
 """The settings that algorithms with replay share, under SB3's names and counted in its ways."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from touchline.learning.fields import Count, Integer, Positive, Proportion, Settings, one_message
 from touchline.learning.replay.hindsight import HindsightSettings
@@ -40,14 +40,6 @@ class ReplaySettings(Settings):
     n_steps: Count = 1
     replay_buffer_class: Annotated[Literal["HerReplayBuffer"] | None, BeforeValidator(_buffer_name)] = None
     replay_buffer_kwargs: HindsightSettings | None = None
-
-    @model_validator(mode="after")
-    def _fit_the_buffer(self) -> Self:
-        if self.replay_buffer_class is None and self.replay_buffer_kwargs is not None:
-            raise ValueError("replay_buffer_kwargs needs replay_buffer_class: HerReplayBuffer")
-        if self.replay_buffer_class is not None and self.n_steps > 1:
-            raise ValueError("hindsight replay works on single steps: n_steps must be 1")
-        return self
 
 
 class PrioritySettings(Settings):
