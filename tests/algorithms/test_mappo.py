@@ -234,8 +234,9 @@ def test_settings_cannot_turn_one_algorithm_into_another(train, algo, settings, 
         train(Toy, algo, **settings)
 
 
-def test_the_defaults_are_the_official_ones_and_policy_kwargs_go_on_top():
-    manager = touchline.ExperimentManager("rmappo", Toy, hyperparams={"policy_kwargs": "dict(activation_fn=nn.Tanh)"})
+def test_the_defaults_are_the_official_ones_and_policy_kwargs_go_on_top(tmp_path):
+    (tmp_path / "a.yml").write_text("default:\n  n_timesteps: 9\n  policy_kwargs: dict(activation_fn=nn.Tanh)")
+    manager = touchline.ExperimentManager("rmappo", Toy, conf_file="a.yml")
     saved = manager.read_hyperparameters()[1]
     official = {
         "learning_rate": 5e-4,

@@ -56,7 +56,8 @@ def stall(env, generator):
     ],
 )
 def test_observations_rewards_and_ends_are_gfootballs_own(football, scenario, agents, seeds, steps, strategy):
-    create_environment = pytest.importorskip("gfootball.env").create_environment
+    from gfootball.env import create_environment
+
     env, goals = football(scenario, num_agents=agents, representation="simple115v2"), 0
     for seed in seeds:
         oracle = create_environment(

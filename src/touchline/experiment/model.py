@@ -61,6 +61,8 @@ class Model:
         }
         if len({batch.shape for batch in batches.values()}) > 1:
             raise InputError("Give each agent one observation, or each a batch of the same size.")
+        if not (state is None or (isinstance(state, Mapping) and state.keys() <= self.policies.keys())):
+            raise InputError("`state` must be None, or what this model's last predict() returned.")
         actions: dict[str, Any] = {}
         next_state: State = {}
         for name, policy in self.policies.items():

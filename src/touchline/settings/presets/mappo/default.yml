@@ -23,12 +23,12 @@ mpe/simple_spread: &particles
   eval_freq: 4e5
   eval_episodes: 200
   n_eval_envs: 200
-mpe/simple_reference: {<<: *particles, n_timesteps: 2e6}
-mpe/simple_speaker_listener: {<<: *particles, n_timesteps: 1e6}
+mpe/simple_reference: {<<: *particles, n_timesteps: 1e6}
+mpe/simple_speaker_listener: {<<: *particles, n_timesteps: 5e5}
 
 pettingzoo/mpe2.simple_spread_v4: {<<: *particles, n_eval_envs: 8}
-pettingzoo/mpe2.simple_reference_v3: {<<: *particles, n_timesteps: 2e6, n_eval_envs: 8}
-pettingzoo/mpe2.simple_speaker_listener_v4: {<<: *particles, n_timesteps: 1e6, n_eval_envs: 8}
+pettingzoo/mpe2.simple_reference_v3: {<<: *particles, n_timesteps: 1e6, n_eval_envs: 8}
+pettingzoo/mpe2.simple_speaker_listener_v4: {<<: *particles, n_timesteps: 5e5, n_eval_envs: 8}
 
 # Football. docs/football.md gives the reasons for these values.
 

@@ -1,7 +1,7 @@
 # Any Atari game in minutes on a CPU. docs/atari.md gives the reasons for these values.
 
 atari:
-  n_timesteps: 4.5e5
+  n_timesteps: 5e5
   n_envs: 16
   env_wrapper:
     - touchline.envs.AtariWrapper: {screen_size: 42}
@@ -14,9 +14,10 @@ atari:
   n_steps: 64
   batch_size: 128
   n_epochs: 2
+  gamma: 0.98
   gae_lambda: 0.9
   normalize_advantage: rollout
-  ent_coef: lin_0.02_0.002
+  ent_coef: lin_0.01_0.002
   setback_ent_coef: lin_0.2
   vf_coef: 3
   eval_freq: 1e6
