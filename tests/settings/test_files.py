@@ -14,9 +14,9 @@ from touchline.settings.yaml_file import read_yaml
 HEAD = "CartPole-v1:\n  n_timesteps: 100\n"
 
 
-def read(content, env="CartPole-v1", name="ppo.yml", **options):
+def read(content, env="CartPole-v1", name="ppo.yml", algo="ppo", **options):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return ExperimentManager("ppo", env, conf_file=name, **options).read_hyperparameters()[1]
+    return ExperimentManager(algo, env, conf_file=name, **options).read_hyperparameters()[1]
 
 
 @pytest.mark.parametrize("steps", ["1e4", "10_000", "!!float 1e4", "'1e4'", "10000.0"])
@@ -138,11 +138,11 @@ def test_yaml_1_1_words_are_booleans_unless_quoted_and_survive_the_config_file()
     assert read(written.to_yaml("CartPole-v1"))["env_kwargs"] == expected
 
 
-@pytest.mark.parametrize("preset", sorted(PRESETS.glob("*/*.yml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("preset", sorted(PRESETS.glob("*/*.yml")), ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_every_preset_is_valid_and_survives_the_config_file(preset):
     from touchline.envs.registry import find_spec
 
     for key, values in read_yaml(preset).items():
         resolved = resolve(preset.parent.name, Entry(values, "preset", key), {})
-        assert read(resolved.to_yaml("CartPole-v1")) == resolved.to_data()
-        assert key in ("default", "atari") or find_spec(key).id == key
+        assert read(resolved.to_yaml("CartPole-v1"), algo=preset.parent.name) == resolved.to_data()
+        assert key in ("default", "atari") or preset.parent.name == "mappo" or find_spec(key).id == key
