@@ -134,7 +134,7 @@ def test_a_rollout_with_terminations_and_time_limits_gives_the_same_targets(env_
 
 def test_defaults_are_sb3s():
     oracle = sb3.PPO("MlpPolicy", "CartPole-v1", device="cpu")
-    ours_alone = {"setback_ent_coef", "huber_delta", "critic_learning_rate", "critic_max_grad_norm", "chunk_length"}
+    ours_alone = {"huber_delta", "critic_learning_rate", "critic_max_grad_norm", "chunk_length"}
     for name, value in PPOSettings().model_dump(exclude=ours_alone).items():
         theirs = getattr(oracle, name)
         assert value == (theirs(1) if callable(theirs) else theirs), name

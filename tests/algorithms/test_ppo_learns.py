@@ -1,10 +1,8 @@
-from itertools import islice
-
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from toy_envs import OneState, Signal
+from toy_envs import Signal
 from toy_networks import Dense, PictureOnly
 
 import touchline
@@ -145,22 +143,3 @@ def test_a_model_trained_on_a_gpu_plays_on_the_cpu(train, task):
     run = train(lambda: Signal(observation_space, action_space), device="cuda", **LEARNS | options)
     model = touchline.load(run.path, trust="toy_networks")
     np.testing.assert_allclose([model.predict(cue)[0] for cue in env.cues], env.answers, atol=0.25)
-
-
-def test_setbacks_alone_earn_the_extra_entropy(set_up):
-    class Rare(OneState):
-        steps = 0
-
-        def step(self, action):
-            self.steps += 1
-            return np.ones(1, np.float32), -1.0 * (self.steps % 10 == 0), True, False, {}
-
-    loop = set_up("ppo", Rare, n_steps=99, setback_ent_coef=0.5, vf_coef=0)
-    list(islice(loop, 20))
-    ppo = loop.algorithms["agent"]
-    data = ppo._training_data()[0]
-    beyond = 0.9 / np.std([-1] * 2 + [0] * 18, ddof=1) - 1.5
-    assert data["setbacks"].flatten().tolist() == pytest.approx(([0] * 9 + [beyond]) * 2, abs=1e-4)
-    now = {"clip_range": 0.2, "ent_coef": 0.0, "setback_ent_coef": 0.5}
-    loss = ppo.updaters[0].measure(data, torch.arange(20), {name: torch.tensor(v) for name, v in now.items()})[0]
-    assert loss.item() == pytest.approx(-0.5 * 0.1 * beyond * np.log(2), abs=1e-4)

@@ -32,9 +32,7 @@ from touchline.learning.view import View, view_in
 logger = logging.getLogger("touchline")
 
 FIGURES = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
-SCHEDULES = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf", "ent_coef", "setback_ent_coef")
-
-_SETBACK = 1.5  # standard deviations of the return below its mean
+SCHEDULES = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf", "ent_coef")
 
 # True standardises each minibatch, as SB3 does. Where rewards are rare, "rollout" is steadier.
 AdvantageScope = Annotated[bool | Literal["rollout"], one_message("expected true, false or rollout")]
@@ -51,7 +49,6 @@ class PPOSettings(Settings):
     clip_range_vf: Schedule | None = None
     normalize_advantage: AdvantageScope = True
     ent_coef: Weight = 0.0
-    setback_ent_coef: Schedule = 0.0
     vf_coef: NonNegative = 0.5
     max_grad_norm: Positive = 0.5
     target_kl: Positive | None = None
@@ -107,8 +104,6 @@ def ppo_loss(settings: PPOSettings, network: ActorCritic, samples: Tensors, now:
 
     entropy_loss = -mean(entropy)
     loss = policy_loss + now["ent_coef"] * entropy_loss + settings.vf_coef * value_loss
-    if "setbacks" in batch:
-        loss = loss - now["setback_ent_coef"] * mean(batch["setbacks"] * entropy)
     approx_kl, clipped = mean(ratio - 1 - log_ratio), mean((ratio - 1).abs() > clip)
     return loss, torch.stack([loss, policy_loss, value_loss, entropy_loss, approx_kl, clipped])
 
@@ -242,9 +237,6 @@ class PPO:
         team = self.network.team
         steps["advantages"] = torch.from_numpy(advantages.repeat(team.size // team.values, 1))
         steps |= {"returns": torch.from_numpy(returns), **{name: steps[name].float() for name in ("present", "valued")}}
-        if settings.setback_ent_coef:
-            outlook = standardised(steps["returns"], steps["valued"])
-            steps["setbacks"] = (-outlook - _SETBACK).relu().repeat_interleave(team.size // team.values, 1)
         if settings.normalize_advantage == "rollout":
             steps["advantages"] = standardised(steps["advantages"], steps["present"])
         steps = {name: column.to(self.policy.device) for name, column in steps.items()}

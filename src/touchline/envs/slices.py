@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 from weakref import WeakValueDictionary
 
 import gymnasium as gym
+import numpy as np
 from pettingzoo import ParallelEnv
 
 from touchline.envs.gym_adapter import GymAdapter
@@ -79,7 +80,7 @@ class EnvSlice:
         return report
 
     def infos(self) -> list[dict[str, Any]]:
-        return [_copied(adapter.info) for adapter in self._adapters]
+        return [_copied(dict(adapter.info)) for adapter in self._adapters]
 
     def has(self, name: str) -> list[bool]:
         return self._each(lambda adapter: adapter.has(name))
@@ -114,8 +115,11 @@ class EnvSlice:
         return results
 
 
-def _copied(info: dict[str, Any]) -> dict[str, Any]:
-    return {key: value if type(value) in (int, float, bool, str) else deepcopy(value) for key, value in info.items()}
+def _copied(value: Any) -> Any:
+    """`deepcopy`, with short cuts for what infos mostly hold."""
+    if type(value) is dict:
+        return {key: item if type(item) in (int, float, bool, str) else _copied(item) for key, item in value.items()}
+    return value.copy() if type(value) is np.ndarray and value.dtype != object else deepcopy(value)
 
 
 def _blame(row: int, error: Exception) -> Exception:

@@ -34,7 +34,7 @@ def _one_hot(index: int | np.ndarray, size: int) -> np.ndarray:
 
 
 def _for_each_agent(scene: Scene, common: list[np.ndarray]) -> np.ndarray:
-    return np.tile(np.concatenate(common), (len(scene.controlled), 1))
+    return np.concatenate(common)[None].repeat(len(scene.controlled), 0)
 
 
 def simple115(scene: Scene) -> np.ndarray:
@@ -87,7 +87,7 @@ def whole_pitch(scene: Scene, rewards: Rewards) -> np.ndarray:
         *(scene.ball[:3], scene.ball[3:5] * METRES, scene.ball[5:], _one_hot(owner, len(players))),
         *(_one_hot(scene.mode, MODES), np.subtract(*scene.goals), rewards.distance),
     ]
-    return np.concatenate([np.ravel(part) for part in parts], dtype=np.float32)
+    return np.concatenate(parts, None, dtype=np.float32)
 
 
 def sensible_actions(scene: Scene) -> np.ndarray:

@@ -17,8 +17,7 @@ atari:
   gamma: 0.98
   gae_lambda: 0.9
   normalize_advantage: rollout
-  ent_coef: lin_0.01_0.002
-  setback_ent_coef: lin_0.2
+  ent_coef: 0.01
   vf_coef: 3
   eval_freq: 1e6
   eval_episodes: 10
