@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
     torch.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOUCHLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PYTHONPATH", os.path.dirname(__file__))  # noqa: PTH120
