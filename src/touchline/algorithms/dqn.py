@@ -16,7 +16,7 @@ from touchline.algorithms.protocol import Plan, mean_figures
 from touchline.learning.exploration import EpsilonSettings
 from touchline.learning.feed import Feed, Outcome
 from touchline.learning.fields import Count, NonNegative, Positive, Proportion
-from touchline.learning.optimisers import Part, make_optimiser
+from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
 from touchline.learning.q_network import QNetwork, epsilon_greedy, legal_values
@@ -26,7 +26,6 @@ from touchline.learning.replay.settings import Frequency, PrioritySettings, Repl
 from touchline.learning.schedules import Schedule, value_at
 from touchline.learning.state import Parts
 from touchline.learning.target import Target
-from touchline.learning.updater import Updater, should_compile
 
 
 class DQNSettings(PrioritySettings, EpsilonSettings, ReplaySettings):
@@ -83,11 +82,11 @@ class DQN:
 
         parts = [Part(list(self.network.parameters()), "learning_rate", settings.max_grad_norm)]
         adam_eps = 1e-8 if self.network.n_quantiles is None else 0.01 / settings.batch_size
-        optimiser = make_optimiser(policy.settings.policy_kwargs, parts, adam_eps)
-        updates = self.replay.expected_updates(plan.n_timesteps)
-        compiled = should_compile(plan.compile, policy, optimiser, settings.batch_size, updates)
+        loss, updates = partial(dqn_loss, settings), self.replay.expected_updates(plan.n_timesteps)
         networks = nn.ModuleDict({"online": self.network, "target": self.target})
-        self.updaters = [Updater(networks, partial(dqn_loss, settings), optimiser, compiled)]
+        self.updaters = [
+            plan.updater(policy, networks, loss, parts, batch_size=self.batch_size, updates=updates, adam_eps=adam_eps)
+        ]
         self.state = Parts(replay=self.replay, target=self.target, updater=self.updaters[0], generator=self._generator)
 
     @torch.inference_mode()

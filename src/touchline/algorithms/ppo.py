@@ -19,14 +19,13 @@ from touchline.learning.actor_critic import ActorCritic
 from touchline.learning.distributions import Gaussian
 from touchline.learning.feed import Feed, Outcome
 from touchline.learning.fields import Count, NonNegative, Positive, Proportion, Settings, one_message
-from touchline.learning.optimisers import Part, make_optimiser
+from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
 from touchline.learning.returns import explained_variance, generalised_advantages, masked_mean, standardised
 from touchline.learning.rollout import Rollout, as_samples, chunk_shape, minibatches
 from touchline.learning.schedules import Schedule, Weight, value_at
 from touchline.learning.state import Parts
-from touchline.learning.updater import Updater, should_compile
 from touchline.learning.view import View, view_in
 
 logger = logging.getLogger("touchline")
@@ -141,9 +140,10 @@ class PPO:
             logger.warning("This run is one rollout long, and by its end the learning rate is 0: it learns nothing.")
         updates = rollouts * settings.n_epochs * math.ceil(samples / self._samples_in_batch)
 
-        optimiser = make_optimiser(policy.settings.policy_kwargs, self._parts(), adam_eps=1e-5)
-        compiled = should_compile(plan.compile, policy, optimiser, self.batch_size, updates)
-        self.updaters = [Updater(network, partial(ppo_loss, settings), optimiser, compiled)]
+        loss, parts = partial(ppo_loss, settings), self._parts()
+        self.updaters = [
+            plan.updater(policy, network, loss, parts, batch_size=self.batch_size, updates=updates, adam_eps=1e-5)
+        ]
         self.state = Parts(rollout=self.rollout, updater=self.updaters[0], generator=self._generator)
 
     @torch.inference_mode()

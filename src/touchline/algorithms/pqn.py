@@ -13,7 +13,7 @@ from touchline.algorithms.protocol import Plan, mean_figures
 from touchline.learning.exploration import EpsilonSettings
 from touchline.learning.feed import Feed, Outcome
 from touchline.learning.fields import Count, Positive, Proportion
-from touchline.learning.optimisers import Part, make_optimiser
+from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
 from touchline.learning.q_network import QNetwork, epsilon_greedy, legal_values
@@ -21,7 +21,6 @@ from touchline.learning.returns import generalised_advantages
 from touchline.learning.rollout import Rollout, minibatches
 from touchline.learning.schedules import Schedule, value_at
 from touchline.learning.state import Parts
-from touchline.learning.updater import Updater, should_compile
 from touchline.learning.view import View, view_in
 
 PQN_DEFAULTS = {"policy_kwargs": {"layer_norm": True, "optimizer_class": "RAdam"}}
@@ -58,9 +57,9 @@ class PQN:
             math.ceil(plan.n_timesteps / rollout_size) * settings.n_epochs * math.ceil(rollout_size / self.batch_size)
         )
         parts = [Part(list(self.network.parameters()), "learning_rate", settings.max_grad_norm)]
-        optimiser = make_optimiser(policy.settings.policy_kwargs, parts)
-        compiled = should_compile(plan.compile, policy, optimiser, self.batch_size, updates)
-        self.updaters = [Updater(self.network, pqn_loss, optimiser, compiled)]
+        self.updaters = [
+            plan.updater(policy, self.network, pqn_loss, parts, batch_size=self.batch_size, updates=updates)
+        ]
         self.state = Parts(rollout=self.rollout, updater=self.updaters[0], generator=self._generator)
 
     def act(self) -> None:

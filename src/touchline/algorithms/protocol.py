@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from touchline.learning.feed import Outcome
+from touchline.learning.optimisers import Part, make_optimiser
+from touchline.learning.policy import Policy
 from touchline.learning.state import Parts
-from touchline.learning.updater import Updater
+from touchline.learning.updater import Loss, Updater, should_compile
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,21 @@ class Plan:
     seed: int
     compile: str  # auto, on or off
     compute_reward: Callable[..., Any] | None = None  # a goal env's
+
+    def updater(
+        self,
+        policy: Policy,
+        network: nn.Module,
+        loss: Loss,
+        parts: list[Part],
+        *,
+        batch_size: int,
+        updates: int,
+        adam_eps: float = 1e-8,
+    ) -> Updater:
+        """Trains `parts` of `network` with the policy's optimiser, compiled if this run asks for or repays that."""
+        optimiser = make_optimiser(policy.settings.policy_kwargs, parts, adam_eps)
+        return Updater(network, loss, optimiser, should_compile(self.compile, policy, optimiser, batch_size, updates))
 
 
 class Algorithm(Protocol):

@@ -15,7 +15,7 @@ from touchline.algorithms.protocol import Plan, mean_figures
 from touchline.learning.actor_and_critics import ActorAndCritics
 from touchline.learning.feed import Feed
 from touchline.learning.fields import Count, Integer, NonNegative, Number, one_message
-from touchline.learning.optimisers import Part, make_optimiser
+from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
 from touchline.learning.quantiles import quantile_losses
@@ -24,7 +24,6 @@ from touchline.learning.replay.explorer import Explorer, ExplorerSettings
 from touchline.learning.schedules import value_at
 from touchline.learning.state import Parts
 from touchline.learning.target import Target
-from touchline.learning.updater import Updater, should_compile
 
 
 def _first_temperature(setting: str) -> float:
@@ -112,12 +111,13 @@ class SAC:
 
         networks = nn.ModuleDict({"online": self.network, "target": self.target, "temperature": self.temperature})
         actor_weights = [*self.network.actor.parameters(), *self.temperature.parameters()]
-        updates, self.updaters = self.replay.expected_updates(plan.n_timesteps), []
-        for loss, weights in ((critic_loss, self.network.critics.own_weights()), (actor_loss, actor_weights)):
-            optimiser = make_optimiser(policy.settings.policy_kwargs, [Part(weights, "learning_rate", None)])
-            compiled = should_compile(plan.compile, policy, optimiser, settings.batch_size, updates)
-            self.updaters.append(Updater(networks, partial(loss, settings), optimiser, compiled))
-        critic, actor = self.updaters
+        updates = self.replay.expected_updates(plan.n_timesteps)
+        train = partial(plan.updater, policy, networks, batch_size=self.batch_size, updates=updates)
+        critic = train(
+            partial(critic_loss, settings), [Part(self.network.critics.own_weights(), "learning_rate", None)]
+        )
+        actor = train(partial(actor_loss, settings), [Part(actor_weights, "learning_rate", None)])
+        self.updaters = [critic, actor]
         self.state = Parts(
             explorer=explorer, target=self.target, temperature=self.temperature, critic=critic, actor=actor
         )

@@ -13,7 +13,7 @@ from touchline.algorithms.protocol import Plan, mean_figures
 from touchline.learning.actor_and_critics import ActorAndCritics
 from touchline.learning.feed import Feed
 from touchline.learning.fields import Count, NonNegative
-from touchline.learning.optimisers import Part, make_optimiser
+from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
 from touchline.learning.replay.buffer import views_in
@@ -21,7 +21,6 @@ from touchline.learning.replay.explorer import Explorer, ExplorerSettings
 from touchline.learning.schedules import Schedule, value_at
 from touchline.learning.state import Parts
 from touchline.learning.target import Target
-from touchline.learning.updater import Updater, should_compile
 
 DDPG_DEFAULTS = {"policy_delay": 1, "target_policy_noise": 0.0, "policy_kwargs": {"n_critics": 1}}
 
@@ -62,12 +61,14 @@ class TD3:
 
         networks = nn.ModuleDict({"online": self.network, "target": self.target})
         actor_weights = list(self.network.actor.parameters())
-        updates, self.updaters = self.replay.expected_updates(plan.n_timesteps), []
-        for loss, weights in ((critic_loss, self.network.critics.own_weights()), (actor_loss, actor_weights)):
-            optimiser = make_optimiser(policy.settings.policy_kwargs, [Part(weights, "learning_rate", None)])
-            compiled = should_compile(plan.compile, policy, optimiser, settings.batch_size, updates)
-            self.updaters.append(Updater(networks, partial(loss, settings), optimiser, compiled))
-        self.state = Parts(explorer=explorer, target=self.target, critic=self.updaters[0], actor=self.updaters[1])
+        updates = self.replay.expected_updates(plan.n_timesteps)
+        train = partial(plan.updater, policy, networks, batch_size=self.batch_size, updates=updates)
+        critic = train(
+            partial(critic_loss, settings), [Part(self.network.critics.own_weights(), "learning_rate", None)]
+        )
+        actor = train(partial(actor_loss, settings), [Part(actor_weights, "learning_rate", None)])
+        self.updaters = [critic, actor]
+        self.state = Parts(explorer=explorer, target=self.target, critic=critic, actor=actor)
 
     @property
     def ready(self) -> bool:

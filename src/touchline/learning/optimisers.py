@@ -29,7 +29,7 @@ def check_optimiser(name: str, arguments: dict[str, Any]) -> None:
         raise ValueError(f"optimizer_kwargs: {name} takes no '{key}'.{hint}")
 
 
-def make_optimiser(settings: "NetworkSettings", parts: Iterable[Part], adam_eps: float = 1e-8) -> optim.Optimizer:
+def make_optimiser(settings: "NetworkSettings", parts: Iterable[Part], adam_eps: float) -> optim.Optimizer:
     """It has a parameter group for each part. Rates are set at each update."""
     name, arguments = settings.optimizer_class, settings.optimizer_kwargs
     if arguments is None:
