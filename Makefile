@@ -18,7 +18,7 @@ install: .venv/.installed
 	touch $@
 
 .venv/.dev: .venv/.installed
-	$(INSTALL) --editable ".[dev,box2d,mujoco]"
+	$(INSTALL) --editable ".[dev,box2d,mujoco,onnx,ray,wandb]"
 	touch $@
 
 .venv/.peers: .venv/.dev

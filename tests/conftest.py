@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 
@@ -6,6 +7,7 @@ import torch
 from hypothesis import settings
 
 import touchline
+from touchline.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -18,6 +20,10 @@ def _isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOUCHLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PYTHONPATH", os.path.dirname(__file__))  # noqa: PTH120
+        patch.setenv("WANDB_MODE", "offline")
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("wandb")))
         patch.delenv("DISPLAY", raising=False)
         patch.delenv("WAYLAND_DISPLAY", raising=False)
         yield
@@ -26,6 +32,22 @@ def _isolated(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    yield
+    logging.getLogger("touchline").setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `touchline WORDS`. Returns its output, or its errors if it was to fail."""
+
+    def run(*words, status=0):
+        capsys.readouterr()
+        code = main([str(word) for word in words])
+        printed = capsys.readouterr()
+        assert code == status, printed.err + printed.out
+        return printed.err or printed.out if status else printed.out
+
+    return run
 
 
 @pytest.fixture
@@ -34,7 +56,9 @@ def train():
 
     def run(env="CartPole-v1", algo="ppo", **options):
         defaults = {"n_timesteps": 128, "n_envs": 2, "learning_rate": 1e-3}
-        if algo.endswith("ppo") or algo == "pqn":
+        if algo == "a2c":
+            defaults |= {"n_steps": 8}
+        elif "ppo" in algo or algo == "pqn":
             defaults |= {"n_steps": 32, "n_epochs": 2} | ({} if algo == "pqn" else {"clip_range": 0.2})
         else:
             defaults |= {

@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -50,6 +51,18 @@ class Counter(gym.Env):
         return prefix + str(os.getpid()), "torch" in sys.modules
 
 
+def go_wrong(fault):
+    match fault:
+        case "raise":
+            raise ZeroDivisionError("the simulator broke")
+        case "exit":
+            os._exit(7)
+        case "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "hang":
+            time.sleep(600)
+
+
 class Faulty(Counter):
     """The env whose seed is 1 goes wrong at its second step."""
 
@@ -61,14 +74,8 @@ class Faulty(Counter):
         observation, reward, *rest = super().step(action)
         if observation[2] == 1 and observation[1] == 2:
             match self.fault:
-                case "raise":
-                    raise ZeroDivisionError("the simulator broke")
-                case "exit":
-                    os._exit(7)
-                case "kill":
-                    os.kill(os.getpid(), signal.SIGKILL)
-                case "hang":
-                    time.sleep(600)
+                case "raise" | "exit" | "kill" | "hang":
+                    go_wrong(self.fault)
                 case "nan_reward":
                     reward = np.nan
                 case "huge_reward":
@@ -90,6 +97,16 @@ class OneState(gym.Env):
 
     def step(self, action):
         return np.ones(1, np.float32), 1.0, self.terminates, False, {}
+
+
+class Pays(OneState):
+    """Each episode is one step, which pays `pay`."""
+
+    def __init__(self, pay=1.0):
+        self.pay = pay
+
+    def step(self, action):
+        return np.ones(1, np.float32), self.pay, True, False, {}
 
 
 class Signal(gym.Env):
@@ -197,6 +214,34 @@ class Legacy(gym.Env):
         return np.random.rand(1), np.random.rand(1), random.random() < 0.3, False, {}
 
 
+class Unrepeatable(Counter):
+    """Shows a number that no seed decides."""
+
+    def step(self, action):
+        observation, *rest = super().step(action)
+        return observation + [0, 0, random.SystemRandom().random()], *rest
+
+
+class Flaky(Counter):
+    """Goes wrong once in all, at the step `at` of the env whose seed is 1. A file remembers that it has."""
+
+    def __init__(self, fault, at):
+        super().__init__(length=5)
+        self.fault, self.at, self.mark = fault, at, Path("has failed")
+
+    def step(self, action):
+        if self.shown[2] == 1 and self.shown[0] * 5 + self.shown[1] == self.at and not self.mark.exists():
+            self.mark.touch()
+            go_wrong(self.fault)
+        return super().step(action)
+
+    def state_dict(self):
+        return {"shown": self.shown}
+
+    def load_state_dict(self, state):
+        self.shown[:] = state["shown"]
+
+
 class Doubled(gym.RewardWrapper):
     def reward(self, reward):
         return 2 * reward
@@ -204,6 +249,8 @@ class Doubled(gym.RewardWrapper):
 
 gym.register("Counter-v0", Counter, disable_env_checker=True)
 gym.register("Faulty-v0", Faulty, disable_env_checker=True)
+gym.register("Flaky-v0", Flaky, disable_env_checker=True)
+gym.register("Pays-v0", Pays, disable_env_checker=True)
 gym.register("OneState-v0", OneState, max_episode_steps=5, disable_env_checker=True)
 gym.register("Masked-v0", Masked, disable_env_checker=True)
 

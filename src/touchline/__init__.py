@@ -1,17 +1,19 @@
 """Touchline trains reinforcement-learning agents. `docs/python.md` lists the public names."""
 
 import os
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from touchline.errors import InputError, RunError
     from touchline.experiment.model import Model
     from touchline.experiment.model_file import load
-    from touchline.manager import ExperimentManager, Run, train
+    from touchline.manager import ExperimentManager, Run, resume, train
 
 __version__ = "0.1.0"
-__all__ = ["ExperimentManager", "InputError", "Model", "Run", "RunError", "load", "train"]
+__all__ = ["ExperimentManager", "InputError", "Model", "Run", "RunError", "load", "resume", "train"]
 
 # Torch's idle threads would spin for milliseconds, on the cores that the env workers need next. OpenMP reads this
 # when torch is imported. It changes no result.
@@ -25,17 +27,28 @@ _HOMES = {
     "Run": "manager",
     "RunError": "errors",
     "load": "experiment.model_file",
+    "resume": "manager",
     "train": "manager",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "envs":
-        return import_module("touchline.envs")
+    if name in ("envs", "callbacks"):
+        return import_module(f"touchline.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'touchline' has no attribute {name!r}")
     return getattr(import_module(f"touchline.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "envs", "__version__"]
+    return [*__all__, "envs", "callbacks", "__version__"]
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the module `touchline.train`, which is there for `python -m`, must not hide the function.
+        if not (name == "train" and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

@@ -1,15 +1,12 @@
 """The front door: from names and settings to a run."""
 
 import os
-import signal
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError
+from typing import TYPE_CHECKING, Any
 
 from touchline.algorithms import find_algorithm
-from touchline.envs.array_pool import count_workers
 from touchline.envs.pool import Pool
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.registry import find_family, find_source
@@ -18,12 +15,17 @@ from touchline.experiment import seeds
 from touchline.experiment.model import Model
 from touchline.experiment.monitored_pool import MonitoredPool
 from touchline.experiment.options import RunOptions
-from touchline.experiment.training import Training
-from touchline.learning.hardware import choose_device
-from touchline.references import import_object
+from touchline.experiment.resuming import reopen
+from touchline.experiment.signals import StopRequest
+from touchline.experiment.spec import RunSpec
+from touchline.experiment.training import Training, check_before_starting, with_warm_start
 from touchline.settings.entries import find_entry
-from touchline.settings.faults import describe, faults_in
+from touchline.settings.faults import validated
 from touchline.settings.resolve import ResolvedSettings, resolve, setting_names
+from touchline.studies.options import TuningOptions
+
+if TYPE_CHECKING:
+    from touchline.studies.tuning import Tuned
 
 # Settings that have a flag of their own, and so an argument here.
 _SHORTCUTS = ("n_timesteps", "env_kwargs", "eval_env_kwargs", "eval_freq", "eval_episodes", "n_eval_envs")
@@ -49,18 +51,19 @@ class ExperimentManager:
         conf_file: str | os.PathLike[str] | None = None,
         preset: str | None = None,
         hyperparams: dict[str, Any] | None = None,
+        callbacks: Sequence[Any] = (),
         **options: Any,
     ) -> None:
         find_algorithm(algo)
         if not (isinstance(env, str) or callable(env)):
             raise InputError(f"env must be an id, or a function that makes a new env each time, not {env!r}.")
         options = {key: value for key, value in options.items() if value is not None}
-        self._algo = algo
-        self._env = env
-        self._conf_file = None if conf_file is None else Path(conf_file)
-        self._preset = preset
+        self._algo, self._env, self._callbacks = algo, env, _listed(callbacks)
+        self._conf_file, self._preset = None if conf_file is None else Path(conf_file), preset
         self._overrides = (hyperparams or {}) | {key: options.pop(key) for key in _SHORTCUTS if key in options}
-        self._options = _validated(options)
+        self._tuning = validated(TuningOptions, {k: options.pop(k) for k in TuningOptions.model_fields if k in options})
+        self._options = RunOptions.checked(options)
+        self._has_seed = self._options.seed == options.get("seed")
         self._settings: ResolvedSettings | None = None
         self._training: Training | None = None
 
@@ -72,10 +75,14 @@ class ExperimentManager:
     def read_hyperparameters(self) -> tuple[ResolvedSettings, dict[str, Any]]:
         """The validated settings, and the same as plain data. Neither the env nor its wrappers need be installed."""
         if self._settings is None:
-            bare = EnvRecipe(self._env)
-            env_id = self._env if isinstance(self._env, str) else bare.name
+            env_id = self._env if isinstance(self._env, str) else EnvRecipe(self._env).name
             entry = find_entry(self._algo, env_id, self._family(), self._conf_file, self._preset)
             settings = resolve(self._algo, entry, self._overrides)
+            if self._tuning.trial_id is not None:
+                from touchline.studies.study import trial_values
+
+                tried = trial_values(RunSpec(self._algo, self._env, settings, self._options), self._tuning)
+                settings = resolve(self._algo, entry, tried | self._overrides)
             if self._options.save_replay_buffer and not settings.has_replay:
                 raise InputError(f"{self._algo} has no replay buffer to save.")
             self._settings = settings
@@ -87,24 +94,35 @@ class ExperimentManager:
         `eval_env` gives evaluation's arguments and seeds. Once the run has a folder, episodes are logged in
         a numbered folder inside it, unless `no_log` or `eval_env`.
         """
-        options, recipe = self._options, self._recipe(eval_env)
+        options, recipe = self._options, self.spec().recipe(eval_env)
         seed = seeds.for_evaluation(options.seed) if eval_env else options.seed
         arguments: dict[str, Any] = {"seed": seed, "vec_env": options.vec_env, "workers": options.workers}
         if no_log or eval_env or self._training is None:
             return Pool(recipe, n_envs, **arguments)
         return MonitoredPool(self.path, recipe, n_envs, **arguments)
 
-    def setup_experiment(self) -> Model:
-        """Start the envs, build the model and make the run's folder."""
+    def setup_experiment(self) -> Model | None:
+        """Start the envs, build the model and make the run's folder. For tuning it only checks, and returns None."""
+        if self._tuning.optimize_hyperparameters:
+            check_before_starting(self.spec(), self._callbacks)
+            return None
         if self._training is not None:
             raise InputError("This manager has set up its run already. Make a new one for another run.")
-        recipe, eval_recipe = self._recipe(), self._recipe(eval_env=True)
-        self._training = Training(self._algo, recipe, eval_recipe, self.read_hyperparameters()[0], self._options)
+        self._tuning.require_unused()
+        self._training = Training(self.spec(), self._callbacks)
         return self._training.model
 
     def learn(self, model: Model) -> None:
-        """Train. After Ctrl-C or SIGTERM it returns early, so that the model can still be saved."""
+        """Train, and save the model. After Ctrl-C or SIGTERM it returns early, with a checkpoint to resume from."""
         self.training(model).run()
+
+    def hyperparameters_optimization(self) -> "Tuned":
+        """Search for better settings, or go on with the search that the log folder holds."""
+        stop_request = StopRequest()
+        tuned = self.tune(stop_request)
+        stop_request.pass_on()
+        assert tuned is not None
+        return tuned
 
     def save_trained_model(self, model: Model) -> Path:
         return self.training(model).save_model()
@@ -116,16 +134,28 @@ class ExperimentManager:
 
     # The rest is internal.
 
+    def spec(self) -> RunSpec:
+        if isinstance(self._env, str):
+            find_source(self._env, self._options.gym_packages)  # a misspelt id is the likelier fault, so it comes first
+        return RunSpec(self._algo, self._env, self.read_hyperparameters()[0], self._options)
+
+    def tune(self, stop_request: StopRequest) -> "Tuned | None":
+        from touchline.studies.tuning import Tuning
+
+        return Tuning(self.spec(), self._tuning, self._callbacks, self._has_seed).run(stop_request)
+
     def dry_run(self) -> str:
         """The settings as a file, after all the checks that need no running env."""
-        recipe = self._recipe()
-        settings, options = self.read_hyperparameters()[0], self._options
-        recipe.factory()
-        count_workers(recipe, settings.run.n_envs, options.vec_env, options.workers)
-        choose_device(options.device)
-        if encoder := settings.policy.policy_kwargs.own_encoder:
-            import_object(encoder)
-        return f"# From {' '.join(settings.origin.split())}\n{settings.to_yaml(recipe.name)}"
+        spec = self.spec()
+        check_before_starting(spec, self._callbacks)
+        if self._tuning.optimize_hyperparameters:
+            from touchline.studies.spaces import search_space
+
+            search_space(spec, self._tuning.search_space)
+        else:
+            self._tuning.require_unused()
+        settings = with_warm_start(spec)[0].settings
+        return f"# From {' '.join(settings.origin.split())}\n{settings.to_yaml(spec.recipe().name)}"
 
     def training(self, model: Model | None = None) -> Training:
         if self._training is None or model not in (None, self._training.model):
@@ -138,37 +168,47 @@ class ExperimentManager:
         except InputError:
             return None  # reported when the env is made
 
-    def _recipe(self, eval_env: bool = False) -> EnvRecipe:
-        if isinstance(self._env, str):
-            find_source(self._env, self._options.gym_packages)  # a misspelt id is the likelier fault, so it comes first
-        run = self.read_hyperparameters()[0].run
-        kwargs = run.eval_env_kwargs if eval_env and run.eval_env_kwargs is not None else run.env_kwargs
-        return EnvRecipe(self._env, kwargs, run.wrappers, self._options.gym_packages)
-
 
 def train(algo: str, env: str | EnvFactory, **options: Any) -> Run:
     """Set up a run, train, and save the model. Takes `ExperimentManager`'s options, and any setting by its name.
 
-    After Ctrl-C or SIGTERM it saves the model, and then lets the signal take its course.
+    After Ctrl-C or SIGTERM it saves the model and a checkpoint, and then lets the signal take its course.
     """
-    known = {"conf_file", "preset", "hyperparams", *_SHORTCUTS, *RunOptions.model_fields}
+    known = {"conf_file", "preset", "hyperparams", "callbacks", *_SHORTCUTS}
+    known |= {*RunOptions.model_fields, *TuningOptions.model_fields}
     settings = {key: options.pop(key) for key in list(options) if key not in known}
     for key in settings.keys() - set(setting_names(algo)):
         if hint := did_you_mean(key, [*known, *setting_names(algo)]):
             raise InputError(f"There is no option or setting '{key}'.{hint}")
     options["hyperparams"] = (options.get("hyperparams") or {}) | settings
     manager = ExperimentManager(algo, env, **options)
-    model = manager.setup_experiment()
-    manager.learn(model)
-    manager.save_trained_model(model)
-    training = manager.training()
-    if training.stop_request.signal is not None:
-        signal.raise_signal(training.stop_request.signal)
-    return Run(training.path, model, training.summary())
+    if manager.setup_experiment() is None:
+        raise InputError("train() makes one run. To tune, call ExperimentManager(...).hyperparameters_optimization().")
+    return _carried_out(manager.training())
 
 
-def _validated(options: dict[str, Any]) -> RunOptions:
-    try:
-        return RunOptions.model_validate(options)
-    except ValidationError as error:
-        raise InputError("\n".join(map(describe, faults_in(error, RunOptions)))) from None
+def resume(
+    path: str | os.PathLike[str],
+    *,
+    n_timesteps: int | None = None,
+    env: str | EnvFactory | None = None,
+    callbacks: Sequence[Any] = (),
+    trust: str | Iterable[str] = (),
+    verbose: int = 1,
+) -> Run:
+    """Go on with a run from its newest whole checkpoint, in its own folder. `n_timesteps` raises its total.
+
+    Give again the `callbacks` that were objects, and the `env` if that was a function.
+    """
+    trusted = [trust] if isinstance(trust, str) else list(trust)
+    return _carried_out(reopen(Path(path), n_timesteps, env, trusted, _listed(callbacks), verbose=verbose))
+
+
+def _carried_out(training: Training) -> Run:
+    training.run()
+    training.stop_request.pass_on()
+    return Run(training.path, training.model, training.summary())
+
+
+def _listed(callbacks: Any) -> list[Any]:
+    return list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +15,15 @@ def import_package(name: str) -> ModuleType:
         return import_module(name)
     except (ImportError, ValueError, TypeError) as error:
         raise InputError(f"Cannot import '{name}': {error}") from error
+
+
+def install_command(extra: str) -> str:
+    return f'pip install ".[{extra}]" in a clone of Touchline'
+
+
+def require_extra(extra: str, *modules: str, needed_by: str = "This") -> None:
+    if not all(map(find_spec, modules)):
+        raise InputError(f"{needed_by} needs the {extra} extra: {install_command(extra)}.")
 
 
 def import_object(path: str) -> Any:
@@ -43,6 +53,6 @@ def require_trust(modules: Iterable[str], trusted: Iterable[str]) -> None:
     untrusted = sorted({module for module in modules if not f"{module}.".startswith(prefixes)})
     if untrusted:
         raise InputError(
-            f"This model needs code from {', '.join(untrusted)}, and importing a module runs it. "
+            f"This file needs code from {', '.join(untrusted)}, and importing a module runs it. "
             f"If you trust it, pass --trust {' '.join(untrusted)} (in Python, trust={untrusted})."
         )

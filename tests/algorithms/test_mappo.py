@@ -28,7 +28,7 @@ def collect(loop, steps, group="agent"):
         ppo.act()
         loop.pool.step()
         ppo.record(feed.advance())
-    return ppo._training_data()[0]
+    return ppo.collector.take(ppo._chunk_length, ppo.settings.normalize_advantage == "rollout")[0]
 
 
 def values_of(model, observations, state=None):

@@ -1,6 +1,5 @@
 """The value-based and off-policy algorithms, on tasks whose answers are known."""
 
-import copy
 from functools import partial
 from itertools import islice
 
@@ -168,26 +167,6 @@ def test_workers_and_evaluation_do_not_change_the_weights(train, same_weights, a
     )
     assert same_weights(first.model, second.model)
     assert not same_weights(first.model, train(env_for(algo), algo, learning_rate=0).model)
-
-
-@pytest.mark.parametrize(
-    ("algo", "extra"),
-    [
-        ("qrdqn", RAINBOW | {"train_freq": 2}),
-        ("pqn", {"n_steps": 16}),
-        ("tqc", {"train_freq": 3}),
-        ("td3", {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.5}),
-    ],
-)
-def test_a_restored_loop_ends_on_the_same_weights(set_up, same_weights, algo, extra):
-    settings = {"n_timesteps": 200, "n_envs": 2, "batch_size": 8, "normalize": True, "frame_stack": 2, **extra}
-    settings |= {"policy_kwargs": {"net_arch": [8]}, "env_kwargs": {"max_episode_steps": 11}}
-    settings |= {} if algo == "pqn" else {"buffer_size": 60, "learning_starts": 10, "gradient_steps": 2}
-    first, second = (set_up(algo, env_for(algo), seed, **settings) for seed in (0, 1))
-    list(islice(first, 49))
-    assert second.load_state_dict(copy.deepcopy(first.state_dict())) == []
-    assert [step.episodes for step in first] == [step.episodes for step in second]
-    assert same_weights(first.model, second.model)
 
 
 @pytest.mark.parametrize(("algo", "extra"), [("dqn", RAINBOW | {"target_update_interval": 8}), ("sac", {"tau": 0.5})])

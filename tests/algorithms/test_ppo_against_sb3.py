@@ -126,15 +126,15 @@ def test_a_rollout_with_terminations_and_time_limits_gives_the_same_targets(env_
         while not ppo.ready:
             ppo.act()
             pool.step()
-            ppo.record(ppo._feed.advance())
-        data, _ = ppo._training_data()
+            ppo.record(ppo.collector._feed.advance())
+        data, _ = ppo.collector.take(1, False)
     for name in ("values", "log_probs", "advantages", "returns"):
         np.testing.assert_allclose(data[name].ravel(), getattr(expected, name).ravel(), rtol=1e-4, atol=1e-4)
 
 
 def test_defaults_are_sb3s():
     oracle = sb3.PPO("MlpPolicy", "CartPole-v1", device="cpu")
-    ours_alone = {"huber_delta", "critic_learning_rate", "critic_max_grad_norm", "chunk_length"}
+    ours_alone = {"huber_delta", "critic_learning_rate", "critic_max_grad_norm", "chunk_length", "log_barrier_coef"}
     for name, value in PPOSettings().model_dump(exclude=ours_alone).items():
         theirs = getattr(oracle, name)
         assert value == (theirs(1) if callable(theirs) else theirs), name

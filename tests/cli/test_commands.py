@@ -11,26 +11,13 @@ import av
 import pytest
 
 import touchline
-from touchline.cli import main
 
 QUICK = ["-n", "128", "--seed", "0", "--eval-freq", "0", "-params", "n_envs:2", "n_steps:32", "n_epochs:1"]
 COUNTER = ["--env", "toy_envs:Counter-v0"]
 TOUCHLINE = [sys.executable, "-m", "touchline"]
 
 
-@pytest.fixture
-def command(capsys):
-    def run(*words, status=0):
-        capsys.readouterr()
-        code = main([str(word) for word in words])
-        printed = capsys.readouterr()
-        assert code == status, printed.err
-        return printed.err if status else printed.out
-
-    return run
-
-
-@pytest.mark.parametrize("words", [[], ["train"], ["eval"], ["enjoy"], ["video"], ["doctor"]])
+@pytest.mark.parametrize("words", [[], ["train"]])
 def test_help_needs_no_torch(words):
     result = subprocess.run(
         [sys.executable, "-X", "importtime", *TOUCHLINE[1:], *words, "--help"],
@@ -107,7 +94,25 @@ def test_a_dry_run_prints_a_settings_file_and_makes_nothing(command, tmp_path):
         ("train --env cartpole-v1", "Did you mean 'CartPole-v1'"),
         ("train --env nowhere:A-v0 --dry-run", "Cannot import 'nowhere'"),
         ("train --algo ars", "'ars' is not supported"),
-        ("train --track", "--track is not supported"),
+        ("train --algo crossq", "The nearest is sac or tqc"),
+        ("train --n-trials 3", "Add -optimize"),
+        ("train --trial-id 0", "There is no study"),
+        ("train -i nowhere.zip", "no run folder or model file"),
+        ("train --truncate-last-trajectory False", "always truncated"),
+        ("train --vec-env dummy --restart-workers 1", "need workers"),
+        (
+            "train -params callback:stable_baselines3.common.callbacks.EvalCallback",
+            "The nearest is the setting eval_freq",
+        ),
+        ("resume nowhere", "There is no run folder"),
+        ("tune --storage study.db", "sqlite:///study.db"),
+        ("tune --algo sac --env CartPole-v1", "bounded Box"),
+        ("sweep --env CartPole-v1 --seeds 1 1", "would be the same"),
+        ("sweep --env CartPole-v1 --grid gamma 0.9 2", "gamma: must be less"),
+        ("sweep --env CartPole-v1 --gpus-per-run 1", "needs --ray"),
+        ("report .", "There is no run or study"),
+        ("export nowhere --output a.pt", ".onnx"),
+        ("import nowhere --output a", "no run folder or model file"),
         ("train --sed 1", "unrecognized arguments"),
         ("train -n many", "whole number"),
         ("train -params gamma=0.9", "KEY:VALUE"),

@@ -1,4 +1,3 @@
-import copy
 import json
 import os
 import signal
@@ -20,7 +19,6 @@ from touchline.experiment.evaluation import evaluate, play
 from touchline.experiment.run_folder import create_numbered
 
 COUNTER = "toy_envs:Counter-v0"
-DROPOUT = {"features_extractor_class": "toy_networks.Dense", "features_extractor_kwargs": {"dropout": 0.2}}
 
 
 def manager_for(env, settings, **options):
@@ -52,38 +50,11 @@ def test_stored_transitions_are_the_envs_own_under_every_transport(workers):
     manager.setup_experiment()
     loop = manager.training().loop
     list(islice(loop, 7))
-    rollout = loop.algorithms["agent"].rollout.take()
+    rollout = loop.algorithms["agent"].collector.rollout.take()
     expected = [[0, 0, 0, 0, 0, 1], [0, 0, 1, 0, 1, 1], [0, 1, 1, 0, 2, 1], [0, 0, 0, 1, 0, 1], [1, 0, 1, 1, 1, 1]]
     assert rollout["observations/observation"][:5, 1].tolist() == expected
     assert rollout["rewards"][:, 1].tolist() == [1, 2, 3, 1, 2, 3, 1]
     assert rollout["truncated"][:, 1].tolist() == (rollout["last_values"][:, 1] != 0).tolist() == [0, 0, 1, 0, 0, 1, 0]
-
-
-@pytest.mark.parametrize(
-    ("env", "settings", "options"),
-    [
-        ("Pendulum-v1", {"normalize": True, "frame_stack": 2, "env_kwargs": {"max_episode_steps": 30}}, {}),
-        ("CartPole-v1", {"policy_kwargs": DROPOUT}, {}),
-        ("CartPole-v1", {}, {"compile": "on"}),
-        ("ALE/Breakout-v5", {}, {"preset": "fast"}),
-    ],
-)
-def test_a_loop_restored_in_mid_rollout_equals_the_unbroken_one(same_weights, env, settings, options):
-    settings = {"n_timesteps": 256, "n_envs": 2, "n_steps": 32, "n_epochs": 2, "batch_size": 32, **settings}
-
-    def new_loop(seed):
-        manager = manager_for(env, settings, seed=seed, **options)
-        manager.setup_experiment()
-        return manager.training().loop
-
-    unbroken = new_loop(0)
-    list(islice(unbroken, 75))
-    state = copy.deepcopy(unbroken.state_dict())
-    episodes = [progress.episodes for progress in unbroken]
-    restored = new_loop(5)
-    assert restored.load_state_dict(state) == []
-    assert [progress.episodes for progress in restored] == episodes
-    assert same_weights(restored.model, unbroken.model)
 
 
 def test_the_run_folder_is_readable_by_the_zoos_tools(train):

@@ -76,7 +76,7 @@ def test_samples_are_normalised_with_the_statistics_of_their_sampling(set_up):
     frames, scale = loop.model.policies["agent"].pipeline.lanes[0].moments, loop.feeds["agent"].scaler
     first, second = (np.array([1, 2]) - frames.mean.item()) / frames.var.item() ** 0.5
     np.testing.assert_allclose(views_in(batch)[0].observations["observation"], [[0, first], [first, second]], rtol=1e-5)
-    np.testing.assert_allclose(batch["rewards"], np.array([2, 3]) / scale._moments.var.item() ** 0.5, rtol=1e-5)
+    np.testing.assert_allclose(batch["rewards"], np.array([2, 3]) / scale.moments.var.item() ** 0.5, rtol=1e-5)
 
 
 def test_image_stacks_are_those_that_were_acted_on(set_up):
@@ -89,7 +89,7 @@ def test_image_stacks_are_those_that_were_acted_on(set_up):
     assert torch.equal(views_in(batch)[0].observations["observation"], torch.cat(acted[:-1]))
 
     list(islice(loop, 1100))
-    state = replay.state_dict()["store"]
+    state = replay.store.state_dict()
     held = sum(array.nbytes for part in ("frames", "columns", "last_frames") for array in state[part].values())
     assert held / 1000 < 7500
 

@@ -33,9 +33,9 @@ class DQNSettings(PrioritySettings, EpsilonSettings, ReplaySettings):
     batch_size: Count = 32
     tau: Proportion = Field(default=1.0, gt=0)
     train_freq: Frequency = 4
-    target_update_interval: Count = 10_000
-    max_grad_norm: Positive | None = 10.0
-    double_q: bool = False
+    target_update_interval: Count = 10_000  # steps, summed over envs, between moves of the target
+    max_grad_norm: Positive | None = 10.0  # the limit on the gradient's norm
+    double_q: bool = False  # the network picks the next action, and the target values it
 
 
 class QRDQNSettings(DQNSettings):

@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017), with the settings and defaults of Stable-Baselines3.
 
-MAPPO and IPPO (Yu et al., 2022) are the same algorithm under other defaults.
+Recurrent PPO, and MAPPO and IPPO (Yu et al., 2022), are the same algorithm under other defaults.
 """
 
 import logging
@@ -8,7 +8,6 @@ import math
 from functools import partial
 from typing import Annotated, Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -16,47 +15,46 @@ from torch.nn import functional
 from touchline.algorithms.protocol import Plan, mean_figures
 from touchline.errors import InputError
 from touchline.learning.actor_critic import ActorCritic
-from touchline.learning.distributions import Gaussian
-from touchline.learning.feed import Feed, Outcome
-from touchline.learning.fields import Count, NonNegative, Positive, Proportion, Settings, one_message
+from touchline.learning.collector import Collector, RolloutSettings
+from touchline.learning.distributions import Categorical
+from touchline.learning.feed import Feed
+from touchline.learning.fields import Count, Positive, one_message
 from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
-from touchline.learning.returns import explained_variance, generalised_advantages, masked_mean, standardised
-from touchline.learning.rollout import Rollout, as_samples, chunk_shape, minibatches
+from touchline.learning.returns import masked_mean, standardised
+from touchline.learning.rollout import chunk_shape, minibatches
 from touchline.learning.schedules import Schedule, Weight, value_at
 from touchline.learning.state import Parts
-from touchline.learning.view import View, view_in
+from touchline.learning.view import view_in
 
 logger = logging.getLogger("touchline")
 
 FIGURES = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
-SCHEDULES = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf", "ent_coef")
+SCHEDULES = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf", "ent_coef", "log_barrier_coef")
 
 # True standardises each minibatch, as SB3 does. Where rewards are rare, "rollout" is steadier.
 AdvantageScope = Annotated[bool | Literal["rollout"], one_message("expected true, false or rollout")]
 
 
-class PPOSettings(Settings):
-    learning_rate: Schedule = 3e-4
-    n_steps: Count = 2048
-    batch_size: Count | None = 64  # None is the whole rollout
-    n_epochs: Count = 10
-    gamma: Proportion = 0.99
-    gae_lambda: Proportion = 0.95
-    clip_range: Schedule = 0.2
-    clip_range_vf: Schedule | None = None
-    normalize_advantage: AdvantageScope = True
-    ent_coef: Weight = 0.0
-    vf_coef: NonNegative = 0.5
-    max_grad_norm: Positive = 0.5
+class PPOSettings(RolloutSettings):
+    batch_size: Count | None = 64  # steps in a minibatch; none is the whole rollout
+    n_epochs: Count = 10  # passes over a rollout
+    clip_range: Schedule = 0.2  # the limit on the probability ratio, which may be a schedule
+    clip_range_vf: Schedule | None = None  # the limit on the change of a value, which may be a schedule
+    normalize_advantage: AdvantageScope = True  # in each minibatch; or once a `rollout`; or false
+    # End the epochs when a minibatch's KL passes 1.5 times this. It costs a forward pass an update.
     target_kl: Positive | None = None
-    huber_delta: Positive | None = None
-    critic_learning_rate: Schedule | None = None
-    critic_max_grad_norm: Positive | None = None
-    chunk_length: Count = 10
+    # The weight of a loss that keeps every discrete action possible, which may be a schedule.
+    log_barrier_coef: Weight | None = None
+    huber_delta: Positive | None = None  # MAPPO's value loss: the larger Huber loss, clipped or not
+    critic_learning_rate: Schedule | None = None  # a rate of its own for the critic
+    critic_max_grad_norm: Positive | None = None  # clip the critic's gradient by itself, to this
+    # With a GRU or an LSTM, the most steps that learning looks back over; none is a minibatch or a rollout.
+    chunk_length: Count | None = 10
 
 
+LSTM_DEFAULTS = {"n_steps": 128, "batch_size": 128, "chunk_length": None}
 _TEAM_NETWORK = {
     "activation_fn": "ReLU",
     "layer_norm": True,
@@ -103,6 +101,8 @@ def ppo_loss(settings: PPOSettings, network: ActorCritic, samples: Tensors, now:
 
     entropy_loss = -mean(entropy)
     loss = policy_loss + now["ent_coef"] * entropy_loss + settings.vf_coef * value_loss
+    if "log_barrier_coef" in now:
+        loss = loss + now["log_barrier_coef"] * mean(network.distribution.log_barrier(outputs))  # type: ignore[operator]
     approx_kl, clipped = mean(ratio - 1 - log_ratio), mean((ratio - 1).abs() > clip)
     return loss, torch.stack([loss, policy_loss, value_loss, entropy_loss, approx_kl, clipped])
 
@@ -118,21 +118,18 @@ def value_errors(values: Tensor, old: Tensor, returns: Tensor, clip: Tensor | No
 class PPO:
     def __init__(self, settings: PPOSettings, policy: Policy, feed: Feed, plan: Plan) -> None:
         assert isinstance(policy.network, ActorCritic)
-        self.settings, self.policy, self._feed = settings, policy, feed
+        self.settings, self.policy = settings, policy
         self.network = network = policy.network
-        self._distribution = network.distribution
-        self._n_envs = plan.n_envs
-        # A shared encoder's work gives the value for free, and a recurrent critic must keep up. Otherwise a whole
-        # rollout at once is much quicker.
-        self._values_while_acting = bool(network.memory_width or list(network.encoder.parameters()))
-        self.rollout = Rollout()
-        self._generator = np.random.default_rng(plan.seed)
+        self.collector = Collector(settings, policy, feed, plan.n_envs, plan.seed)
+        self.act, self.record = self.collector.act, self.collector.record
 
         rollout_size = settings.n_steps * plan.n_envs
         self.batch_size = min(settings.batch_size or rollout_size, rollout_size)
         if settings.normalize_advantage is True and self.batch_size * network.team.size == 1:
             raise InputError("normalize_advantage needs a batch_size, and a rollout, of more than one step.")
-        self._chunk_length = settings.chunk_length if network.memory_width else 1
+        if settings.log_barrier_coef is not None and not isinstance(network.distribution, Categorical):
+            raise InputError("log_barrier_coef needs Discrete or MultiDiscrete actions.")
+        self._chunk_length = (settings.chunk_length or self.batch_size) if network.is_recurrent else 1
         samples = chunk_shape(settings.n_steps, self._chunk_length)[0] * plan.n_envs
         self._samples_in_batch = math.ceil(samples * self.batch_size / rollout_size)
         rollouts = math.ceil(plan.n_timesteps / rollout_size)
@@ -144,43 +141,21 @@ class PPO:
         self.updaters = [
             plan.updater(policy, network, loss, parts, batch_size=self.batch_size, updates=updates, adam_eps=1e-5)
         ]
-        self.state = Parts(rollout=self.rollout, updater=self.updaters[0], generator=self._generator)
-
-    @torch.inference_mode()
-    def act(self) -> None:
-        feed = self._feed
-        view = self.policy.on_device(feed.view)
-        if self._values_while_acting:
-            outputs, values, memory = self.network.forward(view)
-        else:
-            (outputs, memory), values = self.network.act(view), None
-        actions = self._distribution.sample(outputs.cpu().numpy(), self._generator)
-        counted = {"present": feed.present, "valued": feed.valued}
-        self.rollout.add({**view.columns(), **counted, "outputs": outputs, "values": values, "actions": actions})
-        feed.submit(self._distribution.to_env(actions), memory)
-
-    def record(self, outcome: Outcome) -> None:
-        rewards, terminated, truncated, last_envs, last_view = outcome
-        last_values = np.zeros(len(rewards), np.float32)
-        if last_envs is not None and last_view is not None:
-            last_values.reshape(self._n_envs, -1)[last_envs] = self._values(last_view).reshape(len(last_envs), -1)
-        self.rollout.add(
-            {"rewards": rewards, "terminated": terminated, "truncated": truncated, "last_values": last_values}
-        )
+        self.state = Parts(collector=self.collector, updater=self.updaters[0])
 
     @property
     def ready(self) -> bool:
-        return self.rollout.length("rewards") == self.settings.n_steps
+        return self.collector.is_full
 
     def learn(self, done: float) -> dict[str, float]:
         settings = self.settings
-        data, report = self._training_data()
+        data, report = self.collector.take(self._chunk_length, settings.normalize_advantage == "rollout")
         schedules = {name: getattr(settings, name) for name in SCHEDULES}
         scheduled = {name: value_at(schedule, done) for name, schedule in schedules.items() if schedule is not None}
         now = {name: torch.tensor(value, device=self.policy.device) for name, value in scheduled.items()}
 
-        (updater,), history = self.updaters, []
-        order = len(data["actions"]), self._samples_in_batch, settings.n_epochs, self._generator, self.policy.device
+        (updater,), history, generator = self.updaters, [], self.collector.generator
+        order = len(data["actions"]), self._samples_in_batch, settings.n_epochs, generator, self.policy.device
         with updater.training():
             for rows in minibatches(*order):
                 if settings.target_kl is not None:
@@ -190,10 +165,7 @@ class PPO:
                         break
                 history.append(updater(data, rows, now))
 
-        report |= mean_figures(FIGURES, history)
-        if isinstance(self._distribution, Gaussian):
-            report["std"] = self._distribution.log_std.exp().mean().item()
-        return report | scheduled
+        return report | mean_figures(FIGURES, history) | self.network.distribution.figures() | scheduled
 
     def _parts(self) -> list[Part]:
         settings, weights = self.settings, list(self.network.parameters())
@@ -205,41 +177,3 @@ class PPO:
             Part([weight for weight in weights if weight not in set(critic)], "learning_rate", settings.max_grad_norm),
             Part(critic, rate, settings.critic_max_grad_norm or settings.max_grad_norm),
         ]
-
-    @torch.no_grad()
-    def _values(self, view: View) -> np.ndarray:
-        """In the critic's own units."""
-        return self.network.value(self.policy.on_device(view))[0].cpu().numpy()
-
-    @torch.no_grad()
-    def _training_data(self) -> tuple[Tensors, dict[str, float]]:
-        """The rollout as the columns [sample, row, ...] that the loss reads, and how well the critic foresaw it."""
-        settings, scale, steps = self.settings, self.policy.value_scale, self.rollout.take()
-        rewards, terminated, truncated, last_values = (
-            steps.pop(name).numpy() for name in ("rewards", "terminated", "truncated", "last_values")
-        )
-        if not self._values_while_acting:
-            view = view_in({name: column.flatten(0, 1) for name, column in steps.items()})
-            steps["values"] = torch.from_numpy(self._values(view)).view(rewards.shape)
-        values, valued = steps["values"].cpu().numpy(), steps["valued"].numpy()
-        following = np.where(truncated, last_values, np.concatenate([values[1:], self._values(self._feed.view)[None]]))
-        if scale is not None:
-            values, following = scale.to_returns(values), scale.to_returns(following)
-        advantages = generalised_advantages(
-            rewards, values, following, terminated, truncated, settings.gamma, settings.gae_lambda
-        )
-        returns = advantages + values
-        report = {"explained_variance": explained_variance(values[valued], returns[valued])}
-        if scale is not None:
-            scale.update(returns[valued])
-            returns = scale.to_predictions(returns)
-
-        team = self.network.team
-        steps["advantages"] = torch.from_numpy(advantages.repeat(team.size // team.values, 1))
-        steps |= {"returns": torch.from_numpy(returns), **{name: steps[name].float() for name in ("present", "valued")}}
-        if settings.normalize_advantage == "rollout":
-            steps["advantages"] = standardised(steps["advantages"], steps["present"])
-        steps = {name: column.to(self.policy.device) for name, column in steps.items()}
-        chosen = steps.pop("outputs").flatten(0, 1), steps["actions"].flatten(0, 1)
-        steps["log_probs"] = self._distribution.log_prob_and_entropy(*chosen)[0].view_as(steps["present"])
-        return as_samples(steps, self._n_envs, self._chunk_length), report

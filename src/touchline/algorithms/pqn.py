@@ -27,13 +27,13 @@ PQN_DEFAULTS = {"policy_kwargs": {"layer_norm": True, "optimizer_class": "RAdam"
 
 
 class PQNSettings(EpsilonSettings):
-    learning_rate: Schedule = 2.5e-4
-    n_steps: Count = 32
-    batch_size: Count = 128
-    n_epochs: Count = 2
-    gamma: Proportion = 0.99
-    q_lambda: Proportion = 0.65
-    max_grad_norm: Positive | None = 10.0
+    learning_rate: Schedule = 2.5e-4  # a number or a schedule
+    n_steps: Count = 32  # steps of each env in a rollout
+    batch_size: Count = 128  # steps in a minibatch
+    n_epochs: Count = 2  # passes over a rollout
+    gamma: Proportion = 0.99  # the discount
+    q_lambda: Proportion = 0.65  # the lambda of the returns
+    max_grad_norm: Positive | None = 10.0  # the limit on the gradient's norm
     exploration_final_eps: Proportion = 0.001
 
 

@@ -7,12 +7,14 @@ import math
 from functools import partial
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
 from pydantic import BeforeValidator, Field
 from torch import Tensor, nn
 
 from touchline.algorithms.protocol import Plan, mean_figures
 from touchline.learning.actor_and_critics import ActorAndCritics
+from touchline.learning.actors import SdeActor
 from touchline.learning.feed import Feed
 from touchline.learning.fields import Count, Integer, NonNegative, Number, one_message
 from touchline.learning.optimisers import Part
@@ -20,10 +22,12 @@ from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
 from touchline.learning.quantiles import quantile_losses
 from touchline.learning.replay.buffer import views_in
-from touchline.learning.replay.explorer import Explorer, ExplorerSettings
+from touchline.learning.replay.explorer import Explorer, SdeExplorerSettings
 from touchline.learning.schedules import value_at
 from touchline.learning.state import Parts
 from touchline.learning.target import Target
+
+_NOISES = ("noise", "following noise")
 
 
 def _first_temperature(setting: str) -> float:
@@ -39,16 +43,18 @@ def _require_auto(value: Any) -> str:
 Learned = Annotated[str, BeforeValidator(_require_auto)]
 
 
-class SACSettings(ExplorerSettings):
+class SACSettings(SdeExplorerSettings):
+    # The temperature: a number, or with `auto` learned from 1, or with `auto_0.1` from 0.1.
     ent_coef: Annotated[NonNegative | Learned, one_message("expected a number, auto, or a start as in auto_0.1")] = (
         "auto"
     )
+    # For a learned temperature; `auto` is minus the action's size.
     target_entropy: Annotated[Number | Literal["auto"], one_message("expected a number or auto")] = "auto"
-    target_update_interval: Count = 1
+    target_update_interval: Count = 1  # updates between moves of the targets, counted within a round
 
 
 class TQCSettings(SACSettings):
-    top_quantiles_to_drop_per_net: Annotated[Integer, Field(ge=0)] = 2
+    top_quantiles_to_drop_per_net: Annotated[Integer, Field(ge=0)] = 2  # how many of each critic's the target omits
 
 
 class Temperature(nn.Module):
@@ -68,7 +74,7 @@ class Temperature(nn.Module):
 def critic_loss(settings: SACSettings, networks: Any, batch: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
     view, following = views_in(batch)
     with torch.no_grad():
-        actions, log_probs = networks.online.actor.sample(following.observations, batch["following noise"])
+        actions, log_probs = networks.online.actor.sample(following.observations, (batch | now)["following noise"])
         futures = networks.target.copy(following.observations, actions)
         if isinstance(settings, TQCSettings):
             kept = len(futures) * (futures.shape[2] - settings.top_quantiles_to_drop_per_net)
@@ -89,7 +95,7 @@ def critic_loss(settings: SACSettings, networks: Any, batch: Tensors, now: Tenso
 def actor_loss(settings: SACSettings, networks: Any, batch: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
     """With the temperature's loss, which shares no weight with it. The figures are the two and the temperature."""
     observations, actor, temperature = views_in(batch)[0].observations, networks.online.actor, networks.temperature
-    actions, log_probs = actor.sample(observations, batch["noise"])
+    actions, log_probs = actor.sample(observations, (batch | now)["noise"])
     values = networks.online.critics(observations, actions)
     value = values.mean((0, 2)) if isinstance(settings, TQCSettings) else values.min(0).values.squeeze(1)
     loss = (temperature() * log_probs - value).mean()
@@ -108,6 +114,9 @@ class SAC:
         explorer = Explorer(settings, policy, feed, plan.seed, plan.compute_reward)
         self.replay, self.act, self.record = explorer.replay, explorer.act, explorer.record
         self.target, self.temperature = Target(self.network.critics), Temperature(settings.ent_coef).to(policy.device)
+        self._generator = explorer.generator
+        if self.temperature.log is not None:
+            policy.carry("log_temperature", self.temperature.log)
 
         networks = nn.ModuleDict({"online": self.network, "target": self.target, "temperature": self.temperature})
         actor_weights = [*self.network.actor.parameters(), *self.temperature.parameters()]
@@ -130,11 +139,16 @@ class SAC:
         settings, (update_critics, update_actor) = self.settings, self.updaters
         rate, history = value_at(settings.learning_rate, done), []
         now = {"learning_rate": torch.tensor(rate, device=self.policy.device)}
-        noise = dict.fromkeys(("noise", "following noise"), self.network.actor.size)
+        actor = self.network.actor
+        noise = {} if isinstance(actor, SdeActor) else dict.fromkeys(_NOISES, actor.size)
         with update_critics.training():
             for index, (data, rows) in enumerate(self.replay.batches(done, noise)):
+                if isinstance(actor, SdeActor):  # one noise function serves a whole update
+                    draws = self._generator.standard_normal(actor.draws_shape, np.float32)
+                    now |= {name: torch.tensor(draws, device=self.policy.device) for name in _NOISES}
                 history.append(torch.cat([update_critics(data, rows, now), update_actor(data, rows, now)]))
                 if index % settings.target_update_interval == 0:  # counted within the call, as in SB3
                     self.target.follow(settings.tau)
         learned = ("ent_coef_loss", "ent_coef") if self.temperature.fixed is None else ()
-        return mean_figures(("critic_loss", "actor_loss", *learned), history) | {"learning_rate": rate}
+        spread = {"std": actor.noise.scales().mean().item()} if isinstance(actor, SdeActor) else {}
+        return mean_figures(("critic_loss", "actor_loss", *learned), history) | {"learning_rate": rate} | spread

@@ -27,9 +27,9 @@ DDPG_DEFAULTS = {"policy_delay": 1, "target_policy_noise": 0.0, "policy_kwargs":
 
 class TD3Settings(ExplorerSettings):
     learning_rate: Schedule = 1e-3
-    policy_delay: Count = 2
-    target_policy_noise: NonNegative = 0.2
-    target_noise_clip: NonNegative = 0.5
+    policy_delay: Count = 2  # updates of the critics for each of the actor and the targets
+    target_policy_noise: NonNegative = 0.2  # the deviation of the noise that smooths the target's actions
+    target_noise_clip: NonNegative = 0.5  # the limit on that noise
 
 
 def critic_loss(settings: TD3Settings, networks: Any, batch: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:

@@ -2,17 +2,30 @@
 
 import argparse
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from touchline import __version__
-from touchline.cli import doctor, enjoy, evaluate, train, video
-from touchline.cli.flags import Parser
+from touchline.cli import doctor, enjoy, evaluate, export, import_model, report, resume, sweep, train, tune, video
+from touchline.cli.flags import Parser, exit_status
 from touchline.errors import InputError, RunError
 
-_COMMANDS = {"train": train, "eval": evaluate, "enjoy": enjoy, "video": video, "doctor": doctor}
-_FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+_COMMANDS = {
+    "train": train,
+    "resume": resume,
+    "eval": evaluate,
+    "enjoy": enjoy,
+    "video": video,
+    "tune": tune,
+    "sweep": sweep,
+    "report": report,
+    "import": import_model,
+    "export": export,
+    "doctor": doctor,
+}
+_FAILED, _BAD_INPUT = 1, 2
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -36,8 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, RunError, OSError) as error:
         print(f"touchline: {error}", file=sys.stderr)
         return _BAD_INPUT if isinstance(error, InputError) else _FAILED
-    except KeyboardInterrupt:
-        return _INTERRUPTED
+    except KeyboardInterrupt as stop:
+        return exit_status(*stop.args or [signal.SIGINT])
 
 
 class _ToStderr(logging.Handler):

@@ -7,12 +7,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from touchline import __version__
 
 _SECONDS_TO_PROBE = 120
+_EXTRAS = {"Ray": "ray", "W&B": "wandb", "ONNX": "onnx"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from touchline.envs.array_pool import usable_cores
     from touchline.envs.football.installation import REMEDY
-    from touchline.envs.registry import install_command
+    from touchline.processes import usable_cores
+    from touchline.references import install_command
 
     print(f"touchline {__version__} on Python {platform.python_version()}, {platform.system()}, {usable_cores()} cores")
     reinstall = "pip install --force-reinstall"
@@ -41,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
             "the mujoco extra, and without a display: apt install libosmesa6",
             False,
         ),
+        *((name, partial(version, package), install_command(package), False) for name, package in _EXTRAS.items()),
         ("Football", _football, REMEDY, False),
         ("Display", _display, "only `enjoy` needs one; `video` does not", False),
     ]

@@ -1,13 +1,14 @@
 """Watch a trained agent play."""
 
 import argparse
+import logging
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from touchline.cli import flags
 from touchline.errors import InputError
 
-_UNSUPPORTED = ("--load-checkpoint", "--load-last-checkpoint", "--norm-reward", "--custom-objects")
+logger = logging.getLogger("touchline")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--n-envs", type=flags.count, default=1, metavar="N", help="the first is shown (default: 1)")
     add("--no-render", action="store_true", help="open no window")
     add("--reward-log", type=Path, metavar="FOLDER", help="write monitor files here")
-    add("--verbose", type=int, default=1, metavar="N", help="0 prints only warnings and errors")
-    add("-P", "--progress", action="store_true", help="draw a progress bar")
+    add("--norm-reward", action="store_true", help="as in the Zoo, this changes nothing: scores are always raw")
+    add("--custom-objects", action="store_true", help="as in the Zoo, this changes nothing: no object is unpickled")
+    flags.add_display(parser)
     flags.add_playing(parser)
-    flags.refuse(parser, _UNSUPPORTED)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -36,6 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     if not (arguments.no_render or has_display()):
         raise InputError("There is no display. Pass --no-render, or make a film with `touchline video`.")
+    if arguments.norm_reward or arguments.custom_objects:
+        logger.warning("--norm-reward and --custom-objects have no effect, here or in the Zoo.")
     model, recipe = flags.load_for_playing(arguments, _find(arguments), arguments.env if arguments.run else None)
     steps, n_envs, deterministic = arguments.n_timesteps, arguments.n_envs, flags.is_deterministic(arguments)
     played = watch(model, recipe, steps, n_envs, arguments.seed, deterministic, not arguments.no_render)
@@ -47,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
             if any(folder.glob("*.monitor.csv")):
                 raise InputError(f"{folder} already holds monitor files. Give --reward-log a folder without any.")
             folder.mkdir(parents=True, exist_ok=True)
-            monitor = stack.enter_context(closing(MonitorFiles(folder, recipe.name, n_envs)))
+            monitor = stack.enter_context(closing(MonitorFiles(folder, recipe.name, n_envs).open()))
         for ended in track(played, "Playing", total=steps) if arguments.progress else played:
             episodes += ended
             if monitor is not None:

@@ -1,8 +1,8 @@
 """Flags that several commands share."""
 
 import argparse
-from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from touchline.errors import InputError
@@ -21,13 +21,8 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
 
-class _Refuse(argparse.Action):
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        raise InputError(f"The Zoo's flag {option_string} is not supported.")
-
-
-def refuse(parser: argparse.ArgumentParser, flags: Sequence[str]) -> None:
-    parser.add_argument(*flags, nargs="*", action=_Refuse, dest=argparse.SUPPRESS, help=argparse.SUPPRESS)
+def exit_status(signal: int | None) -> int:
+    return 0 if signal is None else 128 + signal
 
 
 def whole_number(text: str) -> int:
@@ -51,8 +46,6 @@ def add_pairs(parser: argparse.ArgumentParser, *flags: str, help: str) -> None:
 
 
 def parse_pairs(pairs: list[str] | None) -> dict[str, Any] | None:
-    from touchline.settings.expressions import parse_flag_value
-
     if pairs is None:
         return None
     values = {}
@@ -62,24 +55,57 @@ def parse_pairs(pairs: list[str] | None) -> dict[str, Any] | None:
             raise InputError(f"Expected KEY:VALUE with no space after the colon, got '{pair}'.")
         if key in values:
             raise InputError(f"'{key}' is given twice.")
-        try:
-            values[key] = parse_flag_value(text)
-        except ValueError as error:
-            raise InputError(f"{key}: {error}") from None
+        values[key] = parse_value(key, text)
     return values
+
+
+def parse_value(key: str, text: str) -> Any:
+    from touchline.settings.expressions import parse_flag_value
+
+    try:
+        return parse_flag_value(text)
+    except ValueError as error:
+        raise InputError(f"{key}: {error}") from None
 
 
 def add_gym_packages(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gym-packages", nargs="+", default=[], metavar="MODULE", help="modules that register envs")
 
 
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trust", nargs="+", default=[], metavar="MODULE", help="your modules that it may import")
+
+
+def add_display(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--verbose", type=whole_number, default=1, metavar="N", help="0 prints only warnings and errors"
+    )
+    parser.add_argument("-P", "--progress", action="store_true", help="draw the progress bar even off a terminal")
+
+
+def add_choice_of_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--load-best", action="store_true", help="use the run's best model, not its final one")
+    parser.add_argument("--load-checkpoint", type=whole_number, metavar="STEPS", help="use that checkpoint's model")
+    parser.add_argument("--load-last-checkpoint", action="store_true", help="use the newest checkpoint's model")
+    add_trust(parser)
+
+
+def chosen_model(arguments: argparse.Namespace, run: Any) -> Path:
+    """In the Zoo's order of precedence."""
+    from touchline.experiment.model_file import locate
+
+    newest = "last" if arguments.load_last_checkpoint else None
+    return locate(
+        Path(run), arguments.load_best, newest if arguments.load_checkpoint is None else arguments.load_checkpoint
+    )
+
+
 def add_playing(parser: argparse.ArgumentParser) -> None:
     """The flags of commands that play a stored model."""
-    parser.add_argument("--load-best", action="store_true", help="use the run's best model, not its final one")
+    add_choice_of_model(parser)
     parser.add_argument("--seed", type=whole_number, default=0, help="for the envs and sampled actions (default: 0)")
     parser.add_argument("--deterministic", action="store_true", help="the likeliest actions (default, but on Atari)")
     parser.add_argument("--stochastic", action="store_true", help="sampled actions; wins over --deterministic")
-    parser.add_argument("--trust", nargs="+", default=[], metavar="MODULE", help="your modules that it may import")
     add_pairs(parser, "--env-kwargs", help="arguments for the env, on top of the stored ones")
     add_gym_packages(parser)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
@@ -94,10 +120,10 @@ def is_deterministic(arguments: argparse.Namespace) -> bool | None:
 def load_for_playing(arguments: argparse.Namespace, run: Any, env_id: str | None) -> tuple["Model", "EnvRecipe"]:
     import torch
 
-    from touchline.experiment.model_file import load
+    from touchline.experiment.model_file import load_for
 
     torch.set_num_threads(max(arguments.num_threads, 1))
     trust = [*arguments.trust, *arguments.gym_packages]
-    model = load(run, best=arguments.load_best, trust=trust, device=arguments.device)
+    model = load_for(chosen_model(arguments, run), env_id, trust, arguments.device)
     recipe = model.recipe().with_kwargs(parse_pairs(arguments.env_kwargs) or {})
     return model, replace(recipe, source=env_id or recipe.source, packages=(*recipe.packages, *arguments.gym_packages))

@@ -6,6 +6,8 @@ from pathlib import Path
 from touchline.cli import flags
 from touchline.errors import InputError
 
+_NEED_A_MODEL = ("load_best", "load_checkpoint", "load_last_checkpoint", "deterministic", "trust")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -21,15 +23,15 @@ def run(arguments: argparse.Namespace) -> int:
     from touchline.envs.recipe import EnvRecipe
     from touchline.envs.registry import find_family
     from touchline.experiment.playback import film
-    from touchline.settings.run_settings import ATARI_WRAPPER
+    from touchline.settings.zoo_names import ATARI_WRAPPER
 
     model = None
     if arguments.run is not None:
         model, recipe = flags.load_for_playing(arguments, arguments.run, arguments.env)
     elif arguments.env is None:
         raise InputError("Give a RUN to film, or --env to film random actions.")
-    elif arguments.load_best or arguments.deterministic or arguments.trust:
-        raise InputError("--load-best, --deterministic and --trust need a RUN.")
+    elif any(getattr(arguments, name) for name in _NEED_A_MODEL):
+        raise InputError("--load-best, the checkpoint flags, --deterministic and --trust need a RUN.")
     else:
         packages = tuple(arguments.gym_packages)
         is_atari = find_family(arguments.env, packages) == "atari"  # wrapped, so that it plays at its real speed

@@ -1,21 +1,24 @@
 """Many envs behind one set of arrays in the step format."""
 
+import logging
 import os
 import weakref
 from itertools import chain, pairwise
 from typing import Any, Self
+
+import numpy as np
 
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.slices import MakeEnv
 from touchline.envs.step_format import Layout, Needs, Report, bytes_needed, lay_out
 from touchline.envs.transports import InProcess, SharedMemory, Transport, Worker
 from touchline.errors import InputError, RunError
+from touchline.processes import usable_cores
 
 _USUAL = Needs()
+USUAL_TIMEOUT = 600.0
 
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+logger = logging.getLogger("touchline")
 
 
 def count_workers(recipe: EnvRecipe, n_envs: int, vec_env: str = "auto", workers: int | None = None) -> int:
@@ -35,37 +38,50 @@ def count_workers(recipe: EnvRecipe, n_envs: int, vec_env: str = "auto", workers
 class ArrayPool:
     """Write `arrays[group].actions`, call `step`, read the other arrays. A new pool has already been reset."""
 
-    def __init__(self, make_env: MakeEnv, n_envs: int, seed: int, workers: int = 0, needs: Needs = _USUAL) -> None:
+    def __init__(
+        self,
+        make_env: MakeEnv,
+        n_envs: int,
+        seed: int,
+        workers: int = 0,
+        needs: Needs = _USUAL,
+        *,
+        timeout: float = USUAL_TIMEOUT,
+        restarts: int = 0,
+    ) -> None:
+        """A worker may take `timeout` seconds to answer. Up to `restarts` times, one that fails is replaced."""
         if n_envs < 1 or seed < 0:
             raise InputError(f"n_envs must be 1 or more and the seed 0 or more; got {n_envs} and {seed}.")
         if workers and os.name != "posix":
             raise InputError("Worker processes need Linux or macOS. Use vec_env 'dummy'.")
         self.n_envs = n_envs
         self.workers = workers
+        self.restarts = 0  # so far
+        self._seed, self._restarts_left = seed, restarts if workers else 0
+        self._before: dict[str, np.ndarray] | None = None  # the arrays before a request that a worker may fail in
         self._transports: list[Transport] = []
         self._waiting = False
-        self._closer = weakref.finalize(self, _close_all, self._transports)
         shared = SharedMemory()
+        self._start_worker = lambda rows, seed: Worker(shared, timeout, make_env, rows, seed, needs)
+        self._closer = weakref.finalize(self, _close_all, self._transports, shared)
         try:
             if workers:
                 edges = [n_envs * worker // workers for worker in range(workers + 1)]
                 for rows in pairwise(edges):
-                    self._transports.append(Worker(shared, make_env, range(*rows), seed, needs))
+                    self._transports.append(self._start_worker(range(*rows), seed))
                 self._collect()
                 _spread_over_cores(self._transports)
             else:
                 self._transports.append(InProcess(make_env, range(n_envs), seed, needs))
             self.layout = self._common_layout()
-            memory = shared.allocate(bytes_needed(self.layout, n_envs))
-            self.arrays = lay_out(self.layout, n_envs, memory)
+            self._memory = shared.allocate(bytes_needed(self.layout, n_envs))
+            self.arrays = lay_out(self.layout, n_envs, self._memory)
             for transport in self._transports:
-                transport.bind(self.layout, n_envs, memory)
+                transport.bind(self.layout, n_envs, self._memory)
             self._collect()
         except BaseException:
             self.close()
             raise
-        finally:
-            shared.file.close()
 
     def reset(self, seed: int | None = None) -> None:
         """Start new episodes. With a seed, env i gets seed + i."""
@@ -108,14 +124,21 @@ class ArrayPool:
         return self._transports[0].receive()[0]
 
     def state_dict(self) -> dict[str, Any]:
-        arrays = {name: array.copy() for name, array in self.arrays.lasting().items()}
-        return {"envs": self._ask_each_env("state_dict"), "arrays": arrays}
+        envs = self._ask_each_env("state_dict")
+        self._send("global_state")
+        return {"envs": envs, "arrays": self._lasting(), "globals": self._collect(), "restarts": self.restarts}
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
-        """Returns the envs that could not be brought back exactly, and have started a new episode."""
+        """Returns the envs that could not be brought back exactly. Their next step cuts their episodes short."""
         for name, array in self.arrays.lasting().items():
             array[:] = state["arrays"][name]
-        return [env for env, exact in enumerate(self._ask_each_env("load_state_dict", state["envs"])) if not exact]
+        lost = [env for env, exact in enumerate(self._ask_each_env("load_state_dict", state["envs"])) if not exact]
+        self.arrays.cut(lost, state["arrays"])
+        for transport, generators in zip(self._transports, state["globals"], strict=False):
+            transport.send("load_global_state", generators)
+            transport.receive()
+        self.restarts = state["restarts"]
+        return lost
 
     def require_idle(self) -> None:
         if not self._closer.alive:
@@ -146,6 +169,7 @@ class ArrayPool:
 
     def _send(self, method: str, *args: Any) -> None:
         self.require_idle()
+        self._before = self._lasting() if self._restarts_left and method in ("step", "reset") else None
         for transport in self._transports:
             transport.send(method, *args)
         self._waiting = True
@@ -158,6 +182,8 @@ class ArrayPool:
                     results.append(transport.receive())
                 except InputError as error:
                     refusal = error  # the other answers must still be read
+                except RunError as error:
+                    results.append(self._replace(transport, error))
         except BaseException:
             self.close()  # the envs are now out of step with each other
             raise
@@ -166,14 +192,32 @@ class ArrayPool:
             raise refusal
         return results
 
+    def _replace(self, failed: Any, error: RunError) -> Report:
+        if self._before is None or not self._restarts_left:
+            raise error
+        logger.warning("%s\nThat worker starts again, and its episodes count as truncated.", error)
+        self._restarts_left, self.restarts = self._restarts_left - 1, self.restarts + 1
+        failed.close()
+        self.arrays.cut(list(failed.rows), self._before)
+        seed = int(np.random.SeedSequence([self._seed, self.restarts]).generate_state(1)[0])
+        self._transports[self._transports.index(failed)] = worker = self._start_worker(failed.rows, seed)
+        worker.receive()
+        worker.bind(self.layout, self.n_envs, self._memory)
+        worker.receive()
+        return Report()
 
-def _close_all(transports: list[Transport]) -> None:
+    def _lasting(self) -> dict[str, np.ndarray]:
+        return {name: array.copy() for name, array in self.arrays.lasting().items()}
+
+
+def _close_all(transports: list[Transport], shared: SharedMemory) -> None:
     for transport in transports:
         transport.close()
+    shared.file.close()
 
 
 def _spread_over_cores(workers: list[Any]) -> None:
     """Woken together, workers often queue on one core. With one for each core, pinning crowds no other run."""
-    if hasattr(os, "sched_setaffinity") and len(workers) == usable_cores():
+    if hasattr(os, "sched_setaffinity") and len(workers) == len(os.sched_getaffinity(0)):
         for worker, core in zip(workers, os.sched_getaffinity(0), strict=True):
             worker.pin(core)

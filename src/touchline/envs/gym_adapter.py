@@ -8,8 +8,10 @@ import numpy as np
 
 from touchline.envs.masks import find_mask, flat_mask, require_maskable, write_mask
 from touchline.envs.scoring import Scorecard
+from touchline.envs.snapshots import ActionLog, replay, stateful_layers
 from touchline.envs.spaces import Leaves, require_action_space
 from touchline.envs.step_format import SOLO, Episode, Group, Layout, Needs, StepArrays
+from touchline.errors import InputError
 
 
 class GymAdapter:
@@ -26,6 +28,7 @@ class GymAdapter:
         self._leaves = Leaves(env.observation_space)
         self._scalar_actions = isinstance(env.action_space, gym.spaces.Discrete)
         self._mask_method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+        self._layers, self._info_keys = stateful_layers(env), needs.info_keys
         self._start(seed)
         self._leaves.check(self._observation)
         self._has_stepped = False
@@ -47,7 +50,8 @@ class GymAdapter:
         """Take the action in the arrays, and say whether the episode ended."""
         arrays, row = self._arrays, self.row
         sent = arrays.actions[row, 0]
-        self._actions.append(sent.tolist())
+        if self._layers is None:
+            self._actions.add(sent)
         action = int(sent) if self._scalar_actions else np.array(sent)  # the env's own, to keep or change
         self._observation, arrays.rewards[row, 0], terminated, truncated, self.info = self.env.step(action)
         if not self._has_stepped:
@@ -67,12 +71,15 @@ class GymAdapter:
     def restart(self, keep_info: bool) -> Episode | None:
         """Begin the next episode. Returns the scored one that this completed, if any."""
         success = self.info.get("is_success")
+        extras = {key: str(self.info[key]) for key in self._info_keys if key in self.info}
         # Copied first, since an env may reuse one array and one dict for ever.
         ending = {"final_obs": deepcopy(self._observation), "final_info": deepcopy(self.info)} if keep_info else {}
         score = self._start(None)
         self.info = {**self.info, **ending}
         self._publish()
-        return score and Episode(self.row, *score, None if success is None else bool(success))
+        if score and (missing := set(self._info_keys) - extras.keys()):
+            raise InputError(f"monitor_kwargs: the last info of an episode has no {sorted(missing)}.")
+        return score and Episode(self.row, *score, None if success is None else bool(success), extras=extras or None)
 
     def has(self, name: str) -> bool:
         return self.env.has_wrapper_attr(name)
@@ -82,34 +89,36 @@ class GymAdapter:
 
     def state_dict(self) -> dict[str, Any]:
         """The env's own snapshot if it offers one; else what is needed to replay the episode so far."""
-        if hasattr(self.env, "state_dict"):
-            return {"snapshot": self.env.state_dict()}
-        return {"seed": self._seed, "generator": self._generator, "actions": np.array(self._actions)}
+        if self._layers is not None:
+            return {"layers": [layer.state_dict() for layer in self._layers], "generator": self._generator_state()}
+        started = {"seed": self._seed, "generator": self._generator}
+        return started | {"actions": self._actions.saved(), "reward": self.scorecard.reward}
 
     def load_state_dict(self, state: dict[str, Any]) -> bool:
-        """Return to a saved state, given arrays that hold its observation. If that fails, reset and return False."""
-        if "snapshot" in state:
-            self.env.load_state_dict(state["snapshot"])  # type: ignore[attr-defined]
-            return True
-        saved = {key: array[self.row, 0].copy() for key, array in self._arrays.observations.items()}
-        if state["generator"] is not None:
-            self.env.np_random.bit_generator.state = state["generator"]
-        self.reset(state["seed"])
-        ended = False
-        for action in state["actions"]:
-            self._arrays.actions[self.row, 0] = action
-            if ended := self.step():
-                break
-        if ended or any((array[self.row, 0] != saved[key]).any() for key, array in self._arrays.observations.items()):
-            self.reset(None)
+        """Return to a saved state, given arrays that hold its observation. False if that fails."""
+        if ("layers" in state) != (self._layers is not None):
             return False
-        return True
+        if state["generator"] is not None and self._generator is not None:
+            self.env.np_random.bit_generator.state = state["generator"]
+        if self._layers is not None:
+            for layer, saved in zip(self._layers, state["layers"], strict=True):
+                layer.load_state_dict(saved)
+            return True
+        if state["actions"] is None:
+            return False
+        shown = {name: array[self.row].copy() for name, array in self._arrays.lasting().items()}
+        self.reset(state["seed"])
+        if any(self.step() for _ in replay(state["actions"], self._arrays.actions[self.row])):
+            return False
+        same = (np.array_equal(array[self.row], shown[name]) for name, array in self._arrays.lasting().items())
+        return all(same) and self.scorecard.reward == state["reward"]
+
+    def _generator_state(self) -> Any:
+        bits = getattr(self.env.np_random, "bit_generator", None)  # older envs put a RandomState there
+        return bits and bits.state
 
     def _start(self, seed: int | None) -> tuple[float, int] | None:
-        self._seed = seed
-        bits = getattr(self.env.np_random, "bit_generator", None)  # older envs put a RandomState there
-        self._generator = bits and bits.state
-        self._actions: list[Any] = []
+        self._seed, self._generator, self._actions = seed, self._generator_state(), ActionLog()
         self._observation, self.info = self.env.reset(seed=seed)
         return self.scorecard.take_finished()
 

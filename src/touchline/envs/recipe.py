@@ -57,6 +57,13 @@ class EnvRecipe:
     def is_slow(self) -> bool:
         return isinstance(self.source, str) and is_slow(self.source, self.packages)
 
+    @property
+    def modules(self) -> list[str]:
+        """Those that making the env imports by name."""
+        env_id = self.source if isinstance(self.source, str) else ""
+        own = env_id.rpartition(":")[0] or module_in(env_id)
+        return [*self.packages, *(module_of(path) for path, _ in self.wrappers), *([own] if own else [])]
+
     def with_kwargs(self, kwargs: dict[str, Any]) -> "EnvRecipe":
         return replace(self, kwargs=self.kwargs | kwargs)
 
@@ -89,12 +96,7 @@ class EnvRecipe:
     def from_data(cls, data: dict[str, Any], trusted: Iterable[str]) -> "EnvRecipe":
         """Refuses data that names a module which is neither known nor in `trusted`."""
         wrappers = tuple((path, kwargs) for path, kwargs in data["wrappers"])
-        modules = [*data["packages"], *(module_of(path) for path, _ in wrappers)]
-        if ":" in (data["id"] or ""):
-            modules.append(data["id"].rpartition(":")[0])
-        elif module := module_in(data["id"] or ""):
-            modules.append(module)
-        require_trust(modules, [*KNOWN_PACKAGES, *trusted])
+        require_trust(cls(data["id"] or "", {}, wrappers, tuple(data["packages"])).modules, [*KNOWN_PACKAGES, *trusted])
         source = data["id"] or _unnamed_factory
         if data["factory"]:
             require_trust([module_of(data["factory"])], trusted)  # it is called, so no package is known well enough

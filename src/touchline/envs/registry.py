@@ -1,6 +1,7 @@
 """From an env id to Gymnasium's record of it or to a team's factory, and from there to an env."""
 
 import importlib.util
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,11 +9,23 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from touchline.envs.teams.catalogue import family_of, team_factory, team_ids
+from touchline.envs.wrappers import VELOCITIES
 from touchline.errors import InputError, did_you_mean
-from touchline.references import import_package
+from touchline.references import import_package, require_extra
 
 # Entry points that need an extra, with the module that shows it is installed.
 _EXTRAS = {"gymnasium.envs.box2d": ("box2d", "Box2D"), "gymnasium.envs.mujoco": ("mujoco", "mujoco")}
+_WITHOUT_VELOCITIES = {name.replace("-v", "NoVel-v"): name for name in VELOCITIES}
+# The packages that the Zoo imports unasked, each with a part of the ids that it registers.
+_PROVIDERS = {
+    "gym_donkeycar": "donkey-",
+    "gymnasium_robotics": "Fetch[A-Z]|Hand[A-Z]",
+    "highway_env": "^(exit|highway|intersection|lane-keeping|merge|parking|racetrack|roundabout|two-way|u-turn)-",
+    "minigrid": "^(MiniGrid|BabyAI)-",
+    "panda_gym": "^Panda",
+    "pybullet_envs_gymnasium": "Bullet",
+    "rocket_lander_gym": "^RocketLander",
+}
 
 
 def find_spec(env_id: str, packages: Iterable[str] = ()) -> EnvSpec:
@@ -21,14 +34,25 @@ def find_spec(env_id: str, packages: Iterable[str] = ()) -> EnvSpec:
     for package in (*packages, module) if module else packages:
         import_package(package)
     if name not in gym.registry:
-        import_package("ale_py")  # registers the Atari games
+        _register(name)
     if name not in gym.registry:
         hint = (
-            did_you_mean(name, [*gym.registry, *team_ids()])
+            did_you_mean(name, [*gym.registry, *_WITHOUT_VELOCITIES, *team_ids()])
             or f" If a module registers it, write module:{name}, or name that with --gym-packages."
         )
         raise InputError(f"There is no env '{name}'.{hint}")
     return gym.registry[name]
+
+
+def _register(name: str) -> None:
+    if name in _WITHOUT_VELOCITIES:
+        entry_point = "touchline.envs.wrappers:make_without_velocities"
+        gym.register(name, entry_point, kwargs={"env_id": _WITHOUT_VELOCITIES[name]})
+        return
+    package = next((package for package, pattern in _PROVIDERS.items() if re.search(pattern, name)), "ale_py")
+    if importlib.util.find_spec(package) is None:
+        raise InputError(f"There is no env '{name}'. If it is one of {package}'s, install that package.")
+    import_package(package)
 
 
 def find_source(env_id: str, packages: Iterable[str] = ()) -> EnvSpec | Callable[..., Any]:
@@ -56,14 +80,10 @@ def is_slow(env_id: str, packages: Iterable[str]) -> bool:
     return str(find_spec(env_id, packages).entry_point).startswith(tuple(_EXTRAS))
 
 
-def install_command(extra: str) -> str:
-    return f'pip install ".[{extra}]" in a clone of Touchline'
-
-
 def make_registered(spec: EnvSpec, **kwargs: Any) -> gym.Env:
     for prefix, (extra, module) in _EXTRAS.items():
-        if str(spec.entry_point).startswith(prefix) and importlib.util.find_spec(module) is None:
-            raise InputError(f"{spec.id} needs the {extra} extra: {install_command(extra)}.")
+        if str(spec.entry_point).startswith(prefix):
+            require_extra(extra, module, needed_by=spec.id)
     if is_atari_spec(spec):
         ale_py = import_package("ale_py")
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # else the first emulator prints a banner

@@ -49,6 +49,12 @@ class Scored(gym.Wrapper):
         self.scorecard.length += 1
         return observation, reward, terminated, truncated, info
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"reward": self.scorecard.reward, "length": self.scorecard.length}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.scorecard.reward, self.scorecard.length = state["reward"], state["length"]
+
 
 def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:
     """From the outermost to the innermost."""

@@ -1,6 +1,7 @@
 """Seeds for envs."""
 
 import random
+from typing import Any
 
 import numpy as np
 
@@ -14,3 +15,12 @@ def seed_globals(seed: int) -> None:
     """For envs that draw from Python's and NumPy's global generators."""
     random.seed(seed)
     np.random.seed(seed)
+
+
+def global_state() -> dict[str, Any]:
+    return {"python": random.getstate(), "numpy": np.random.get_state()}
+
+
+def load_global_state(state: dict[str, Any]) -> None:
+    random.setstate(state["python"])
+    np.random.set_state(state["numpy"])

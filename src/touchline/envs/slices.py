@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 from weakref import WeakValueDictionary
@@ -11,7 +12,7 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from touchline.envs.gym_adapter import GymAdapter
-from touchline.envs.seeding import env_seed
+from touchline.envs.seeding import env_seed, global_state, load_global_state
 from touchline.envs.step_format import Layout, Needs, Report, StepArrays
 from touchline.envs.teams.adapter import TeamAdapter
 from touchline.errors import InputError, RunError
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 
 # Across slices, since evaluation would otherwise reset a training env without any error.
 _IN_USE: WeakValueDictionary[int, AnyEnv] = WeakValueDictionary()
+_OF_THE_PROCESS: dict[str, Callable[..., Any]] = {"global_state": global_state, "load_global_state": load_global_state}
 
 
 @runtime_checkable
@@ -40,9 +42,15 @@ def open_slice(make_env: MakeEnv, rows: range, seed: int, needs: Needs) -> "EnvS
     )
 
 
+def serve(env_slice: Any, method: str, args: tuple[Any, ...]) -> Any:
+    """Runs a method of the slice, or one that concerns the process that it runs in."""
+    return (_OF_THE_PROCESS.get(method) or getattr(env_slice, method))(*args)
+
+
 class EnvSlice:
     def __init__(self, make_env: MakeEnv, rows: range, seed: int, needs: Needs) -> None:
         self._adapters: list[Adapter] = []
+        self._lost: set[int] = set()
         for row in rows:
             try:
                 env = make_env()
@@ -61,6 +69,7 @@ class EnvSlice:
         return [adapter.layout for adapter in self._adapters]
 
     def bind(self, arrays: StepArrays) -> None:
+        self._busy = arrays.busy.data
         self._each(lambda adapter: adapter.bind(arrays))
 
     def reset(self, seed: int | None) -> None:
@@ -68,13 +77,18 @@ class EnvSlice:
 
     def step(self, keep_infos: bool) -> Report:
         """Step each env on the actions in the arrays. An env resets in the step in which it ends."""
-        report = Report()
+        report, busy = Report(), self._busy
         for adapter in self._adapters:
+            busy[adapter.row] = True
             try:
-                if adapter.step() and (episode := adapter.restart(keep_infos)):
+                if adapter.row in self._lost:
+                    self._lost.remove(adapter.row)
+                    adapter.reset(None)
+                elif adapter.step() and (episode := adapter.restart(keep_infos)):
                     report.episodes.append(episode)
             except Exception as error:
                 raise _blame(adapter.row, error) from error
+            busy[adapter.row] = False
         if keep_infos:
             report.infos = self.infos()
         return report
@@ -98,8 +112,18 @@ class EnvSlice:
         return self._each(lambda adapter: adapter.state_dict())
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> list[bool]:
-        """Takes the states of the whole pool, and says for each env of the slice whether it came back exactly."""
-        return self._each(lambda adapter: adapter.load_state_dict(states[adapter.row]))
+        """Takes the states of the whole pool, and says for each env of the slice whether it came back exactly.
+
+        One that did not starts a new episode in place of its next step.
+        """
+        self._lost = set()
+        for adapter in self._adapters:
+            is_back = False
+            with suppress(Exception):  # an env that has taken another course may refuse the logged actions
+                is_back = adapter.load_state_dict(states[adapter.row])
+            if not is_back:
+                self._lost.add(adapter.row)
+        return [adapter.row not in self._lost for adapter in self._adapters]
 
     def close(self) -> None:
         self._each(lambda adapter: _IN_USE.pop(id(adapter.env.unwrapped), None))

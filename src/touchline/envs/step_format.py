@@ -46,6 +46,7 @@ class Needs:
     # A team's global state: the env's own if it has one, or always all agents' observations.
     state: Literal["state", "observations"] | None = None
     share_policy: bool | Literal["all"] = True
+    info_keys: tuple[str, ...] = ()  # entries of an episode's last info to report with its score
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Episode:
     length: int
     success: bool | None = None
     by_role: dict[str, float] | None = None  # where agents have several roles, which may be opposed
+    extras: dict[str, str] | None = None  # the entries of its last info that were asked for, as text
 
 
 @dataclass
@@ -127,6 +129,7 @@ class StepArrays(dict[str, GroupArrays]):
         self.state = {key: allocate((n_envs, *leaf.shape), leaf.dtype) for key, leaf in leaves.items()}
         self.last_state = {key: allocate((n_envs, *leaf.shape), leaf.dtype) for key, leaf in leaves.items()}
         self.ended = allocate((n_envs,), np.bool_)
+        self.busy = allocate((n_envs,), np.bool_)  # in the middle of a step, which tells whom to blame for a crash
 
     def slots(self) -> dict[str, tuple[GroupArrays, int]]:
         """Each agent's arrays, and its index on their agent axis."""
@@ -137,6 +140,23 @@ class StepArrays(dict[str, GroupArrays]):
             arrays.check(when)
         for fault, bad in _not_finite(self.state, self.last_state):
             raise RunError(f"Env {np.argwhere(bad)[0][0]}, {when}: in the global state, {fault}.")
+
+    def cut(self, envs: list[int], before: dict[str, np.ndarray]) -> None:
+        """Go back to the `lasting` arrays `before` in envs that are lost, and end their episodes there.
+
+        The step that they cannot take then reads as a truncation with no reward.
+        """
+        for name, array in self.lasting().items():
+            array[envs] = before[name][envs]
+        self.ended[envs], self.busy[envs] = True, False
+        pairs = [(self.last_state[key], state) for key, state in self.state.items()]
+        for group in self.values():
+            group.rewards[envs], group.terminated[envs], group.truncated[envs] = 0, False, group.alive[envs]
+            pairs += [(group.last_observations[key], seen) for key, seen in group.observations.items()]
+            if group.last_action_masks is not None and group.action_masks is not None:
+                pairs.append((group.last_action_masks, group.action_masks))
+        for last, current in pairs:
+            last[envs] = current[envs]
 
     def lasting(self) -> dict[str, np.ndarray]:
         own = {f"state.{key}": array for key, array in self.state.items()}

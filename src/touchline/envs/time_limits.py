@@ -35,6 +35,12 @@ class _Limit:
                 logger.warning("An episode was cut at %d steps, as the env has no time limit.", self._limit)
         return observation, reward, terminated, truncated, info
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"steps": self._steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._steps = state["steps"]
+
 
 class _Limited(_Limit, gym.Wrapper):
     pass

@@ -2,20 +2,17 @@
 
 import mmap
 import os
-import subprocess
-import sys
 import tempfile
-from contextlib import suppress
-from multiprocessing import Pipe
 from typing import Any, Protocol
 
 import cloudpickle
 
-from touchline.envs.slices import open_slice
+from touchline.envs.slices import open_slice, serve
 from touchline.envs.step_format import Layout, lay_out
 from touchline.errors import InputError, RunError
+from touchline.processes import Child
 
-_SECONDS_TO_CLOSE = 3
+_SECONDS_TO_START = 120
 
 
 class SharedMemory:
@@ -54,60 +51,55 @@ class InProcess:
         self._request = method, args
 
     def receive(self) -> Any:
-        method, args = self._request
-        return getattr(self._slice, method)(*args)
+        return serve(self._slice, *self._request)
 
     def close(self) -> None:
         self._slice.close()
 
 
 class Worker:
-    """A fresh interpreter. Unlike multiprocessing's, it does not import the user's script, and with it torch."""
-
-    def __init__(self, memory: SharedMemory, make_env: Any, rows: range, *slice_arguments: Any) -> None:
+    def __init__(self, memory: SharedMemory, timeout: float, make_env: Any, rows: range, *slice_arguments: Any) -> None:
+        """An answer that takes more than `timeout` seconds counts as a hang."""
         try:
             start = cloudpickle.dumps((make_env, rows, *slice_arguments))
         except Exception as error:
             raise InputError(f"The env factory cannot be sent to a worker ({error}). Use vec_env='dummy'.") from error
-        self._rows = rows
-        self._connection, theirs = Pipe()
-        handles = theirs.fileno(), memory.file.fileno()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "touchline.envs.worker", *map(str, handles)],
-            stdin=subprocess.PIPE,  # never written to: its closing tells the worker that this process is gone
-            pass_fds=handles,
-            process_group=0,  # out of reach of the terminal's Ctrl-C
-            env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        self.rows, self._timeout = rows, timeout
+        self._busy: Any = None
+        self._child = Child(
+            "touchline.envs.worker", memory.file.fileno(), OMP_NUM_THREADS=os.getenv("OMP_NUM_THREADS", "1")
         )
-        theirs.close()
         self.send("start", start)
 
     def pin(self, core: int) -> None:
-        os.sched_setaffinity(self._process.pid, {core})
+        os.sched_setaffinity(self._child.pid, {core})
 
     def bind(self, layout: Layout, n_envs: int, memory: mmap.mmap) -> None:
+        self._busy = lay_out(layout, n_envs, memory).busy
         self.send("bind", layout, n_envs)
 
     def send(self, method: str, *args: Any) -> None:
-        with suppress(ConnectionError):  # `receive` reports a dead worker
-            self._connection.send((method, args))
+        self._child.send((method, args))
 
     def receive(self) -> Any:
+        limit = self._timeout if self._busy is not None else max(self._timeout, _SECONDS_TO_START)
+        if not self._child.answers_within(limit):
+            self._child.show_stack_and_kill()
+            raise self._lost(f"hung: it gave no answer within the time-out of {limit:g} s")
         try:
-            result, error = self._connection.recv()
+            result, error = self._child.connection.recv()
         except (EOFError, ConnectionError):
-            code = self._process.wait()
-            fate = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-            first, last = self._rows[0], self._rows[-1]
-            envs = f"env {first}" if first == last else f"envs {first} to {last}"
-            raise RunError(f"The worker of {envs} {fate}.") from None
+            raise self._lost(self._child.fate()) from None
         if error is not None:
             raise error
         return result
 
     def close(self) -> None:
-        self._connection.close()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_SECONDS_TO_CLOSE)
-        self._process.kill()
-        self._process.communicate()
+        self._child.close()
+
+    def _lost(self, fate: str) -> RunError:
+        first, last = self.rows[0], self.rows[-1]
+        if first == last:
+            return RunError(f"The worker of env {first} {fate}.")
+        busy = [] if self._busy is None else [f", in a step of env {row}" for row in self.rows if self._busy[row]]
+        return RunError(f"The worker of envs {first} to {last} {fate}{''.join(busy)}.")

@@ -4,21 +4,19 @@ import mmap
 import os
 import pickle
 import select
-import signal
 import sys
-import threading
 import time
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
 import cv2
 
 from touchline.envs.seeding import env_seed, seed_globals
-from touchline.envs.slices import EnvSlice, open_slice
+from touchline.envs.slices import EnvSlice, open_slice, serve
 from touchline.envs.step_format import lay_out
 from touchline.errors import InputError, RunError
+from touchline.processes import connect_to_parent
 
 _SECONDS_AWAKE = 0.01
 
@@ -37,7 +35,7 @@ class _Server:
         if method == "bind":
             layout, n_envs = args
             args = (lay_out(layout, n_envs, mmap.mmap(self._memory_handle, 0)),)
-        return getattr(self.slice, method)(*args)
+        return serve(self.slice, method, args)
 
     def answer(self, method: str, args: tuple[Any, ...]) -> bytes:
         try:
@@ -46,12 +44,6 @@ class _Server:
             return pickle.dumps((None, error))
         except Exception as error:
             return pickle.dumps((None, RunError(f"A worker failed in '{method}': {error!r}")))
-
-
-def _exit_with_parent() -> None:
-    """Runs in a thread, so that it works while an env hangs."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
 
 
 def _stay_awake(requests: select.poll) -> None:
@@ -64,13 +56,9 @@ def _stay_awake(requests: select.poll) -> None:
         os.sched_yield()
 
 
-def main(connection_handle: int, memory_handle: int) -> None:
-    # Schedulers signal every process of a job. The parent decides when the envs stop.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: None)  # not SIG_IGN, which a simulator's own processes would inherit
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+def main(memory_handle: int) -> None:
+    connection, server = connect_to_parent(), _Server(memory_handle)
     cv2.setNumThreads(0)
-    connection, server = Connection(connection_handle), _Server(memory_handle)
     requests = select.poll()
     requests.register(connection, select.POLLIN)
     with suppress(EOFError, ConnectionError):
@@ -82,4 +70,4 @@ def main(connection_handle: int, memory_handle: int) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(int(sys.argv[2]))

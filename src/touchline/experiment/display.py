@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_REDRAWS = 0.2
 
 
 class Display:
-    def __init__(self, statistics: Statistics, total: int, force_bar: bool) -> None:
+    def __init__(self, statistics: Statistics, steps: int, total: int, force_bar: bool) -> None:
         self._statistics = statistics
         self._total = total
         self._bar: Bar | None = None
@@ -26,10 +26,9 @@ class Display:
             columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
             self._bar = Bar(*columns, console=Console(force_terminal=True), auto_refresh=False, expand=True)
             self._task = self._bar.add_task("starting", total=total)
-            self._bar.start()
             self._period = _SECONDS_BETWEEN_REDRAWS
         self._due = time.monotonic() + self._period
-        self._steps = 0
+        self._steps = steps
 
     def update(self, progress: Progress) -> None:
         self._steps = progress.steps
@@ -56,6 +55,7 @@ class Display:
         if self._bar is None:
             self._print(status)
         else:
+            self._bar.start()  # not sooner, so that it comes after the run's opening lines
             self._bar.update(self._task, completed=self._steps, description=status, refresh=True)
 
     def _print(self, line: str) -> None:

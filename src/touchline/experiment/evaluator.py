@@ -18,6 +18,7 @@ from touchline.experiment.model import Model
 from touchline.experiment.run_folder import FORMAT_VERSION
 from touchline.settings.run_settings import RunSettings
 
+_HISTORY = "evaluations.npz"
 _LOG_NAMES = {
     "mean_reward": "eval/mean_reward",
     "mean_length": "eval/mean_ep_length",
@@ -38,6 +39,7 @@ class Evaluator:
         stopping: Callable[[], bool],
     ) -> None:
         self.history: dict[int, Evaluation] = {}
+        self._best: bytes | None = None  # the content of the best model's file
         self._model = model
         self._pool = pool
         self._folder = folder
@@ -46,18 +48,22 @@ class Evaluator:
         self._episodes = settings.eval_episodes
         self._period = max(settings.eval_freq // settings.n_envs, 1) * settings.n_envs  # the Zoo's rounding
 
-    def update(self, progress: Progress) -> None:
-        if progress.steps % self._period and not progress.is_last:
-            return
+    def prepare(self, progress: Progress) -> bool:
+        """Adds an evaluation, if one is due. False if a signal cut that short."""
+        if (progress.steps % self._period and not progress.is_last) or progress.steps in self.history:
+            return True
         seed = seeds.for_evaluation(self._seed, progress.steps)
         with seeds.borrowing_globals(seed):
             self._pool.reset(seed)
             steps = takewhile(lambda _: not self._stopping(), play(self._model, self._pool, None, seed))
-            result = evaluate(steps, self._pool.n_envs, self._episodes)
-        if len(result.episodes) < self._episodes:
+            progress.evaluation = evaluate(steps, self._pool.n_envs, self._episodes)
+        return len(progress.evaluation.episodes) == self._episodes
+
+    def update(self, progress: Progress) -> None:
+        if (result := progress.evaluation) is None:
             return
         if all(result.mean_reward > earlier.mean_reward for earlier in self.history.values()):
-            model_file.save(self._model, self._folder / model_file.BEST_MODEL)
+            self._best = model_file.save(self._model, self._folder / model_file.BEST_MODEL)
         self.history[progress.steps] = result
         progress.figures |= {_LOG_NAMES[key]: value for key, value in result.to_data().items() if key in _LOG_NAMES}
         progress.figures |= {f"eval/mean_reward/{role}": mean for role, mean in mean_by_role(result.episodes).items()}
@@ -67,10 +73,19 @@ class Evaluator:
         self._pool.close()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"history": [[steps, [vars(e) for e in result.episodes]] for steps, result in self.history.items()]}
+        history = [[steps, [vars(episode) for episode in result.episodes]] for steps, result in self.history.items()]
+        return {"history": history, "best": self._best}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Also puts its files back as they were then."""
         self.history = {steps: Evaluation([Episode(**e) for e in episodes]) for steps, episodes in state["history"]}
+        self._best = state["best"]
+        if self._best is None:
+            for name in (model_file.BEST_MODEL, _HISTORY):
+                (self._folder / name).unlink(missing_ok=True)
+        else:
+            write_whole(self._folder / model_file.BEST_MODEL, self._best)
+            self._write_history()
 
     def _write_history(self) -> None:
         rounds = [result.episodes for result in self.history.values()]
@@ -84,4 +99,4 @@ class Evaluator:
             arrays["successes"] = [[bool(episode.success) for episode in episodes] for episodes in rounds]
         content = io.BytesIO()
         np.savez(content, **arrays)
-        write_whole(self._folder / "evaluations.npz", content.getvalue())
+        write_whole(self._folder / _HISTORY, content.getvalue())

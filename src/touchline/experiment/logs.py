@@ -1,25 +1,26 @@
 """Observers that keep records, in the Zoo's formats and under its names."""
 
+import csv
 import json
-import math
-import socket
+import logging
+import os
 import time
 from collections import defaultdict, deque
 from pathlib import Path
 from statistics import fmean
-from typing import Any
-
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
+from typing import Any, Self
 
 from touchline.envs.step_format import Episode
 from touchline.experiment.evaluation import mean_by_role
+from touchline.experiment.files import sync
 from touchline.experiment.loop import Progress
 from touchline.experiment.run_folder import FORMAT_VERSION
 
 _SECONDS_BETWEEN_FLUSHES = 1.0
 _USUAL_EPISODES_BETWEEN_LOGS = 4
+_SUCCESS = "is_success"
+
+logger = logging.getLogger("touchline")
 
 
 class Statistics:
@@ -77,13 +78,27 @@ class Statistics:
 class MonitorFiles:
     """`<env>.monitor.csv`, a row an episode. The files are not held open, as there may be thousands."""
 
-    def __init__(self, folder: Path, env_name: str, n_envs: int) -> None:
+    def __init__(self, folder: Path, env_name: str, n_envs: int, info_keys: tuple[str, ...] = ()) -> None:
         self._paths = [folder / f"{env}.monitor.csv" for env in range(n_envs)]
         self._started = self._flushed = time.time()
         self._header = json.dumps({"t_start": self._started, "env_id": env_name, "format_version": FORMAT_VERSION})
-        self._rows: dict[int, list[str]] = defaultdict(list)
-        self._has_success: bool | None = None  # the first episode tells
-        self._write_headers()
+        self._keys = [key for key in info_keys if key != _SUCCESS]
+        self._has_success: bool | None = _SUCCESS in info_keys or None  # if that is open, the first episode tells
+        self._rows: dict[int, list[list[Any]]] = defaultdict(list)
+        self._sizes = [0] * n_envs  # as far as they are safely on the disk
+
+    def open(self) -> Self:
+        """Trims each file to the size in the state, which for a new one is nothing but the header."""
+        for path, size in zip(self._paths, self._sizes, strict=True):
+            found = path.stat().st_size if path.exists() else 0
+            if found < size:
+                logger.warning("%s has lost rows since the checkpoint.", path)
+                size = path.read_bytes().rfind(b"\n") + 1 if found else 0
+            if size and self._has_success is not None:
+                os.truncate(path, size)
+            else:
+                self._write_header(path)
+        return self
 
     def update(self, progress: Progress) -> None:
         self.record(progress.episodes)
@@ -93,43 +108,44 @@ class MonitorFiles:
         for episode in episodes:
             if self._has_success is None:
                 self._has_success = episode.success is not None
-                self._write_headers()
-            success = f",{bool(episode.success)}" if self._has_success else ""
-            row = f"{round(episode.reward, 6)},{episode.length},{round(now - self._started, 6)}{success}\n"
-            self._rows[episode.env].append(row)
+                for path in self._paths:
+                    self._write_header(path)
+            row = [round(episode.reward, 6), episode.length, round(now - self._started, 6)]
+            extras = [(episode.extras or {})[key] for key in self._keys]
+            self._rows[episode.env].append([*row, *[bool(episode.success)] * self._has_success, *extras])
         if now - self._flushed > _SECONDS_BETWEEN_FLUSHES:
             self._flush()
 
     def close(self) -> None:
         self._flush()
 
-    def _write_headers(self) -> None:
-        for path in self._paths:
-            path.write_text(f"#{self._header}\nr,l,t{',is_success' if self._has_success else ''}\n")
+    def state_dict(self) -> dict[str, Any]:
+        self._flush()
+        for env, path in enumerate(self._paths):
+            if (size := path.stat().st_size) != self._sizes[env]:
+                self._sizes[env] = size
+                if self._has_success is not None:  # a header alone is written again anyway
+                    sync(path)
+        seconds = time.time() - self._started
+        return {
+            "sizes": list(self._sizes),
+            "header": self._header,
+            "has_success": self._has_success,
+            "seconds": seconds,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._sizes, self._header, self._has_success = state["sizes"], state["header"], state["has_success"]
+        self._started = time.time() - state["seconds"]
+
+    def _write_header(self, path: Path) -> None:
+        with path.open("w", newline="", encoding="utf-8") as file:
+            file.write(f"#{self._header}\n")
+            csv.writer(file, lineterminator="\n").writerow([*"rlt", *[_SUCCESS] * bool(self._has_success), *self._keys])
 
     def _flush(self) -> None:
         self._flushed = time.time()
         while self._rows:
             env, rows = self._rows.popitem()
-            with self._paths[env].open("a") as file:
-                file.writelines(rows)
-
-
-class TensorBoardFile:
-    def __init__(self, folder: Path) -> None:
-        name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}"
-        self._records = RecordWriter((folder / name).open("ab"))
-        self._write(file_version="brain.Event:2")
-
-    def update(self, progress: Progress) -> None:
-        if progress.figures:
-            figures = progress.figures.items()
-            values = [Summary.Value(tag=tag, simple_value=value) for tag, value in figures if not math.isnan(value)]
-            self._write(step=progress.steps, summary=Summary(value=values))
-
-    def close(self) -> None:
-        self._records.close()
-
-    def _write(self, **content: Any) -> None:
-        self._records.write(Event(wall_time=time.time(), **content).SerializeToString())
-        self._records.flush()
+            with self._paths[env].open("a", newline="", encoding="utf-8") as file:
+                csv.writer(file, lineterminator="\n").writerows(rows)

@@ -1,8 +1,8 @@
 """The one loop: collect, let the algorithms learn, and yield progress. It knows nothing of who watches."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
 
 import torch
 
@@ -10,8 +10,10 @@ from touchline.algorithms.protocol import Algorithm
 from touchline.envs.array_pool import ArrayPool
 from touchline.envs.step_format import Episode
 from touchline.errors import RunError
+from touchline.experiment.evaluation import Evaluation
 from touchline.experiment.model import Model
 from touchline.learning.feed import Feed
+from touchline.learning.replay.buffer import ReplayBuffer
 
 
 @dataclass
@@ -23,6 +25,14 @@ class Progress:
     learned: bool = False
     is_last: bool = False
     figures: dict[str, float] = field(default_factory=dict)  # by log name; an observer may add to them
+    evaluation: Evaluation | None = None  # if there was one after this step
+
+    def to_data(self) -> dict[str, Any]:
+        return vars(self) | {"episodes": [vars(episode) for episode in self.episodes], "evaluation": None}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        return replace(cls(**data), episodes=[Episode(**episode) for episode in data["episodes"]])
 
 
 class Observer(Protocol):
@@ -32,7 +42,7 @@ class Observer(Protocol):
 
 
 class Loop:
-    """Its state, taken between any two steps, is the whole state of training."""
+    """Its state, taken between any two steps, is with the replay's store the whole state of training."""
 
     def __init__(
         self, pool: ArrayPool, model: Model, build: Callable[[str, Feed], Algorithm], n_timesteps: int
@@ -45,6 +55,12 @@ class Loop:
         pool.check("at the first reset")
         self.feeds = {name: Feed(pool.arrays, name, policy, learning=True) for name, policy in model.policies.items()}
         self.algorithms = {name: build(name, feed) for name, feed in self.feeds.items()}
+        self.updaters = [updater for algorithm in self.algorithms.values() for updater in algorithm.updaters]
+        self.replay: ReplayBuffer | None = getattr(next(iter(self.algorithms.values())), "replay", None)
+
+    @property
+    def is_compiled(self) -> bool:
+        return all(updater.compiled for updater in self.updaters)
 
     def __iter__(self) -> Iterator[Progress]:
         """Like the Zoo, it stops at the first update that reaches `n_timesteps`."""
@@ -81,16 +97,19 @@ class Loop:
         }
         # Users' encoders draw dropout from torch's global generator.
         counters = {"steps": self.model.steps, "finished": self.finished, "generator": torch.get_rng_state()}
+        counters["cuda_generators"] = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
         return {**state, **counters, "pool": self.pool.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
-        """Returns the envs that could not be brought back exactly, and have started a new episode."""
+        """Returns the envs that could not be brought back exactly, whose episodes the next step cuts short."""
         inexact = self.pool.load_state_dict(state["pool"])
         for kind, parts in self._parts().items():
             for name, part in parts.items():
                 part.load_state_dict(state[kind][name])
         self.model.steps, self.finished = state["steps"], state["finished"]
         torch.set_rng_state(state["generator"])
+        if torch.cuda.is_initialized():
+            torch.cuda.set_rng_state_all(state["cuda_generators"][: torch.cuda.device_count()])
         return inexact
 
     def _parts(self) -> dict[str, dict[str, Any]]:

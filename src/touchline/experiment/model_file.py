@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import safetensors.torch
+import numpy as np
+import safetensors.numpy
 import torch
 from safetensors import SafetensorError, safe_open
 
@@ -15,21 +16,26 @@ from touchline import __version__, plain_data
 from touchline.algorithms import find_algorithm
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.spaces import space_from_data, space_to_data
-from touchline.envs.step_format import Group
+from touchline.envs.step_format import SOLO, Group
 from touchline.errors import InputError, RunError, did_you_mean
+from touchline.experiment.checkpoints import checkpoints_in
 from touchline.experiment.files import write_whole
 from touchline.experiment.model import Model
+from touchline.interop.sb3_import import import_zip
+from touchline.interop.zoo_folder import ZooFolder
 from touchline.learning.fields import Arguments, Settings
 from touchline.learning.hardware import choose_device
 from touchline.learning.policy import Policy
 from touchline.references import module_of, require_trust
 
-FORMAT_VERSION = 2
-# Format 1 lacks the entries for teams. What they default to here and in the settings is what it meant.
-_READABLE = (1, 2)
+FORMAT_VERSION = 3
+# Earlier formats lack some entries. What those default to, here and in the settings, is what they meant.
+_READABLE = (1, 2, 3)
 FINAL_MODEL = "model.safetensors"
 BEST_MODEL = "best_model.safetensors"
+REPLAY_BUFFER = "replay_buffer.safetensors"
 _METADATA_KEY = "touchline_model"
+_CARRIED = "carried."
 
 
 class _StoredEnv(Settings):
@@ -40,15 +46,15 @@ class _StoredEnv(Settings):
     packages: list[str]
 
 
-def save(model: Model, path: Path) -> None:
-    tensors = {
-        f"{group}/{name}": tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for group, policy in model.policies.items()
-        for name, tensor in policy.state_dict().items()
-    }
-    for name, tensor in tensors.items():
-        if not tensor.isfinite().all():
-            raise RunError(f"After {model.steps:,} steps {name} is not finite, so the model was not saved.")
+def contents(model: Model) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The arrays and the metadata of the model's file."""
+    arrays = {}
+    for group, policy in model.policies.items():
+        carried = {_CARRIED + name: tensor for name, tensor in policy.carried.items()}
+        for name, tensor in (policy.state_dict() | carried).items():
+            if not tensor.isfinite().all():
+                raise RunError(f"After {model.steps:,} steps {group}/{name} is not finite, so the model was not saved.")
+            arrays[f"{group}/{name}"] = tensor.contiguous().numpy(force=True)
     description = {
         "format_version": FORMAT_VERSION,
         "touchline_version": __version__,
@@ -58,40 +64,67 @@ def save(model: Model, path: Path) -> None:
         "env": model.recipe().to_data(),
         "groups": {name: _describe(policy) for name, policy in model.policies.items()},
     }
-    write_whole(path, safetensors.torch.save(tensors, {_METADATA_KEY: json.dumps(plain_data.encode(description))}))
+    return arrays, {_METADATA_KEY: json.dumps(plain_data.encode(description))}
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> bytes:
+    """Returns what it wrote."""
+    content = safetensors.numpy.save(*contents(model))
+    write_whole(Path(path), content)
+    return content
 
 
 def load(
     path: str | os.PathLike[str],
     *,
     best: bool = False,
+    checkpoint: int | Literal["last"] | None = None,
     trust: str | Iterable[str] = (),
     device: str = "cpu",
     seed: int = 0,
 ) -> Model:
-    """The model in a file or a run folder: its final one, or with `best` the one that evaluated best.
+    """The model in a file or a run folder, Touchline's or the Zoo's.
 
+    That is the final one, or with `best` the one that evaluated best, or that of a `checkpoint` by its steps.
     `trust` names the modules of your own that the file may import. `seed` is for sampled actions.
     """
-    file, trusted = _locate(Path(path), best), [trust] if isinstance(trust, str) else list(trust)
+    return load_for(locate(Path(path), best, checkpoint), None, trust, device, seed)
+
+
+def load_for(
+    path: Path,
+    env: str | None,
+    trust: str | Iterable[str],
+    device: str = "cpu",
+    seed: int = 0,
+    statistics: str | None = None,
+) -> Model:
+    """`env` and `statistics` say what an SB3 zip leaves open."""
+    file, trusted = locate(path), [trust] if isinstance(trust, str) else list(trust)
+    if file.suffix == ".zip":
+        found = import_zip(file, env, trusted, choose_device(device), statistics)
+        model = Model(found.algo, {SOLO: found.policy}, lambda: found.recipe, seed, is_team=False)
+        model.steps = found.steps
+        return model
     try:
         with safe_open(file, "pt") as stored:
             description = plain_data.decode(json.loads((stored.metadata() or {})[_METADATA_KEY]))
-            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-        if description["format_version"] not in _READABLE:
-            raise InputError(
-                f"{file} is in format {description['format_version']}, from Touchline "
-                f"{description.get('touchline_version')}. This version reads up to format {FORMAT_VERSION}: upgrade it."
-            )
-        policies = {}
-        for group, data in description["groups"].items():
-            policies[group] = _build(description["algo"], data, trusted, choose_device(device))
-            prefix = f"{group}/"
-            policies[group].load_state_dict(
-                {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
-            )
-        env = _StoredEnv.model_validate(description["env"]).model_dump()
-        recipe = partial(EnvRecipe.from_data, env, trusted)
+            if description["format_version"] not in _READABLE:
+                raise InputError(
+                    f"{file} is in format {description['format_version']}, from Touchline "
+                    f"{description.get('touchline_version')}. This version reads up to format {FORMAT_VERSION}: "
+                    "upgrade it."
+                )
+            policies = {}
+            for group, data in description["groups"].items():
+                policies[group] = policy = _build(description["algo"], data, trusted, choose_device(device))
+                names = [name for name in stored.keys() if name.startswith(f"{group}/")]  # noqa: SIM118
+                tensors = {name.removeprefix(f"{group}/"): stored.get_tensor(name) for name in names}
+                carried = [name for name in tensors if name.startswith(_CARRIED)]
+                policy.carried = {name.removeprefix(_CARRIED): tensors.pop(name).clone() for name in carried}
+                policy.load_state_dict(tensors)
+        stored_env = _StoredEnv.model_validate(description["env"]).model_dump()
+        recipe = partial(EnvRecipe.from_data, stored_env, trusted)
         model = Model(description["algo"], policies, recipe, seed, description.get("team", False))
         model.steps = description["steps"]
     except InputError:
@@ -102,19 +135,27 @@ def load(
     return model
 
 
-def _locate(path: Path, best: bool) -> Path:
-    if path.is_dir():
-        file = path / (BEST_MODEL if best else FINAL_MODEL)
-        if not file.exists():
-            hint = " It has a best model: pass --load-best." if (path / BEST_MODEL).exists() else ""
-            raise InputError(f"{path} holds no {file.name}.{hint}")
-        return file
+def locate(path: Path, best: bool = False, checkpoint: int | str | None = None) -> Path:
     if not path.exists():
         nearby = [other.name for other in path.parent.glob("*")]
         raise InputError(f"There is no run folder or model file at {path}.{did_you_mean(path.name, nearby)}")
-    if best and path.name != BEST_MODEL:
-        raise InputError(f"{path} is one model file. To load a run's best model, give the run's folder.")
-    return path
+    if not path.is_dir():
+        if checkpoint is not None or (best and path.stem != Path(BEST_MODEL).stem):
+            raise InputError(f"{path} is one model file. To load a run's best model or a checkpoint, give its folder.")
+        return path
+    zoo = ZooFolder.around(path)
+    if checkpoint is not None and not best:
+        files = zoo.checkpoints() if zoo else checkpoints_in(path)
+        steps = max(files, default=0) if checkpoint == "last" else checkpoint
+        if steps not in files:
+            raise InputError(f"{path} has no checkpoint at '{checkpoint}'. It has these steps: {list(files)}.")
+        return files[int(steps)]
+    final_file, best_file = (zoo.final_model, zoo.best_model) if zoo else (path / FINAL_MODEL, path / BEST_MODEL)
+    if not (file := best_file if best else final_file).exists():
+        hint = " It has a best model: pass --load-best." if best_file.exists() else ""
+        hint += " It has checkpoints: resume it, or pass --load-last-checkpoint." if checkpoints_in(path) else ""
+        raise InputError(f"{path} holds no {file.name}.{hint}")
+    return file
 
 
 def _describe(policy: Policy) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from touchline.experiment.run_folder import create_numbered
 class MonitoredPool(Pool):
     def __init__(self, run_folder: Path, recipe: EnvRecipe, n_envs: int, **options: Any) -> None:
         super().__init__(recipe, n_envs, **options)
-        self._monitor = MonitorFiles(create_numbered(run_folder, "envs"), recipe.name, n_envs)
+        self._monitor = MonitorFiles(create_numbered(run_folder, "envs"), recipe.name, n_envs).open()
 
     def _scored(self, episodes: list[Episode]) -> None:
         self._monitor.record(episodes)

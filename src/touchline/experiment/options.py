@@ -2,11 +2,15 @@
 
 import secrets
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from touchline.learning.fields import Count, Integer, Settings
+from touchline.errors import InputError
+from touchline.learning.fields import Count, Integer, Positive, Settings
+from touchline.settings.faults import validated
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)]
 
 
 def _drawn_if_unset(seed: int | None) -> int:
@@ -37,6 +41,28 @@ class RunOptions(Settings):
     verbose: Integer = 1
     progress: bool = False
     save_replay_buffer: bool = False
+    trained_agent: Path | None = None
+    trust: Names = ()
+    save_freq: Annotated[Integer | None, AfterValidator(_none_unless_positive)] = None
+    checkpoint_seconds: Positive = 120.0
+    env_timeout: Annotated[Positive, Field(le=1e6)] | None = None
+    restart_workers: Annotated[Integer, Field(ge=0)] = 0
+    track: bool = False
+    wandb_project_name: str = "touchline"
+    wandb_entity: str | None = None
+    wandb_group: str | None = None
+    wandb_tags: Names = ()
+
+    @classmethod
+    def checked(cls, options: dict[str, Any]) -> Self:
+        checked = validated(cls, options)
+        if checked.guards_envs and checked.vec_env == "dummy":
+            raise InputError("env_timeout and restart_workers need workers, and vec_env 'dummy' has none.")
+        return checked
+
+    @property
+    def guards_envs(self) -> bool:
+        return bool(self.env_timeout or self.restart_workers)
 
     @property
     def shows_progress(self) -> bool:

@@ -3,8 +3,14 @@
 import re
 import uuid
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from filelock import FileLock, Timeout
 
 from touchline.errors import InputError
+
+if TYPE_CHECKING:
+    from touchline.experiment.spec import RunSpec
 
 FORMAT_VERSION = 1  # of the summary, the monitor files and the evaluations
 
@@ -35,6 +41,27 @@ def create_numbered(parent: Path, stem: str, unique_suffix: bool = False) -> Pat
             return path
     except OSError as error:
         raise InputError(f"Cannot make a folder in {parent}: {error.strerror}.") from error
+
+
+def create_for(spec: "RunSpec") -> Path:
+    return create_numbered(spec.options.log_folder / spec.algo, folder_name(spec.recipe().name), spec.options.uuid)
+
+
+class RunFolder:
+    """A run's folder, which no other process can write while this is open. A killed process lets go of it."""
+
+    def __init__(self, path: Path, patience: float = 0) -> None:
+        self.path, self._lock = path, FileLock(path / ".lock", thread_local=False)
+        try:
+            self._lock.acquire(timeout=patience)
+        except Timeout:
+            raise InputError(f"Another process is writing to {path}.") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.release()
 
 
 def find_run(log_folder: Path, algo: str, env_name: str, exp_id: int) -> Path:

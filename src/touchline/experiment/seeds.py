@@ -1,13 +1,12 @@
 """Independent seeds for each purpose, all from the run's one seed."""
 
-import random
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from touchline.envs.seeding import seed_globals
+from touchline.envs.seeding import global_state, load_global_state, seed_globals
 from touchline.errors import InputError
 
 
@@ -27,10 +26,9 @@ def for_evaluation(seed: int, *purpose: str | int) -> int:
 @contextmanager
 def borrowing_globals(seed: int) -> Iterator[None]:
     """Seeds the global generators, and afterwards puts them back as they were."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    before = global_state()
     seed_globals(seed)
     try:
         yield
     finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
+        load_global_state(before)

@@ -7,9 +7,18 @@ from contextlib import contextmanager
 from types import FrameType
 
 
+class StoppedAtOnce(KeyboardInterrupt):
+    """Its argument is the signal."""
+
+
 class StopRequest:
     def __init__(self) -> None:
         self.signal: int | None = None
+
+    def pass_on(self) -> None:
+        """Lets the signal, if one came, take the course that it would have."""
+        if self.signal is not None:
+            signal.raise_signal(self.signal)
 
     def __call__(self) -> bool:
         return self.signal is not None
@@ -27,6 +36,6 @@ class StopRequest:
                 signal.signal(number, handler)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        if self.signal is not None:
-            raise KeyboardInterrupt
-        self.signal = number
+        is_second, self.signal = self.signal is not None, number
+        if is_second:
+            raise StoppedAtOnce(number)

@@ -6,26 +6,23 @@ Inside, actions are flat and lie in [-1, 1].
 import math
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from pydantic import BeforeValidator
 from torch import Tensor, nn
 
 from touchline.errors import InputError
+from touchline.learning.actors import Actor, GaussianActor, SdeActor
 from touchline.learning.encoders import Encoder, is_only_a_cnn, make_encoder
-from touchline.learning.fields import Count, Settings
-from touchline.learning.layers import Mlp
-from touchline.learning.network import Network, Team
-from touchline.learning.network_settings import Activation, NetworkSettings
+from touchline.learning.fields import Count, NonNegative, Number, Settings
+from touchline.learning.network import Network, Team, in_space, unsquashed
+from touchline.learning.network_settings import Activation, NetworkSettings, widths_for
 from touchline.learning.pipeline import Input, Tensors
 from touchline.learning.policy import PolicySettings
+from touchline.learning.sde import SdeKwargs
 from touchline.learning.view import View
-
-_LOG_STD_RANGE = (-20.0, 2.0)
-_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
 class _Widths(Settings):
@@ -33,57 +30,41 @@ class _Widths(Settings):
     qf: list[Count]
 
 
-def _both_widths(value: Any) -> Any:
-    return {"pi": value, "qf": value} if isinstance(value, list | tuple) else value
-
-
 class ContinuousKwargs(NetworkSettings):
-    net_arch: Annotated[_Widths | None, BeforeValidator(_both_widths)] = None
+    # Hidden widths: a list, or `dict(pi=[...], qf=[...])`. Unset, 256 and 256; for TD3 without a CNN, 400 and 300.
+    net_arch: Annotated[_Widths | None, widths_for("pi", "qf")] = None
     activation_fn: Activation = "ReLU"
-    n_critics: Count = 2
-    share_features_extractor: bool = False
+    n_critics: Count = 2  # they run as one batched ensemble
+    share_features_extractor: bool = False  # the critics use the actor's encoder, and only the actor trains it
 
 
-class TruncatedKwargs(ContinuousKwargs):
-    n_quantiles: Count = 25
+class SoftKwargs(SdeKwargs, ContinuousKwargs):
+    log_std_init: Number = -3.0  # the first log deviation of gSDE
+    clip_mean: NonNegative = 2.0  # with gSDE, the limit on the mean before squashing; 0 for none
+
+
+class TruncatedKwargs(SoftKwargs):
+    n_quantiles: Count = 25  # of each critic
 
 
 class DeterministicPolicySettings(PolicySettings):
     policy_kwargs: ContinuousKwargs = ContinuousKwargs()
-    is_stochastic: ClassVar[bool] = False
 
     def network(self, inputs: Mapping[str, Input], actions: spaces.Space, team: Team) -> "ActorAndCritics":
-        return ActorAndCritics(inputs, actions, str(self.policy), self.policy_kwargs, self.is_stochastic)
+        return ActorAndCritics(inputs, actions, str(self.policy), self.policy_kwargs, Actor)
 
 
-class SoftPolicySettings(DeterministicPolicySettings):
-    is_stochastic: ClassVar[bool] = True
+class SoftPolicySettings(PolicySettings):
+    policy_kwargs: SoftKwargs = SoftKwargs()
+    use_sde: bool = False  # state-dependent exploration (gSDE), for Box actions
+
+    def network(self, inputs: Mapping[str, Input], actions: spaces.Space, team: Team) -> "ActorAndCritics":
+        kind = SdeActor if self.use_sde else GaussianActor
+        return ActorAndCritics(inputs, actions, str(self.policy), self.policy_kwargs, kind)
 
 
 class TruncatedPolicySettings(SoftPolicySettings):
     policy_kwargs: TruncatedKwargs = TruncatedKwargs()
-
-
-class Actor(nn.Module):
-    def __init__(self, encoder: Encoder, hidden: list[int], size: int, activation: str, is_stochastic: bool) -> None:
-        super().__init__()
-        self.encoder, self.size, self.is_stochastic = encoder, size, is_stochastic
-        self.head = Mlp([encoder.width, *hidden, size * (1 + is_stochastic)], activation)
-
-    def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
-        """The likeliest actions, [row, size]."""
-        return self._outputs(observations)[:, : self.size].tanh()
-
-    def sample(self, observations: Mapping[str, Tensor], noise: Tensor) -> tuple[Tensor, Tensor]:
-        """From standard normal `noise`, squashed Gaussian actions [row, size] and their log-probabilities [row]."""
-        mean, log_std = self._outputs(observations).chunk(2, 1)
-        log_std = log_std.clamp(*_LOG_STD_RANGE)
-        actions = (mean + noise * log_std.exp()).tanh()
-        log_density = -0.5 * noise.square() - log_std - _LOG_SQRT_2PI - (1 - actions.square() + 1e-6).log()
-        return actions, log_density.sum(1)
-
-    def _outputs(self, observations: Mapping[str, Tensor]) -> Tensor:
-        return self.head.forward(self.encoder.forward(observations))[0]
 
 
 class Critics(nn.Module):
@@ -119,21 +100,19 @@ class Critics(nn.Module):
 
 class ActorAndCritics(Network):
     def __init__(
-        self, inputs: Mapping[str, Input], actions: Any, policy: str, settings: ContinuousKwargs, is_stochastic: bool
+        self, inputs: Mapping[str, Input], actions: Any, policy: str, settings: ContinuousKwargs, actor: type[Actor]
     ) -> None:
         super().__init__()
         if not (isinstance(actions, spaces.Box) and actions.dtype.kind == "f" and actions.is_bounded()):
             raise InputError(
                 f"This algorithm needs a bounded Box of float actions, and the env has {actions}. Use ppo."
             )
-        usual = [256, 256] if is_stochastic or is_only_a_cnn(policy, settings) else [400, 300]
+        usual = [256, 256] if actor is not Actor or is_only_a_cnn(policy, settings) else [400, 300]
         widths, size = settings.net_arch or _Widths(pi=usual, qf=usual), math.prod(actions.shape)
         self.space = actions
         self._low, self._span = actions.low.ravel().astype(float), (actions.high.astype(float) - actions.low).ravel()
         self.n_quantiles = settings.n_quantiles if isinstance(settings, TruncatedKwargs) else None
-        self.actor = Actor(
-            make_encoder(inputs, policy, settings), widths.pi, size, settings.activation_fn, is_stochastic
-        )
+        self.actor = actor(make_encoder(inputs, policy, settings), widths.pi, size, settings)
         encoder = self.actor.encoder if settings.share_features_extractor else make_encoder(inputs, policy, settings)
         self.critics = Critics(encoder, [encoder.width + size, *widths.qf, self.n_quantiles or 1], settings)
         if not settings.own_encoder:
@@ -145,12 +124,19 @@ class ActorAndCritics(Network):
     def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:
         return self.to_env(self.inner_actions(view, generator)), {}
 
-    def inner_actions(self, view: View, generator: np.random.Generator | None) -> np.ndarray:
-        if generator is None or not self.actor.is_stochastic:
+    def likeliest(self, view: View) -> tuple[Tensor, Tensors]:
+        return in_space(unsquashed(self.actor(view.observations), self.space), self.space), {}
+
+    def inner_actions(
+        self, view: View, generator: np.random.Generator | None, draws: Tensor | None = None
+    ) -> np.ndarray:
+        """`draws` are the noise to use, in place of fresh noise."""
+        if generator is None or not isinstance(self.actor, GaussianActor | SdeActor):
             return self.actor.forward(view.observations).cpu().numpy()
         example = next(iter(view.observations.values()))
-        noise = torch.from_numpy(generator.standard_normal((len(example), self.actor.size), np.float32))
-        return self.actor.sample(view.observations, noise.to(example.device))[0].cpu().numpy()
+        if draws is None:
+            draws = torch.from_numpy(generator.standard_normal((len(example), *self.actor.draws_shape), np.float32))
+        return self.actor.explore(view.observations, draws.to(example.device)).cpu().numpy()
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         """[row, size] -> members of the action space."""

@@ -18,6 +18,8 @@ def obstacle_to_compiling(network: nn.Module, optimiser: torch.optim.Optimizer) 
         return "only plain Adam is compiled"
     if any(weight.device.type != "cpu" for weight in network.parameters()):
         return "only the CPU has a compiled step"
+    if any(isinstance(module, nn.LSTM) for module in network.modules()):
+        return "an LSTM is not compiled"
     if any(list(module.buffers()) for module in network.modules() if isinstance(module, OwnEncoder)):
         return "the encoder has buffers"
     return None

@@ -1,9 +1,8 @@
 """Exploration that is added to a policy: a falling chance of random choices, or noise on Box actions."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import model_validator
 
 from touchline.learning.fields import NonNegative, Proportion, Settings
 
@@ -12,9 +11,9 @@ _PULL_TO_ZERO, _TIME_STEP = 0.15, 0.01
 
 
 class EpsilonSettings(Settings):
-    exploration_fraction: NonNegative = 0.1
-    exploration_initial_eps: Proportion = 1.0
-    exploration_final_eps: Proportion = 0.05
+    exploration_fraction: NonNegative = 0.1  # the share of the run over which the chance of a random action falls
+    exploration_initial_eps: Proportion = 1.0  # that chance at first
+    exploration_final_eps: Proportion = 0.05  # that chance in the end
 
     def exploration_rate(self, done: float) -> float:
         """When the share `done` of the run has passed."""
@@ -23,14 +22,8 @@ class EpsilonSettings(Settings):
 
 
 class NoiseSettings(Settings):
-    noise_type: Literal["normal", "ornstein-uhlenbeck"] | None = None
-    noise_std: NonNegative | None = None
-
-    @model_validator(mode="after")
-    def _both_or_neither(self) -> Self:
-        if (self.noise_type is None) != (self.noise_std is None):
-            raise ValueError("noise_type and noise_std go together: set both or neither")
-        return self
+    noise_type: Literal["normal", "ornstein-uhlenbeck"] | None = None  # `normal` or `ornstein-uhlenbeck` action noise
+    noise_std: NonNegative | None = None  # its deviation, on actions scaled to [-1, 1]
 
 
 class ActionNoise:

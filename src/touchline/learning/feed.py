@@ -58,6 +58,8 @@ class Feed:
             self._team_reward = TeamReward(arrays, group.group.agents[: team.values], team.share_reward)
         if learning and settings.normalize and settings.normalize.norm_reward:
             self.scaler = RewardScaler(len(self._all_values), settings.normalize)
+            for key, statistic in self.scaler.moments.named_buffers():
+                policy.carry(f"return_{key}", statistic)
         self._memory: Mapping[str, Tensor] = policy.network.blank_memory(self._n_envs)
         self._observe(None, np.ones_like(self._alive))
 

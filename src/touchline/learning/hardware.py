@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import torch
 
-from touchline.envs.array_pool import usable_cores
 from touchline.errors import InputError
+from touchline.processes import usable_cores
 
 # Below this many floating-point operations in a minibatch's forward pass, an update is mostly overhead.
 _SMALL_UPDATE = 40e6

@@ -15,10 +15,13 @@ class Gru(nn.GRUCell):
 
     def __init__(self, inputs: int, width: int, rows_per_env: int) -> None:
         super().__init__(inputs, width)
-        self._rows_per_env = rows_per_env
+        self.memory_width, self._rows_per_env = width, rows_per_env
 
     def run(self, features: Tensor, memory: Tensor, starts: Tensor | None) -> tuple[Tensor, Tensor]:
         """Features [env x time x agent, inputs] and memory [env x agent, width] -> the outputs and the last memory."""
+        if features.shape[0] == memory.shape[0]:
+            memory = self.forward(features, memory if starts is None else memory * ~starts[:, None])
+            return memory, memory
         shape = (len(memory) // self._rows_per_env, -1, self._rows_per_env)
         width = self.hidden_size
 
@@ -75,6 +78,13 @@ class Mlp(nn.Module):
     def forward(
         self, features: Tensor, memory: Tensor | None = None, starts: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
+        features, memory = self.hidden(features, memory, starts)
+        return self.output.forward(features), memory
+
+    def hidden(
+        self, features: Tensor, memory: Tensor | None = None, starts: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """What the output layer reads, and the GRU's new memory."""
         if self.input_norm is not None:
             features = self.input_norm.forward(features)
         for linear, activation, norm in self._hidden:
@@ -83,9 +93,8 @@ class Mlp(nn.Module):
                 features = activation.forward(features)
             else:
                 features = activation(norm(features)) if self._norm_first else norm(activation(features))
-        if self.gru is not None:
-            assert memory is not None
-            features, memory = self.gru.run(features, memory, starts)
-            if self.gru_norm is not None:
-                features = self.gru_norm.forward(features)
-        return self.output.forward(features), memory
+        if self.gru is None:
+            return features, None
+        assert memory is not None
+        features, memory = self.gru.run(features, memory, starts)
+        return features if self.gru_norm is None else self.gru_norm.forward(features), memory

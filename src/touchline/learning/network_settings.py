@@ -10,26 +10,28 @@ from touchline.learning.optimisers import OPTIMISERS, check_optimiser
 from touchline.references import path_of
 
 ACTIVATIONS = (
-    *("CELU", "ELU", "GELU", "Hardsigmoid", "Hardswish", "Hardtanh", "Identity", "LeakyReLU", "Mish", "PReLU"),
-    *("ReLU", "ReLU6", "SELU", "SiLU", "Sigmoid", "Softplus", "Softsign", "Tanh"),
+    *("CELU", "ELU", "GELU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh", "Identity", "LeakyReLU"),
+    *("LogSigmoid", "Mish", "PReLU", "ReLU", "ReLU6", "SELU", "SiLU", "Sigmoid", "Softplus", "Softshrink", "Softsign"),
+    *("Tanh", "Tanhshrink"),
 )
+_PACKAGES = ("", "nn", "optim", "th", "torch", "stable_baselines3")
 
 
 class NatureSettings(Settings):
-    features_dim: Count = 512
+    features_dim: Count = 512  # the width of its dense layer
 
 
 class CombinedSettings(Settings):
-    cnn_output_dim: Count = 256
+    cnn_output_dim: Count = 256  # the width of each image's features
 
 
 class ConvSettings(Settings):
     """One entry of each list for each convolution."""
 
-    channels: tuple[Count, ...] = (16, 32)
-    kernels: tuple[Count, ...] = (4, 4)
-    strides: tuple[Count, ...] = (2, 2)
-    features_dim: Count = 256
+    channels: tuple[Count, ...] = (16, 32)  # the filters of each convolution
+    kernels: tuple[Count, ...] = (4, 4)  # their sides
+    strides: tuple[Count, ...] = (2, 2)  # their strides
+    features_dim: Count = 256  # the width of the dense layer
 
     @model_validator(mode="after")
     def _equal_lengths(self) -> Self:
@@ -59,7 +61,7 @@ def _path(value: Any) -> str:
 def _one_of(known: Any) -> BeforeValidator:
     def short_name(value: Any) -> str:
         package, _, name = _path(value).rpartition(".")
-        if name not in known or package.partition(".")[0] not in ("", "nn", "optim", "th", "torch"):
+        if name not in known or package.partition(".")[0] not in _PACKAGES:
             raise ValueError(f"expected one of {', '.join(known)}.{did_you_mean(name, known)}")
         return name
 
@@ -75,16 +77,33 @@ def _encoder_name(value: Any) -> str:
     return name if name in BUILT_IN_ENCODERS else path
 
 
+def widths_for(*parts: str) -> BeforeValidator:
+    """For a `net_arch`, in which one list stands for the hidden widths of all parts."""
+
+    def spelt_out(value: Any) -> Any:
+        if not isinstance(value, list | tuple):
+            return value
+        if value and isinstance(value[-1], dict):  # SB3 still reads [dict(pi=..., vf=...)], but no layers before it
+            if len(value) > 1:
+                raise ValueError("shared layers before the dict ended with SB3 1.8: give each part its own widths")
+            return value[0]
+        return dict.fromkeys(parts, value)
+
+    return BeforeValidator(spelt_out)
+
+
 Activation = Annotated[str, _one_of(ACTIVATIONS)]
 
 
 class NetworkSettings(Settings):
     """What every kind of network has."""
 
+    # A built-in encoder, or your own by its import path. Unset, `policy` chooses.
     features_extractor_class: Annotated[str, BeforeValidator(_encoder_name)] | None = None
-    features_extractor_kwargs: Arguments = Field(default={}, validate_default=True)
-    normalize_images: bool = True
-    optimizer_class: Annotated[str, _one_of(OPTIMISERS)] = "Adam"
+    features_extractor_kwargs: Arguments = Field(default={}, validate_default=True)  # the encoder's arguments
+    normalize_images: bool = True  # divide uint8 images by 255, unless `normalize` already covers them
+    optimizer_class: Annotated[str, _one_of(OPTIMISERS)] = "Adam"  # one of torch's optimisers, or `RMSpropTFLike`
+    # Its arguments. As in SB3, any value replaces the `eps` that PPO, A2C (1e-5) and QR-DQN give Adam.
     optimizer_kwargs: Arguments | None = None
 
     @field_validator("features_extractor_kwargs")

@@ -12,13 +12,13 @@ _LEAST_VALUE_VARIANCE = 0.01
 
 
 class NormalizeSettings(Settings):
-    norm_obs: bool = True
-    norm_reward: bool = True
-    clip_obs: Positive = 10.0
-    clip_reward: Positive = 10.0
-    gamma: Proportion = 0.99
-    epsilon: Positive = 1e-8
-    norm_obs_keys: list[str] | None = None
+    norm_obs: bool = True  # (x - mean) / sqrt(variance + `epsilon`) for each Box, by running statistics
+    norm_reward: bool = True  # divide rewards by the running deviation of the discounted return
+    clip_obs: Positive = 10.0  # the limit on a normalised observation
+    clip_reward: Positive = 10.0  # the limit on a normalised reward
+    gamma: Proportion = 0.99  # for that return. The entry's own `gamma` replaces it
+    epsilon: Positive = 1e-8  # added to the variances
+    norm_obs_keys: list[str] | None = None  # which entries of a Dict; nested ones as `arm.joints`. Unset, all
 
 
 class RunningMoments(nn.Module):
@@ -73,24 +73,24 @@ class RewardScaler:
 
     def __init__(self, rows: int, settings: NormalizeSettings) -> None:
         self._settings = settings
-        self._moments = RunningMoments(())
+        self.moments = RunningMoments(())
         self._returns = np.zeros(rows)
 
     def __call__(self, rewards: np.ndarray, ended: np.ndarray, present: np.ndarray) -> np.ndarray:
         """All [row]."""
         self._returns = self._returns * self._settings.gamma + rewards
-        self._moments.update(self._returns[present])
+        self.moments.update(self._returns[present])
         self._returns[ended] = 0
         return self.scale(rewards)
 
     def scale(self, rewards: np.ndarray) -> np.ndarray:
         settings = self._settings
-        scaled = rewards / np.sqrt(self._moments.var.item() + settings.epsilon)
+        scaled = rewards / np.sqrt(self.moments.var.item() + settings.epsilon)
         return scaled.clip(-settings.clip_reward, settings.clip_reward)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"moments": self._moments.state_dict(), "returns": self._returns}
+        return {"moments": self.moments.state_dict(), "returns": self._returns}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._moments.load_state_dict(state["moments"])
+        self.moments.load_state_dict(state["moments"])
         self._returns = np.array(state["returns"])

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from torch import Tensor, optim
 
 from touchline.errors import InputError, did_you_mean
+from touchline.learning.rms_prop import RMSpropTFLike
 
 if TYPE_CHECKING:
     from touchline.learning.network_settings import NetworkSettings
 
-OPTIMISERS = ("Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "SGD")
+_FROM_TORCH = ("ASGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD")
+OPTIMISERS = {name: getattr(optim, name) for name in _FROM_TORCH} | {"RMSpropTFLike": RMSpropTFLike}
 
 
 class Part(NamedTuple):
@@ -23,7 +25,7 @@ class Part(NamedTuple):
 
 
 def check_optimiser(name: str, arguments: dict[str, Any]) -> None:
-    known = set(inspect.signature(getattr(optim, name)).parameters) - {"params", "lr"}
+    known = set(inspect.signature(OPTIMISERS[name]).parameters) - {"params", "lr"}
     for key in arguments.keys() - known:
         hint = " Set learning_rate instead." if key == "lr" else did_you_mean(key, known)
         raise ValueError(f"optimizer_kwargs: {name} takes no '{key}'.{hint}")
@@ -41,6 +43,6 @@ def make_optimiser(settings: "NetworkSettings", parts: Iterable[Part], adam_eps:
             {"params": [weight for weight in weights if weight.requires_grad], "rate": rate, "max_norm": max_norm}
             for weights, rate, max_norm in parts
         ]
-        return getattr(optim, name)(groups, lr=0.0, **arguments)
+        return OPTIMISERS[name](groups, lr=0.0, **arguments)
     except (TypeError, ValueError, IndexError, RuntimeError) as error:
         raise InputError(f"optimizer_kwargs: {error}") from error

@@ -56,6 +56,19 @@ class _Lane(nn.Module):
         # In torch's own memory: matrix products round differently at other alignments, and NumPy's vary.
         frame = torch.empty(raw.shape, dtype=torch.uint8 if self.keeps_bytes else torch.float32)
         frame.numpy()[...] = values
+        return self._arranged(frame)
+
+    def traced(self, raw: Tensor) -> Tensor:
+        """`forward` in torch alone, which is slower but can be exported."""
+        if self._counts:
+            indices = (raw - torch.tensor(np.array(self._space.start))).reshape(-1, len(self._counts))
+            return torch.cat([indices[:, i : i + 1] == torch.arange(n) for i, n in enumerate(self._counts)], 1).float()
+        if self._normalize is not None and self.moments is not None:
+            limit, deviation = self._normalize.clip_obs, (self.moments.var + self._normalize.epsilon).sqrt()
+            raw = ((raw.double() - self.moments.mean) / deviation).float().clamp(-limit, limit)
+        return self._arranged(raw if self.keeps_bytes else raw.float())
+
+    def _arranged(self, frame: Tensor) -> Tensor:
         if self._channels_first:
             return frame.permute(0, 2, 3, 1).contiguous()
         return frame.unsqueeze(-1) if frame.ndim == (3 if self.is_image else 1) else frame
@@ -88,11 +101,11 @@ class Pipeline(nn.Module):
         self.lanes = nn.ModuleList(self._lanes)  # for state_dict; the plain list is quicker to walk
         self.frame_stack = frame_stack
         self.inputs = {lane.key: lane.describe(frame_stack) for lane in self._lanes}
-        self._counted = [(lane.key, lane.moments) for lane in self._lanes if lane.moments is not None]
+        self.moments = {lane.key: lane.moments for lane in self._lanes if lane.moments is not None}
 
     def update(self, raw: Mapping[str, np.ndarray], present: np.ndarray | slice) -> None:
         """Add the present rows of observations [row, ...] to the statistics. Only training calls this."""
-        for key, moments in self._counted:
+        for key, moments in self.moments.items():
             moments.update(raw[key][present])
 
     def forward(
@@ -119,6 +132,14 @@ class Pipeline(nn.Module):
                 frames[torch.from_numpy(np.flatnonzero(~is_real))] = 0
                 frames = torch.cat(frames.unflatten(0, is_real.shape).unbind(1), -1)
             result[lane.key] = frames
+        return result
+
+    def traced(self, raw: Mapping[str, Tensor], stacks: Mapping[str, Tensor | None]) -> Tensors:
+        """`forward` in torch alone. A stack of zeros starts an episode."""
+        result = {}
+        for lane in self._lanes:
+            frame, stack = lane.traced(raw[lane.key]), stacks[lane.key]
+            result[lane.key] = frame if stack is None else torch.cat([stack[..., frame.shape[-1] :], frame], -1)
         return result
 
     def _push(self, frame: Tensor, stack: Tensor | None, starts: np.ndarray | None) -> Tensor:

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from torch import nn
-from torch.utils.flop_counter import FlopCounterMode
+from pydantic import BeforeValidator
+from torch import Tensor, nn
 
 from touchline.envs.spaces import ARRAY_SPACES, Leaves, is_byte_image
 from touchline.envs.step_format import Group, Needs
@@ -24,13 +24,27 @@ from touchline.learning.view import View
 PolicyKind = Literal["MlpPolicy", "CnnPolicy", "MultiInputPolicy"]
 
 
+def _built_in(name: Any) -> Any:
+    if isinstance(name, type) or (isinstance(name, str) and "." in name):
+        raise ValueError(
+            "policy classes written against SB3 are not supported. Name a built-in policy, and give it your network as "
+            "policy_kwargs.features_extractor_class"
+        )
+    if isinstance(name, str) and name.endswith("LstmPolicy"):
+        raise ValueError("that is a policy of --algo ppo_lstm")
+    return name
+
+
+PolicyName = Annotated[PolicyKind | None, BeforeValidator(_built_in)]
+
+
 class PolicySettings(Settings, ABC):
     """With the spaces, all that is needed to build a policy again. Each kind of network has a subclass."""
 
-    policy: PolicyKind | None = None  # None chooses from the observation space
-    policy_kwargs: NetworkSettings = NetworkSettings()
-    normalize: NormalizeSettings | None = None
-    frame_stack: Count = 1
+    policy: PolicyName = None  # `MlpPolicy`, `CnnPolicy` or `MultiInputPolicy`. Unset, the observations choose
+    policy_kwargs: NetworkSettings = NetworkSettings()  # the network and its optimiser
+    normalize: NormalizeSettings | None = None  # running normalisation: true, or its options
+    frame_stack: Count = 1  # observations stacked after normalising, with zeros before an episode's start
 
     @abstractmethod
     def network(self, inputs: Mapping[str, Input], actions: spaces.Space, team: Team) -> Network: ...
@@ -76,12 +90,21 @@ class Policy(nn.Module):
         self.value_scale = settings.value_scale()
         team = settings.team(group, self.state_pipeline.inputs if self.state_pipeline else None)
         self.network = self.settings.network(self.pipeline.inputs, group.action_space, team).to(device)
+        self.carried: Tensors = {}
         self.eval()
+
+    @torch.no_grad()
+    def carry(self, name: str, tensor: Tensor) -> None:
+        """Keep a tensor of the learner's in the model, and give it the value that an earlier run left there."""
+        if name in self.carried:
+            tensor.copy_(self.carried[name])
+        self.carried[name] = tensor
 
     @cached_property
     @torch.no_grad()
     def operations(self) -> int:
         """Floating-point operations in the network's forward pass on one step of one env."""
+        from torch.utils.flop_counter import FlopCounterMode
 
         def zeros(pipeline: Pipeline | None, rows: int) -> Tensors:
             return {key: torch.zeros(rows, *entry.shape) for key, entry in pipeline.inputs.items()} if pipeline else {}

@@ -11,7 +11,7 @@ from touchline.errors import InputError
 from touchline.learning.encoders import is_only_a_cnn, make_encoder
 from touchline.learning.fields import Count
 from touchline.learning.layers import Mlp
-from touchline.learning.network import Network, Team
+from touchline.learning.network import Network, Team, in_space
 from touchline.learning.network_settings import Activation, NetworkSettings
 from touchline.learning.pipeline import Input, Tensors
 from touchline.learning.policy import PolicySettings
@@ -19,14 +19,14 @@ from touchline.learning.view import View
 
 
 class QKwargs(NetworkSettings):
-    net_arch: list[Count] | None = None
+    net_arch: list[Count] | None = None  # hidden widths. Unset, 64 and 64, or none after a CNN
     activation_fn: Activation = "ReLU"
-    layer_norm: bool = False
-    dueling: bool = False
+    layer_norm: bool = False  # LayerNorm before each activation; in a CNN over the channels, with He's initial weights
+    dueling: bool = False  # the last layer gives a value and centred advantages
 
 
 class QuantileKwargs(QKwargs):
-    n_quantiles: Count = 200
+    n_quantiles: Count = 200  # of each action's return
 
 
 class QPolicySettings(PolicySettings):
@@ -75,6 +75,9 @@ class QNetwork(Network):
         masks = None if view.action_masks is None else view.action_masks.cpu().numpy()
         values = self.forward(view).cpu().numpy().mean(1)
         return self.to_env(epsilon_greedy(values, masks, self.exploration_rate.item(), generator)), {}
+
+    def likeliest(self, view: View) -> tuple[Tensor, Tensors]:
+        return in_space(legal_values(self.forward(view).mean(1), view.action_masks).argmax(1), self.space), {}
 
     def to_env(self, choices: np.ndarray) -> np.ndarray:
         return (choices + self.space.start).astype(self.space.dtype)

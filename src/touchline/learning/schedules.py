@@ -47,6 +47,10 @@ def value_at(schedule: float | str, done: float) -> float:
     return _CURVES[curve](start, end, min(done, 1.0))
 
 
+def is_schedule(value: Any) -> bool:
+    return isinstance(value, str) and value.partition("_")[0] in _CURVES
+
+
 def _validate(value: Any) -> float | str:
     if callable(value):
         raise ValueError("a function cannot be stored with the run; use a schedule such as lin_3e-4 or cos_3e-4")

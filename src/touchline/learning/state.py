@@ -6,10 +6,10 @@ import numpy as np
 
 
 class Parts:
-    """Each part has `state_dict` and `load_state_dict`, or is a NumPy generator."""
+    """Each part has `state_dict` and `load_state_dict`, or is a NumPy generator. None is left out."""
 
     def __init__(self, **parts: Any) -> None:
-        self._parts = parts
+        self._parts = {name: part for name, part in parts.items() if part is not None}
 
     def state_dict(self) -> dict[str, Any]:
         return {

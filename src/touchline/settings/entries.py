@@ -1,7 +1,9 @@
 """Finds the entry that applies to an env, in the user's file or in a preset."""
 
+import re
 import runpy
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +61,15 @@ def find_entry(algo: str, env_id: str, family: str | None, conf_file: str | Path
     return Entry(entries[key], source, key)
 
 
+def sole_entry(path: Path) -> Entry:
+    """The one entry of a run's `config.yml`."""
+    entries = _read(path)
+    key, values = next(iter(entries.items()), ("", None))
+    if len(entries) != 1 or not isinstance(values, dict):
+        raise InputError(f"{path} must hold one env's settings.")
+    return Entry(values, str(path), key)
+
+
 def _preset_path(algo: str, preset: str) -> Path:
     presets = {path.stem: path for path in (PRESETS / find_algorithm(algo).presets).glob("*.yml")}
     if preset not in presets:
@@ -67,7 +78,8 @@ def _preset_path(algo: str, preset: str) -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    entries = _run_python(path) if path.suffix == ".py" else read_yaml(path)
+    is_module = re.fullmatch(r"\w+(\.\w+)*", str(path)) and path.suffix not in (".yml", ".yaml") and not path.exists()
+    entries = _run_python(path) if path.suffix == ".py" or is_module else read_yaml(path)
     if not isinstance(entries, dict) or not entries:
         raise InputError(f"{path} must map env ids to their settings.")
     version = entries.pop("format_version", FORMAT_VERSION)
@@ -77,8 +89,9 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _run_python(path: Path) -> Any:
-    """A .py settings file is the user's own code, and defines the dict `hyperparams`."""
+    """A .py file, or a module by its name, is the user's own code, and defines the dict `hyperparams`."""
     try:
-        return runpy.run_path(str(path))["hyperparams"]
+        names = runpy.run_path(str(path)) if path.suffix == ".py" else vars(import_module(str(path)))
+        return dict(names["hyperparams"])
     except Exception as error:
         raise InputError(f"Cannot get the dict `hyperparams` from {path}: {error!r}") from error

@@ -1,17 +1,25 @@
 """Pydantic's validation errors, in words for the person who typed the setting."""
 
 import reprlib
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from touchline.errors import did_you_mean
+from touchline.errors import InputError, did_you_mean
 
 Fault = tuple[tuple[Any, ...], str]  # the path to a setting, and what is wrong with it
+Checked = TypeVar("Checked", bound=BaseModel)
 
 
 def faults_in(error: ValidationError, kind: type[BaseModel]) -> list[Fault]:
     return [(detail["loc"], _explain(detail, kind)) for detail in error.errors()]
+
+
+def validated(kind: type[Checked], values: dict[str, Any]) -> Checked:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise InputError("\n".join(map(describe, faults_in(error, kind)))) from None
 
 
 def describe(fault: Fault) -> str:

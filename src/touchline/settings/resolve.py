@@ -1,7 +1,8 @@
 """Validates an entry and its overrides, and reports all faults at once."""
 
-import re
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -18,19 +19,19 @@ from touchline.settings.faults import Fault, describe, faults_in
 from touchline.settings.run_settings import RunSettings
 from touchline.settings.yaml_file import to_yaml
 
-# Keys that the Zoo knows, each with the one value at which it changes nothing.
-_UNSUPPORTED = {
-    "use_sde": False,
-    "sde_sample_freq": -1,
-    "use_sde_at_warmup": False,
-    "optimize_memory_usage": False,
-    "callback": None,
-    "vec_env_wrapper": None,
-    "monitor_kwargs": None,
-    "rollout_buffer_class": None,
-    "rollout_buffer_kwargs": None,
+# Keys of the Zoo's that some or all algorithms lack: the values that change nothing, and the nearest equivalent.
+_UNSUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
+    "use_sde": ((False,), "noise_type in td3 and ddpg, or gSDE in ppo, ppo_lstm, a2c, sac and tqc"),
+    "sde_sample_freq": ((-1,), "gSDE in ppo, ppo_lstm, a2c, sac and tqc"),
+    "use_sde_at_warmup": ((False,), "gSDE in sac and tqc"),
+    "optimize_memory_usage": ((False, True), "true or false, as replay always shares its frames"),
+    "vec_env_wrapper": ((None,), "env_wrapper, normalize or frame_stack; monitoring and checks for NaN are always on"),
+    "rollout_buffer_class": ((None,), "the built-in rollout"),
+    "rollout_buffer_kwargs": ((None,), "the built-in rollout"),
 }
-_MAY_BE_EXPRESSIONS = ("policy_kwargs", "env_kwargs", "eval_env_kwargs", "normalize", "replay_buffer_kwargs")
+_MAY_BE_EXPRESSIONS = (
+    *("policy_kwargs", "env_kwargs", "eval_env_kwargs", "normalize", "replay_buffer_kwargs", "monitor_kwargs"),
+)
 _SWITCHES = {"true": True, "false": False}
 
 
@@ -78,8 +79,8 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
                 faults.append(((key,), str(error)))
         elif key not in _UNSUPPORTED:
             faults.append(((key,), f"there is no such setting for {algo}.{did_you_mean(str(key), known)}"))
-        elif value != _UNSUPPORTED[key]:
-            faults.append(((key,), "this setting of the Zoo's is not supported"))
+        elif value not in _UNSUPPORTED[key][0]:
+            faults.append(((key,), f"this is not supported for {algo}. The nearest is {_UNSUPPORTED[key][1]}"))
 
     given = set(values)
     for key, default in find_algorithm(algo).defaults.items():
@@ -91,8 +92,7 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
         try:
             parts.append(kind.model_validate({key: values[key] for key in kind.model_fields if key in values}))
         except ValidationError as error:
-            # A fault of several keys together is told at the first that it names.
-            faults += [(path or (_first_key_in(text, known),), text) for path, text in faults_in(error, kind)]
+            faults += faults_in(error, kind)
     if not faults:
         faults += clashes(algo, *parts)
     if faults:
@@ -102,13 +102,21 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
         raise InputError("\n".join(f"{place}: {describe(fault)}" for place, fault in zip(places, faults, strict=True)))
 
     run, policy, algorithm = parts
+    policy = find_algorithm(algo).complete(policy, algorithm)
     if policy.normalize is not None and "gamma" in given:  # the Zoo's rule
         policy = policy.model_copy(update={"normalize": policy.normalize.model_copy(update={"gamma": algorithm.gamma})})
     return ResolvedSettings(run, policy, algorithm, f"{entry.source}, entry '{entry.key}'")
 
 
-def _first_key_in(text: str, known: list[str]) -> str:
-    return next(word for word in re.findall(r"\w+", text) if word in known)
+def revised(algo: str, settings: ResolvedSettings, changes: dict[str, Any], source: str) -> ResolvedSettings:
+    """The settings with some top-level keys replaced. Messages name `source` as the place of a fault."""
+    return replace(resolve(algo, Entry(settings.to_data() | changes, source, algo), {}), origin=settings.origin)
+
+
+def differing(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
+    """The keys in which two entries differ. As text, since NaN is not equal to itself."""
+    text = partial(json.dumps, sort_keys=True)
+    return [key for key in first | second if text(first.get(key)) != text(second.get(key))]
 
 
 def _spelt_out(key: str, value: Any) -> Any:
@@ -116,6 +124,8 @@ def _spelt_out(key: str, value: Any) -> Any:
     if key in _MAY_BE_EXPRESSIONS and isinstance(value, str):
         word = value.strip().lower()
         value = _SWITCHES[word] if word in _SWITCHES else parse_expression(value)
+    if key in ("env_wrapper", "callback") and isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        value = parse_expression(value)
     if isinstance(value, str) and value == "none" and key not in _MAY_BE_EXPRESSIONS:
         value = None
     if key == "normalize" and isinstance(value, bool):

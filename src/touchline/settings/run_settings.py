@@ -10,27 +10,22 @@ from touchline.envs.recipe import Wrappers
 from touchline.errors import did_you_mean
 from touchline.learning.fields import Arguments, Count, Integer, Settings
 from touchline.references import path_of
-
-ATARI_WRAPPER = "touchline.envs.AtariWrapper"
-_ATARI_SPELLINGS = (
-    ATARI_WRAPPER,
-    "touchline.envs.atari.fused.AtariWrapper",
-    "stable_baselines3.common.atari_wrappers.AtariWrapper",
-)
+from touchline.settings.zoo_names import ATARI_WRAPPER, our_callback, our_wrapper
 
 
-def _wrapper(entry: Any) -> dict[str, Any]:
-    """Any spelling of one wrapper as {path: arguments}."""
+def _named(entry: Any) -> tuple[str, Any]:
+    """Any spelling of one wrapper or callback as its path and its arguments."""
     if isinstance(entry, dict) and len(entry) != 1:
-        raise ValueError("each wrapper is a path, or a path with its arguments indented beneath it")
+        raise ValueError("each is a path, or a path with its arguments indented beneath it")
     name, arguments = next(iter(entry.items())) if isinstance(entry, dict) else (entry, None)
     path = path_of(name) if isinstance(name, type) else name
     if not isinstance(path, str) or "." not in path:
-        raise ValueError("expected module.YourWrapper, or a class defined at the top level of an importable module")
-    arguments = {} if arguments is None else arguments
-    if path in _ATARI_SPELLINGS and isinstance(arguments, dict):
-        return {ATARI_WRAPPER: _atari_options(arguments)}
-    return {str(path): arguments}
+        raise ValueError("expected module.YourClass, or a class defined at the top level of an importable module")
+    return str(path), {} if arguments is None else arguments
+
+
+def _each_named(value: Any) -> list[tuple[str, Any]]:
+    return [_named(entry) for entry in ([] if value is None else value if isinstance(value, list | tuple) else [value])]
 
 
 def _atari_options(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -43,23 +38,43 @@ def _atari_options(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _wrapper_list(value: Any) -> list[dict[str, Any]]:
-    entries = [] if value is None else value if isinstance(value, list | tuple) else [value]
-    return [_wrapper(entry) for entry in entries]
+    pairs = ((our_wrapper(path), arguments) for path, arguments in _each_named(value))
+    return [
+        {path: _atari_options(arguments) if path == ATARI_WRAPPER and isinstance(arguments, dict) else arguments}
+        for path, arguments in pairs
+    ]
+
+
+def _callback_list(value: Any) -> list[dict[str, Any]]:
+    return [{our_callback(path): arguments} for path, arguments in _each_named(value)]
+
+
+class MonitorKwargs(Settings):
+    info_keywords: tuple[str, ...] = ()  # entries of an episode's last info that get a column in the monitor files
 
 
 class RunSettings(Settings):
-    n_timesteps: Count
-    n_envs: Count = 1
+    n_timesteps: Count  # steps, summed over envs. A run ends with the first update that reaches it
+    n_envs: Count = 1  # envs stepped together
+    # A wrapper by import path, or a list of paths and `{path: arguments}`, innermost first.
     env_wrapper: Annotated[list[dict[str, Arguments]], BeforeValidator(_wrapper_list)] = []  # noqa: RUF012
+    # Arguments for the env, in evaluation too. Plain data only.
     env_kwargs: Arguments = {}  # noqa: RUF012
-    eval_env_kwargs: Arguments | None = None
-    action_masks: bool = True
-    training_time_limit: Count | None = None
-    eval_freq: Integer = 25_000
-    eval_episodes: Count = 5
-    n_eval_envs: Count = 1
-    stats_window_size: Count = 100
+    eval_env_kwargs: Arguments | None = None  # replaces them in training's evaluations, but not in `touchline eval`
+    # Callbacks, named as wrappers are.
+    callback: Annotated[list[dict[str, Arguments]], BeforeValidator(_callback_list)] = []  # noqa: RUF012
+    monitor_kwargs: MonitorKwargs | None = None  # options for the monitor files
+    action_masks: bool = True  # use the env's action masks, if it has any
+    training_time_limit: Count | None = None  # truncate training episodes at this many steps. Evaluation plays them out
+    eval_freq: Integer = 25_000  # steps between evaluations; 0 for none
+    eval_episodes: Count = 5  # episodes in an evaluation
+    n_eval_envs: Count = 1  # envs that play them
+    stats_window_size: Count = 100  # training episodes in the logged means
 
     @property
     def wrappers(self) -> Wrappers:
         return tuple(pair for entry in self.env_wrapper for pair in entry.items())
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        return self.monitor_kwargs.info_keywords if self.monitor_kwargs else ()

@@ -17,6 +17,7 @@ MAX_VALUES = 100_000  # after aliases are expanded
 
 _TAG = "tag:yaml.org,2002:"
 _COLLECTION_TAGS: dict[type, str] = {MappingNode: _TAG + "map", SequenceNode: _TAG + "seq"}
+_ORDERED_PAIRS = _TAG + "python/object/apply:collections.OrderedDict"
 # The Zoo reads YAML 1.1, where these are booleans. As text, "no" would be true to an env.
 _BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 PLAIN_WORDS: dict[str, bool | None] = {
@@ -101,16 +102,27 @@ class _Reader:
             return self._scalar(node)
         if isinstance(node, SequenceNode) and node.tag == _TAG + "python/tuple":
             return tuple(self._value(item, depth + 1) for item in node.value)
+        if node.tag == _ORDERED_PAIRS:
+            return self._mapping(self._as_pairs(node), depth)
         if node.tag != _COLLECTION_TAGS[type(node)]:
             raise self._fault(node, f"the tag {node.tag} is not allowed")
         if isinstance(node, SequenceNode):
             return [self._value(item, depth + 1) for item in node.value]
         return self._mapping(node, depth)
 
+    def _as_pairs(self, node: Node) -> MappingNode:
+        """The Zoo saves a run's settings as a list that holds a list of [key, value]."""
+        match node.value:
+            case [SequenceNode(value=pairs)] if all(isinstance(p, SequenceNode) and len(p.value) == 2 for p in pairs):
+                return MappingNode(_COLLECTION_TAGS[MappingNode], [tuple(pair.value) for pair in pairs])
+        raise self._fault(node, "an OrderedDict must hold pairs")
+
     def _scalar(self, node: ScalarNode) -> Any:
         kind = str(node.tag).removeprefix(_TAG)
         if kind in ("str", "timestamp"):
             return node.value if node.style else PLAIN_WORDS.get(node.value, node.value)
+        if kind.startswith("python/name:"):  # a class in those settings, which stays a name
+            return kind.removeprefix("python/name:")
         if kind not in ("null", "bool", "int", "float"):
             raise self._fault(node, f"the tag {node.tag} is not allowed")
         try:

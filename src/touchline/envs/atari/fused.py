@@ -22,6 +22,8 @@ class AtariWrapper(gym.Wrapper):
     It drives the emulator itself, so it must be the first wrapper. `docs/atari.md` lists the options.
     """
 
+    saves_its_env = True
+
     def __init__(self, env: gym.Env, **options: Any) -> None:
         super().__init__(env)
         self.options = AtariOptions(**options)

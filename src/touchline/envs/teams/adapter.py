@@ -7,11 +7,12 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from touchline.envs.masks import find_mask, require_maskable, write_mask
+from touchline.envs.snapshots import ActionLog, replay, stateful_layers
 from touchline.envs.spaces import Leaves, choice_counts, require_action_space
 from touchline.envs.step_format import Episode, Group, GroupArrays, Layout, Needs, StepArrays
 from touchline.envs.teams.global_state import global_state
 from touchline.envs.teams.grouping import group_agents
-from touchline.envs.teams.scoring import TeamScored, team_episode
+from touchline.envs.teams.scoring import team_episode
 from touchline.errors import InputError
 
 
@@ -57,6 +58,7 @@ class TeamAdapter:
         if not self._agents or len(set(map(str, self._agents))) < len(self._agents):
             raise InputError("The env must list each agent that can ever appear, once, in possible_agents.")
         self._use_masks, self._each_alone = needs.masks, not needs.share_policy
+        self._layers = stateful_layers(env)
         self._start(seed)
         leaves = {agent: Leaves(env.observation_space(agent)) for agent in self._agents}
         self._state = None if needs.state is None else global_state(env, leaves, needs.state)
@@ -65,6 +67,7 @@ class TeamAdapter:
 
     def bind(self, arrays: StepArrays) -> None:
         self._arrays, slots = arrays, arrays.slots()
+        self._chosen = [group.actions[self.row] for group in arrays.values()]
         self._seats = {a: _Seat(a, slots[str(a)][0], self.row, slots[str(a)][1]) for a in self._agents}
         self._publish()
 
@@ -75,7 +78,8 @@ class TeamAdapter:
     def step(self) -> bool:
         """Take the actions in the arrays, and say whether the episode ended."""
         acted = self._alive
-        self._actions.append([group.actions[self.row].tolist() for group in self._arrays.values()])
+        if self._layers is None:
+            self._actions.add(*self._chosen)
         result = self.env.step({agent: self._seats[agent].action() for agent in acted})
         self._observations, rewards, terminations, truncations, self.info = result
         # Some envs keep listing an agent that is done. It has only come back once it is shown something again.
@@ -115,23 +119,20 @@ class TeamAdapter:
     def state_dict(self) -> dict[str, Any]:
         """The env's own snapshot if it offers one; else what is needed to replay the episode so far."""
         state: dict[str, Any] = {"generator": self._seeds.bit_generator.state, "successes": list(self._successes)}
-        if isinstance(self.env, TeamScored) and hasattr(type(self.env.env), "state_dict"):
-            score = self.env.scorecard
-            return state | {"snapshot": self.env.state_dict(), "returns": dict(score.returns), "length": score.length}
-        return state | {"seed": self._seed, "actions": [np.array(group) for group in zip(*self._actions, strict=True)]}
+        if self._layers is not None:
+            return state | {"layers": [layer.state_dict() for layer in self._layers]}
+        return state | {"seed": self._seed, "actions": self._actions.saved(), "reward": self.env.scorecard.reward}
 
     def load_state_dict(self, state: dict[str, Any]) -> bool:
-        """Return to a saved state, given arrays that hold its observations. If that fails, reset and return False."""
-        exact = True
-        if "snapshot" in state:
-            self.env.load_state_dict(state["snapshot"])
-            self.env.scorecard.returns, self.env.scorecard.length = dict(state["returns"]), state["length"]
+        """Return to a saved state, given arrays that hold its observations. False if that fails."""
+        exact = ("layers" in state) == (self._layers is not None)
+        if exact and self._layers is not None:
+            for layer, saved in zip(self._layers, state["layers"], strict=True):
+                layer.load_state_dict(saved)
             self._alive = [agent for agent, seat in self._seats.items() if seat.arrays.alive[seat.at]]
-        else:
-            exact = self._replay(state["seed"], state["actions"])
+        elif exact:
+            exact = self._replay(state["seed"], state["actions"]) and self.env.scorecard.reward == state["reward"]
         self._seeds.bit_generator.state, self._successes = state["generator"], list(state["successes"])
-        if not exact:
-            self.reset(None)
         return exact
 
     def _see_off(self, leaving: list[Any]) -> None:
@@ -152,21 +153,18 @@ class TeamAdapter:
             for key, state in self._arrays.state.items():  # a state() that is made from `agents` has none now
                 self._arrays.last_state[key][self.row] = state[self.row]
 
-    def _replay(self, seed: int, actions: list[np.ndarray]) -> bool:
+    def _replay(self, seed: int, actions: bytes | None) -> bool:
         saved = {name: array[self.row].copy() for name, array in self._arrays.lasting().items()}
         self.reset(seed)
-        for step in zip(*actions, strict=True):
-            for group, chosen in zip(self._arrays.values(), step, strict=True):
-                group.actions[self.row] = chosen
-            if self.step():
-                return False
+        if actions is None or any(self.step() for _ in replay(actions, *self._chosen)):
+            return False
         return all(np.array_equal(array[self.row], saved[name]) for name, array in self._arrays.lasting().items())
 
     def _start(self, seed: int | None) -> None:
         if seed is not None:
             self._seeds = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])  # apart from the env's own
         self._seed = int(self._seeds.integers(2**31)) if seed is None else seed
-        self._actions: list[list[Any]] = []
+        self._actions = ActionLog()
         self._successes = []
         result = self.env.reset(seed=self._seed)
         if not (isinstance(result, tuple) and len(result) == 2):

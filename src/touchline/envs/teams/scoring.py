@@ -55,3 +55,9 @@ class TeamScored(BaseParallelWrapper):
                 returns[str(agent)] = returns.get(str(agent), 0.0) + reward
         self.scorecard.length += 1
         return observations, rewards, *rest
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"returns": dict(self.scorecard.returns), "length": self.scorecard.length}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.scorecard.returns, self.scorecard.length = dict(state["returns"]), state["length"]

@@ -12,9 +12,9 @@ from touchline.errors import InputError
 from touchline.learning.feed import Feed, Outcome
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
-from touchline.learning.replay.hindsight import ACHIEVED, DESIRED, Hindsight, HindsightSettings
+from touchline.learning.replay.hindsight import ACHIEVED, DESIRED, Hindsight
 from touchline.learning.replay.priorities import Priorities
-from touchline.learning.replay.settings import PrioritySettings, ReplaySettings
+from touchline.learning.replay.settings import BufferKwargs, PrioritySettings, ReplaySettings
 from touchline.learning.replay.store import Arrays, Store
 from touchline.learning.view import View, view_in
 
@@ -49,7 +49,8 @@ class ReplayBuffer:
         self._n_envs = n_envs = len(actions)
         self._in_episodes = isinstance(settings.train_freq, tuple)
         self._period = settings.train_freq[0] if isinstance(settings.train_freq, tuple) else settings.train_freq
-        self._steps_waiting = self._episodes_waiting = 0
+        self._steps_waiting = self._episodes_waiting = self._inherited = 0
+        self._options = settings.replay_buffer_kwargs or BufferKwargs()
         frames = self._frames(feed.raw)
         self.store = Store(frames, actions, max(settings.buffer_size // n_envs, 1), policy.pipeline.frame_stack)
 
@@ -63,9 +64,7 @@ class ReplayBuffer:
                     f"Hindsight replay needs a goal env: a Dict observation with the arrays '{ACHIEVED}' and "
                     f"'{DESIRED}', and a method compute_reward."
                 )
-            self._hindsight = Hindsight(
-                settings.replay_buffer_kwargs or HindsightSettings(), self.store, compute_reward
-            )
+            self._hindsight = Hindsight(self._options, self.store, compute_reward)
         numbers = settings.batch_size * sum(math.prod(entry.shape) for entry in policy.pipeline.inputs.values())
         usual_updates = self._updates_for(self._period * n_envs)
         self._at_once = 1 if self._priorities else max(min(usual_updates, _NUMBERS_AT_ONCE // numbers), 1)
@@ -73,7 +72,7 @@ class ReplayBuffer:
 
     @property
     def steps(self) -> int:
-        return self.store.time * self._n_envs
+        return (self.store.time - self._inherited) * self._n_envs
 
     @property
     def is_warming_up(self) -> bool:
@@ -94,7 +93,8 @@ class ReplayBuffer:
         if self._priorities is not None:
             self._priorities.add(store.time % store.capacity * self._n_envs + np.arange(self._n_envs))
         last_frames = self._frames(feed.raw_last, last=True)
-        store.add(actions, feed.raw_rewards, outcome.terminated, ended, self._frames(feed.raw), last_frames)
+        terminated = outcome.terminated if self._options.handle_timeout_termination else ended
+        store.add(actions, feed.raw_rewards, terminated, ended, self._frames(feed.raw), last_frames)
         self._steps_waiting += 1
         self._episodes_waiting += int(ended[0])
 
@@ -139,16 +139,24 @@ class ReplayBuffer:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        """It shares the buffer's memory."""
+        """Without the store, which is too large to be saved whole each time."""
         waiting = [self._steps_waiting, self._episodes_waiting]
         priorities = self._priorities and self._priorities.state_dict()
-        return {"store": self.store.state_dict(), "waiting": waiting, "priorities": priorities}
+        return {"waiting": waiting, "inherited": self._inherited, "priorities": priorities}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.store.load_state_dict(state["store"])
-        self._steps_waiting, self._episodes_waiting = state["waiting"]
+        (self._steps_waiting, self._episodes_waiting), self._inherited = state["waiting"], state["inherited"]
         if self._priorities is not None:
             self._priorities.load_state_dict(state["priorities"])
+
+    def inherit(self, store_state: dict[str, Any]) -> None:
+        """Start with another run's steps, which do not count as this one's."""
+        store = self.store
+        store.load_state_dict(store_state)
+        store.start_afresh(self._frames(self._feed.raw))
+        self._inherited = store.time
+        if self._priorities is not None:
+            self._priorities.add(np.arange(min(store.time, store.capacity) * self._n_envs))
 
     def _updates_for(self, steps: int) -> int:
         return steps if self._settings.gradient_steps == -1 else self._settings.gradient_steps

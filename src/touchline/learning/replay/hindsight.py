@@ -13,8 +13,9 @@ ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
 
 class HindsightSettings(Settings):
+    # Hindsight's goal was achieved in a `future` step, in the `final` one, or anywhere in the `episode`.
     goal_selection_strategy: Literal["future", "final", "episode"] = "future"
-    n_sampled_goal: Count = 4
+    n_sampled_goal: Count = 4  # samples that get a new goal, for each one that keeps its own
 
 
 class Hindsight:

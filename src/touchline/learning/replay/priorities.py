@@ -45,4 +45,5 @@ class Priorities:
     def _set(self, places: np.ndarray, weights: np.ndarray | float) -> None:
         lines, columns = np.divmod(places, self._side)
         self._weights[lines, columns] = weights
+        lines = np.unique(lines)
         self._sums[lines] = self._weights[lines].sum(1)

@@ -1,7 +1,7 @@
 """The newest steps of each env, in rings. Each frame is held once, raw; stacks are put together on reading."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ Arrays = dict[str, np.ndarray]
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _NO_END = -1
+_WRITTEN_ONCE = ("actions", "rewards", "terminated", "age")
 
 
 class Store:
@@ -31,9 +32,8 @@ class Store:
         flags, numbers = np.zeros(self.n_envs, bool), np.zeros(self.n_envs, np.int32)
         examples = {"actions": actions, "rewards": np.zeros(self.n_envs, np.float32), "terminated": flags}
         examples |= {"age": numbers, "steps_to_end": numbers, "last_frame": numbers}
-        _require_memory(
-            self._length * sum(a.nbytes for a in (*frames.values(), *examples.values())), capacity * self.n_envs
-        )
+        self.bytes_a_step = sum(array.nbytes for array in (*frames.values(), *examples.values()))
+        _require_memory(self._length * self.bytes_a_step, capacity * self.n_envs)
         self._frames, self._columns = (
             {key: np.zeros((self._length, *a.shape), a.dtype) for key, a in each.items()} for each in (frames, examples)
         )
@@ -45,6 +45,11 @@ class Store:
     @property
     def oldest(self) -> int:
         return max(self.time - self.capacity, 0)
+
+    @property
+    def first_held(self) -> int:
+        """Before `oldest`, as its stack reaches back."""
+        return max(self.time - self._length + 1, 0)
 
     def add(
         self,
@@ -100,12 +105,67 @@ class Store:
         return {"time": self.time, **rings, "last_frames": self._last_frames, "free": np.array(self._free_places, int)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        rows = min(state["time"] + 1, self._length)
+        for name, rings in self._rings().items():
+            found = {key: ring.shape for key, ring in state[name].items()}
+            if found != (needed := {key: (rows, *ring.shape[1:]) for key, ring in rings.items()}):
+                raise InputError(f"it holds {found}, where this n_envs, buffer_size and env need {needed}")
         self.time, self._free_places = state["time"], state["free"].tolist()
         self._last_frames = {key: np.array(frames) for key, frames in state["last_frames"].items()}
         self._columns["last_frame"][:] = _NO_END
         for name, rings in self._rings().items():
             for key, ring in rings.items():
-                ring[: self.time + 1] = state[name][key]
+                ring[:rows] = state[name][key]
+
+    def start_afresh(self, frames: Mapping[str, np.ndarray]) -> None:
+        """Truncates the episodes that are going on, and begins new ones at `frames`."""
+        head = self.head()
+        if self.time:
+            self.time -= 1
+            taken = (self._columns[name][self.time % self._length] for name in ("actions", "rewards", "terminated"))
+            self.add(*taken, head["age"] > 0, frames, head["frames"])  # type: ignore[call-arg]
+        self._begin_step(frames, np.zeros_like(head["age"]))
+
+    def head(self) -> dict[str, Any]:
+        """The step that is to come. With the `increment`s from `first_held` on, it is the whole state."""
+        row = self.time % self._length
+        frames = {key: ring[row].copy() for key, ring in self._frames.items()}
+        return {"time": self.time, "frames": frames, "age": self._columns["age"][row].copy()}
+
+    def increment(self, start: int, stop: int) -> dict[str, Any]:
+        """A copy of what never changes about some past steps: arrays [time, env, ...], and their last frames."""
+        rows = np.arange(start, stop) % self._length
+        places = self._columns["last_frame"][rows]
+        return {
+            "start": start,
+            "frames": {key: ring[rows] for key, ring in self._frames.items()},
+            "columns": {name: self._columns[name][rows] for name in _WRITTEN_ONCE},
+            "ended": places != _NO_END,
+            "last_frames": {key: kept[places[places != _NO_END]] for key, kept in self._last_frames.items()},
+        }
+
+    def rebuild(self, head: dict[str, Any], increments: Iterable[dict[str, Any]]) -> None:
+        self.time, self._free_places, count = head["time"], [], 0
+        columns, last_frames = self._columns, {key: [kept[:0]] for key, kept in self._last_frames.items()}
+        columns["last_frame"][:] = _NO_END
+        for part in increments:
+            outdated = max(self.first_held - part["start"], 0)
+            rows = (part["start"] + np.arange(outdated, len(part["ended"]))) % self._length
+            for name, rings in self._rings().items():
+                for key, array in part[name].items():
+                    rings[key][rows] = array[outdated:]
+            times, envs = part["ended"][outdated:].nonzero()
+            columns["last_frame"][rows[times], envs] = count + np.arange(len(envs))
+            count += len(envs)
+            for key, frames in part["last_frames"].items():
+                last_frames[key].append(frames[len(frames) - len(envs) :])
+        self._last_frames = {key: np.concatenate(parts) for key, parts in last_frames.items()}
+
+        times = np.arange(self.first_held, self.time)[:, None]
+        rows = times[:, 0] % self._length
+        ends = np.minimum.accumulate(np.where(columns["last_frame"][rows] == _NO_END, self.time, times)[::-1])[::-1]
+        columns["steps_to_end"][rows] = np.where(ends == self.time, _NO_END, ends - times)
+        self._begin_step(head["frames"], head["age"])
 
     def _rings(self) -> dict[str, Arrays]:
         return {"frames": self._frames, "columns": self._columns}

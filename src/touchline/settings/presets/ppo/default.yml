@@ -47,7 +47,7 @@ MountainCar-v0:
   n_epochs: 4
   gae_lambda: 0.98
 
-# The Zoo's entries for the next two need state-dependent exploration. These are Touchline's own.
+# The next two are Touchline's own, and do without the Zoo's state-dependent exploration.
 Pendulum-v1:
   n_timesteps: 2e5
   n_envs: 4

@@ -17,7 +17,8 @@ atari:
   gamma: 0.98
   gae_lambda: 0.9
   normalize_advantage: rollout
-  ent_coef: 0.01
+  ent_coef: lin_0.01_0.001
+  log_barrier_coef: lin_0.01_0.001
   vf_coef: 3
   eval_freq: 1e6
   eval_episodes: 10

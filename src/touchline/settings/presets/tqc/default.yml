@@ -8,7 +8,7 @@ Pendulum-v1:
   n_timesteps: 2e4
   learning_rate: 1e-3
 
-# The Zoo's entry needs state-dependent exploration. This one is Touchline's own.
+# This one is Touchline's own, and does without the Zoo's state-dependent exploration.
 MountainCarContinuous-v0:
   n_timesteps: 1e5
   noise_type: ornstein-uhlenbeck

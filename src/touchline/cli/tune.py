@@ -1,0 +1,26 @@
+"""Search for better settings with Optuna."""
+
+import argparse
+
+from touchline.cli import flags, run_flags
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    run_flags.add_one_run(parser)
+    run_flags.add_tuning(parser)
+    run_flags.add_run_options(parser)
+    parser.set_defaults(optimize_hyperparameters=True)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from touchline.experiment.signals import StopRequest
+    from touchline.manager import ExperimentManager
+
+    manager, stop_request = ExperimentManager(**run_flags.manager_options(arguments)), StopRequest()
+    if arguments.dry_run:
+        print(manager.dry_run(), end="")
+        return 0
+    tuned = manager.tune(stop_request)
+    if tuned is not None and arguments.verbose > 0:
+        print(f"The best is trial {tuned.trial}, with a score of {tuned.score:.2f}.\nSettings: {tuned.conf_file}")
+    return flags.exit_status(stop_request.signal)

@@ -1,0 +1,50 @@
+"""A run folder made from the Zoo's, or from an SB3 zip."""
+
+import logging
+import shutil
+from pathlib import Path
+
+from touchline.errors import InputError
+from touchline.experiment import model_file
+from touchline.experiment.files import write_json
+from touchline.experiment.model import Model
+from touchline.experiment.platform_facts import versions
+from touchline.experiment.run_folder import FORMAT_VERSION
+from touchline.interop.zoo_folder import ZooFolder
+
+logger = logging.getLogger("touchline")
+
+
+def import_run(source: Path, output: Path, env: str | None, trust: list[str], statistics: str | None) -> Model:
+    """Returns the final model. Of a whole folder, the best model and the logs come too."""
+    zoo, final = ZooFolder.around(source), model_file.locate(source)
+    if final.suffix != ".zip":
+        raise InputError(f"{source} is neither a Zoo run folder nor an SB3 zip.")
+    is_whole_run = zoo is not None and source.is_dir()
+    files = {model_file.FINAL_MODEL: final}
+    if zoo and is_whole_run and zoo.best_model.exists():
+        files[model_file.BEST_MODEL] = zoo.best_model
+    models = {name: model_file.load_for(file, env, trust, statistics=statistics) for name, file in files.items()}
+    output.mkdir(parents=True, exist_ok=True)
+    for name, model in models.items():
+        model_file.save(model, output / name)
+    for log in (*source.glob("*monitor.csv"), *source.glob("evaluations.npz")) if is_whole_run else ():
+        shutil.copyfile(log, output / log.name)
+
+    model = models[model_file.FINAL_MODEL]
+    is_normalised = any(policy.pipeline.moments for policy in model.policies.values())
+    if is_normalised and len(models) > 1:
+        logger.warning("The Zoo keeps only the final normalisation, so the best model has that one, as it has there.")
+    if zoo is None and statistics is None and model.algo not in ("ppo", "a2c", "ppo_lstm"):
+        logger.warning("This zip does not tell whether it was trained with VecNormalize. If so, pass --vecnormalize.")
+    facts = {
+        "algo": model.algo,
+        "env": model.recipe().name,
+        "steps": model.steps,
+        "seed": zoo and zoo.arguments.get("seed"),
+    }
+    write_json(
+        output / "summary.json",
+        {"format_version": FORMAT_VERSION, "status": "imported", **facts, "versions": versions()},
+    )
+    return model

@@ -1,0 +1,78 @@
+"""All that watches a run's loop."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from touchline.experiment.callback_list import CallbackList
+from touchline.experiment.curves import TensorBoardFiles
+from touchline.experiment.display import Display
+from touchline.experiment.evaluator import Evaluator
+from touchline.experiment.logs import MonitorFiles, Statistics
+from touchline.experiment.loop import Observer, Progress
+from touchline.experiment.model import Model
+from touchline.experiment.run_folder import create_numbered, folder_name
+from touchline.experiment.spec import RunSpec
+from touchline.experiment.tracking import Tracker, new_identity
+from touchline.learning.state import Parts
+
+_ZOO_NAMES = {"ppo_lstm": "RecurrentPPO"}
+
+
+class Observers(Parts):
+    """Nothing is written before `open`, so that a state can be loaded first."""
+
+    @staticmethod
+    def prepare(spec: RunSpec) -> dict[str, Any]:
+        """The notes for a new run: where its curves and its tracker are."""
+        root, name = spec.options.tensorboard_log, _ZOO_NAMES.get(spec.algo, spec.algo.upper())
+        curves = root and str(create_numbered(root / folder_name(spec.recipe().name), name).resolve())
+        return {"curves": curves, "tracker": new_identity(spec)}
+
+    def __init__(
+        self, spec: RunSpec, folder: Path, notes: dict[str, Any], evaluator: Evaluator | None, callbacks: CallbackList
+    ) -> None:
+        self._spec, self._folder, self._notes, run = spec, folder, notes, spec.settings.run
+        self.statistics = Statistics(run.stats_window_size, spec.options.log_interval, spec.settings.has_replay)
+        self._monitor = MonitorFiles(folder, spec.recipe().name, run.n_envs, run.info_keys)
+        self._curves = TensorBoardFiles(folder, notes["curves"] and Path(notes["curves"]))
+        # In the order in which they see each step: those that add figures before those that show them.
+        parts: dict[str, Any] = {"statistics": self.statistics, "monitor": self._monitor, "evaluator": evaluator}
+        parts |= {"callbacks": callbacks, "curves": self._curves}
+        super().__init__(**parts)
+        self._tracker: Tracker | None = None
+        self._watching: list[Observer] = []
+        self._closing = ExitStack()
+        for observer in filter(None, parts.values()):
+            self._add(observer)
+
+    def open(self, steps: int) -> None:
+        options = self._spec.options
+        self._monitor.open()
+        self._curves.open()
+        if options.track:
+            self._tracker = Tracker(self._spec, self._folder, self._notes["tracker"])
+            self._add(self._tracker)
+        if options.shows_progress:
+            self._add(Display(self.statistics, steps, self._spec.settings.run.n_timesteps, options.progress))
+
+    def update(self, progress: Progress) -> None:
+        for observer in self._watching:
+            observer.update(progress)
+
+    def finish(self, trained: Model | None) -> None:
+        """The run has ended well, with a `trained` model unless it was interrupted."""
+        if self._tracker is not None:
+            self._tracker.failed = False
+            if trained is not None:
+                self._tracker.add_video(trained)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closing.close()
+
+    def _add(self, observer: Observer) -> None:
+        self._watching.append(observer)
+        self._closing.callback(observer.close)

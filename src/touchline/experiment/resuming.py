@@ -1,0 +1,73 @@
+"""Opens a run's folder again, for training to go on in it."""
+
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from touchline.envs.recipe import EnvFactory
+from touchline.errors import InputError
+from touchline.experiment.checkpoints import FOLDER, newest_whole
+from touchline.experiment.run_folder import RunFolder
+from touchline.experiment.signals import StopRequest
+from touchline.experiment.spec import RunSpec, read_record, recorded_spec
+from touchline.experiment.training import Training
+from touchline.learning.exploration import EpsilonSettings
+from touchline.learning.hardware import choose_device
+from touchline.learning.schedules import is_schedule, value_at
+
+logger = logging.getLogger("touchline")
+
+
+def reopen(
+    path: Path,
+    n_timesteps: int | None = None,
+    env: str | EnvFactory | None = None,
+    trust: Iterable[str] = (),
+    callbacks: Sequence[Any] = (),
+    patience: float = 0,
+    stop_request: StopRequest | None = None,
+    **options: Any,
+) -> Training:
+    """`patience` is the seconds to wait for another process to let go of the run."""
+    read_record(path)  # before a lock is put into what may be no run
+    with ExitStack() as on_failure:
+        folder = on_failure.enter_context(RunFolder(path, patience))
+        spec, saved = recorded_spec(path, env, trust).with_options(**options), newest_whole(path)
+        if saved is None and read_summary(path).get("steps"):
+            raise InputError(f"{path / FOLDER} holds no checkpoint. `touchline train -i` starts from the run's model.")
+        try:
+            choose_device(spec.options.device)
+        except InputError:  # the run goes on where it can, and records the difference
+            spec = spec.with_options(device="auto")
+        if n_timesteps is not None:
+            spec = _stretched(spec, n_timesteps, saved["steps"] if saved else 0)
+        training = Training(spec, callbacks, folder, saved, stop_request)
+        on_failure.pop_all()
+    return training
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Empty if there is none to be read."""
+    try:
+        return dict(json.loads((folder / "summary.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _stretched(spec: RunSpec, total: int, steps: int) -> RunSpec:
+    stretched, before = spec.with_settings({"n_timesteps": total}, "-n"), spec.settings.run.n_timesteps
+    total, settings = stretched.settings.run.n_timesteps, spec.settings.algorithm
+    if total < before:
+        raise InputError(f"-n is the run's total, and can only be raised: it is {before:,} already.")
+    if total > before:
+        values = {name: [value_at(v, steps / n) for n in (before, total)] for name, v in settings if is_schedule(v)}
+        if isinstance(settings, EpsilonSettings):
+            values["the exploration rate"] = [settings.exploration_rate(steps / n) for n in (before, total)]
+        jumps = "".join(
+            f"; {name} jumps from {old:.3g} to {new:.3g}" for name, (old, new) in values.items() if old != new
+        )
+        logger.warning("The total rises from %s to %s steps%s.", f"{before:,}", f"{total:,}", jumps)
+    return stretched

@@ -1,0 +1,66 @@
+"""A new run that begins with an earlier model's weights, normalisation and replay."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from touchline.envs.step_format import Layout
+from touchline.errors import InputError
+from touchline.experiment import model_file
+from touchline.experiment.state_file import load_state
+from touchline.learning.policy import Policy
+from touchline.learning.replay.buffer import ReplayBuffer
+from touchline.settings.resolve import ResolvedSettings, revised
+from touchline.settings.zoo_names import ATARI_WRAPPER
+
+_STAY_THE_RUNS = ("optimizer_class", "optimizer_kwargs")
+
+logger = logging.getLogger("touchline")
+
+
+class WarmStart:
+    def __init__(self, path: Path, trust: Iterable[str], env: str | None) -> None:
+        self._path, self._folder = path, path if path.is_dir() else path.parent
+        self._model = model_file.load_for(path, env, trust)
+
+    def fitted(self, algo: str, settings: ResolvedSettings) -> ResolvedSettings:
+        """The settings, with the model's architecture and preprocessing of observations in place of their own."""
+        ours, theirs = settings.to_data(), next(iter(self._model.policies.values())).settings.model_dump(mode="json")
+        theirs["policy_kwargs"] |= {key: ours["policy_kwargs"][key] for key in _STAY_THE_RUNS}
+        if ours["normalize"] and theirs["normalize"]:
+            theirs["normalize"] |= {key: ours["normalize"][key] for key in ("norm_reward", "clip_reward", "gamma")}
+        theirs["env_wrapper"] = [self._with_its_grey(wrapper) for wrapper in ours["env_wrapper"]]
+        fitted = revised(algo, settings, theirs, f"the {self._model.algo} model {self._path}")
+        unset = ("policy",) if ours["policy"] is None else ()
+        if replaced := [key for key, value in fitted.to_data().items() if ours.get(key) != value and key not in unset]:
+            logger.warning("These settings follow %s: %s.", self._path, ", ".join(replaced))
+        return fitted
+
+    def give_weights(self, policies: dict[str, Policy], layout: Layout) -> None:
+        self._model.require_fit(layout)
+        for name, policy in policies.items():
+            earlier = self._model.policies[name]
+            try:
+                policy.load_state_dict(earlier.state_dict())
+            except RuntimeError as error:
+                raise InputError(f"{self._path} does not fit this run: {' '.join(str(error).split())[:300]}") from None
+            policy.carried = dict(earlier.carried)
+
+    def give_replay(self, replay: ReplayBuffer) -> None:
+        """As in the Zoo, a buffer that was saved beside the model comes with it."""
+        if (path := self._folder / model_file.REPLAY_BUFFER).exists():
+            state = load_state(path)
+            try:
+                replay.inherit(state["store"])
+            except InputError as error:
+                raise InputError(f"{path} does not fit: {error}. Move it away to start without it.") from None
+            logger.info("Starting with the replay buffer in %s.", path)
+        elif (path := self._folder / "replay_buffer.pkl").exists():
+            logger.warning("%s is a pickle, and is not loaded: the replay buffer starts empty.", path)
+
+    def _with_its_grey(self, wrapper: dict[str, Any]) -> dict[str, Any]:
+        """SB3's Atari frames differ a little from ours, and a model should go on seeing its own."""
+        theirs = dict(self._model.recipe().wrappers).get(ATARI_WRAPPER) if ATARI_WRAPPER in wrapper else None
+        order = {"grayscale_before_max": theirs["grayscale_before_max"]} if theirs else None
+        return wrapper if order is None else {ATARI_WRAPPER: wrapper[ATARI_WRAPPER] | order}

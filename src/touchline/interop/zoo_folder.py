@@ -1,0 +1,59 @@
+"""A run folder that RL Baselines3 Zoo wrote."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from touchline.errors import InputError
+from touchline.settings.yaml_file import read_yaml
+
+
+@dataclass(frozen=True)
+class ZooFolder:
+    path: Path
+    inner: Path  # named after the env. It holds the settings and the statistics
+
+    @classmethod
+    def around(cls, path: Path) -> Self | None:
+        """The Zoo's run that `path` is, or is a model of."""
+        folder = path if path.is_dir() else path.parent
+        inner = sorted(found.parent for found in folder.glob("*/args.yml"))
+        if len(inner) > 1 and path.is_file():
+            inner = [each for each in inner if each.name == path.stem]
+        return cls(folder, inner[0]) if len(inner) == 1 and (inner[0] / "config.yml").exists() else None
+
+    @property
+    def final_model(self) -> Path:
+        return self.path / f"{self.inner.name}.zip"
+
+    @property
+    def best_model(self) -> Path:
+        return self.path / "best_model.zip"
+
+    @property
+    def statistics(self) -> Path:
+        return self.inner / "vecnormalize.pkl"
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        """Its command line."""
+        return _mapping_in(self.inner / "args.yml")
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Its entry as it was typed, with the overrides of the command line."""
+        settings, arguments = _mapping_in(self.inner / "config.yml"), self.arguments
+        total = {"n_timesteps": arguments["n_timesteps"]} if (arguments.get("n_timesteps") or 0) > 0 else {}
+        return settings | total | ({"env_kwargs": arguments["env_kwargs"]} if arguments.get("env_kwargs") else {})
+
+    def checkpoints(self) -> dict[int, Path]:
+        matches = ((re.fullmatch(r"rl_model_(\d+)_steps\.zip", path.name), path) for path in self.path.glob("*.zip"))
+        return dict(sorted((int(match[1]), path) for match, path in matches if match))
+
+
+def _mapping_in(path: Path) -> dict[str, Any]:
+    if not isinstance(content := read_yaml(path), dict):
+        raise InputError(f"{path} must map names to values.")
+    return content

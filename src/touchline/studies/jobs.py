@@ -1,0 +1,82 @@
+"""The work that a runner hands to another process: to bring a run, which has its folder already, to its end."""
+
+import logging
+import pickle
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from touchline.envs.recipe import EnvFactory
+from touchline.errors import InputError, RunError
+from touchline.experiment.resuming import read_summary, reopen
+from touchline.experiment.signals import StopRequest
+from touchline.experiment.spec import RunSpec, write_record
+from touchline.experiment.training import first_notes
+
+_SECONDS_FOR_A_DEAD_NODE_TO_LET_GO = 60
+
+
+@dataclass(frozen=True)
+class Result:
+    status: str  # finished, pruned, interrupted or failed
+    error: str = ""
+    score: float | None = None  # a trial's
+    spoils_process: bool = False  # an error that nobody foresaw may have left anything behind
+
+
+Job = Callable[[StopRequest], Result]
+
+
+class Runner(Protocol):
+    """Carries out up to `slots` jobs at once. A job may be started more than once, so it must go on where it was."""
+
+    @property
+    def slots(self) -> int: ...
+
+    def submit(self, key: Any, job: Job) -> None: ...
+
+    def collect(self, seconds: float) -> list[tuple[Any, Result]]:
+        """Waits at most that long for jobs to end."""
+
+    def interrupt(self) -> None:
+        """Asks the jobs to save and stop. They must still be collected."""
+
+    def close(self) -> None: ...
+
+
+def claim(spec: RunSpec, folder: Path) -> None:
+    """Makes the folder that of a run which has not begun. From then on, starting it is the same as resuming it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    write_record(spec.with_options(verbose=0, progress=False), folder, first_notes(spec))
+
+
+@dataclass(frozen=True)
+class RunJob:
+    folder: Path
+    env: str | EnvFactory
+    trust: Sequence[str] = ()
+    callbacks: Sequence[Any] = ()
+    is_remote: bool = False
+
+    def __call__(self, stop_request: StopRequest) -> Result:
+        if read_summary(self.folder).get("status") == "finished":
+            return Result("finished")
+        patience = _SECONDS_FOR_A_DEAD_NODE_TO_LET_GO * self.is_remote
+        training = reopen(self.folder, None, self.env, self.trust, self.callbacks, patience, stop_request, verbose=0)
+        training.run()
+        return Result(training.status)
+
+
+def attempt(pickled_job: bytes, stop_request: StopRequest) -> Result:
+    """The pickle comes from the process that started this one, never from a file."""
+    logging.getLogger("touchline").setLevel(logging.WARNING)
+    try:
+        return pickle.loads(pickled_job)(stop_request)
+    except KeyboardInterrupt:
+        return Result("interrupted")
+    except (InputError, RunError, OSError) as error:
+        return Result("failed", str(error))
+    except Exception as error:
+        return Result("failed", f"{error!r}\n{traceback.format_exc()}", spoils_process=True)

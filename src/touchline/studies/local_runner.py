@@ -1,0 +1,71 @@
+"""Runs jobs on this machine. Each slot is a process that stays, so that torch is imported once."""
+
+import signal
+from contextlib import suppress
+from multiprocessing.connection import wait
+from typing import Any
+
+import cloudpickle
+
+from touchline.experiment.signals import StopRequest
+from touchline.processes import Child, connect_to_parent
+from touchline.studies.jobs import Job, Result, attempt
+
+
+class LocalRunner:
+    def __init__(self, slots: int, cores_each: int) -> None:
+        self.slots = slots
+        self._environment = dict.fromkeys(
+            ("TOUCHLINE_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(cores_each)
+        )
+        self._idle: list[Child] = []
+        self._busy: dict[Child, Any] = {}
+        self._is_interrupted = False
+
+    def submit(self, key: Any, job: Job) -> None:
+        message = cloudpickle.dumps(job)
+        child = self._idle.pop() if self._idle else Child(__name__, **self._environment)
+        self._busy[child] = key
+        child.send(message)
+
+    def collect(self, seconds: float) -> list[tuple[Any, Result]]:
+        ready, ended = wait([child.connection for child in self._busy], seconds), []
+        for child in [child for child in self._busy if child.connection in ready]:
+            try:
+                result = child.connection.recv()
+            except (EOFError, ConnectionError):
+                result = Result("interrupted" if self._is_interrupted else "failed", f"Its process {child.fate()}.")
+            if result.spoils_process or child.connection.closed:
+                child.close()
+            else:
+                self._idle.append(child)
+            ended.append((self._busy.pop(child), result))
+        return ended
+
+    def interrupt(self) -> None:
+        self._is_interrupted = True
+        for child in self._busy:
+            child.signal(signal.SIGUSR2)
+
+    def close(self) -> None:
+        for child in self._busy:
+            child.signal(signal.SIGKILL)
+        for child in (*self._idle, *self._busy):
+            child.close()
+
+
+def _serve() -> None:
+    connection, stop_request = connect_to_parent(), StopRequest()
+
+    # Not SIGTERM, which after a scheduler's own would count as a second signal.
+    def note_interruption(*_: object) -> None:
+        stop_request.signal = signal.SIGTERM
+
+    signal.signal(signal.SIGUSR2, note_interruption)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(attempt(connection.recv(), stop_request))
+
+
+if __name__ == "__main__":
+    _serve()

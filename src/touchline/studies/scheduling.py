@@ -1,0 +1,52 @@
+"""Keeps a runner's slots full."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any
+
+from touchline.errors import InputError
+from touchline.experiment.signals import StopRequest
+from touchline.processes import usable_cores
+from touchline.references import require_extra
+from touchline.studies.jobs import Job, Result, Runner
+from touchline.studies.local_runner import LocalRunner
+from touchline.studies.options import AS_MANY_AS_FIT, Resources
+from touchline.studies.ray_runner import RayRunner
+
+_SECONDS_BETWEEN_LOOKS = 0.2
+
+
+def check_resources(resources: Resources) -> None:
+    if resources.ray is not None:
+        require_extra("ray", "ray", needed_by="--ray")
+    elif resources.gpus_per_run:
+        raise InputError("--gpus-per-run needs --ray, which hands GPUs out. Without it, runs share --device.")
+    elif (resources.cpus_per_run or 1) > usable_cores():
+        raise InputError(f"--cpus-per-run is {resources.cpus_per_run}, and this machine has {usable_cores()} cores.")
+
+
+def carry_out(
+    next_job: Callable[[], tuple[Any, Job] | None], resources: Resources, stop_request: StopRequest
+) -> Iterator[tuple[Any, Result]]:
+    """Yields each job's key and result as it ends. After a signal, no job is begun and those under way are stopped."""
+    with closing(_runner(resources)) as runner, stop_request.listening():
+        running, is_stopping = 0, False
+        while True:
+            while running < runner.slots and not stop_request() and (job := next_job()):
+                runner.submit(*job)
+                running += 1
+            if not running:
+                return
+            if stop_request() and not is_stopping:
+                is_stopping = True
+                runner.interrupt()
+            for ended in runner.collect(_SECONDS_BETWEEN_LOOKS):
+                running -= 1
+                yield ended
+
+
+def _runner(resources: Resources) -> Runner:
+    most, cpus = None if resources.n_jobs == AS_MANY_AS_FIT else resources.n_jobs, resources.cpus_per_run or 1
+    if resources.ray is not None:
+        return RayRunner(resources.ray, most, cpus, resources.gpus_per_run)
+    return LocalRunner(most or usable_cores() // cpus, cpus)

@@ -1,0 +1,90 @@
+"""A search's folder, and its Optuna study."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import optuna
+from filelock import FileLock
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from touchline.errors import InputError
+from touchline.experiment.run_folder import folder_name
+from touchline.experiment.spec import RunSpec
+from touchline.settings.resolve import differing
+from touchline.studies.options import TuningOptions
+
+FORMAT_VERSION = 1
+FACTS = "touchline"  # the study's attribute that says what it is a search for
+_NOT_LEARNING = ("n_timesteps", "eval_freq", "eval_episodes", "n_eval_envs")
+
+logger = logging.getLogger("touchline")
+
+
+@dataclass(frozen=True)
+class StudyPlace:
+    folder: Path
+    storage: str
+    name: str
+
+    @classmethod
+    def of(cls, spec: RunSpec, options: TuningOptions) -> Self:
+        env, named = spec.recipe().name, f"_{options.study_name}" if options.study_name else ""
+        folder = spec.options.log_folder / spec.algo / folder_name(f"{env}_study{named}")
+        storage = options.storage or str(folder / "journal.log")
+        if "://" not in storage:
+            if not storage.endswith(".log"):
+                raise InputError(f"--storage takes a database URL, such as sqlite:///{storage}, or a .log file.")
+            storage = str(Path(storage).resolve())
+        return cls(folder, storage, options.study_name or f"{spec.algo}-{env}")
+
+    def open(self, create: bool = False, pruner: Any = None) -> optuna.Study:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        try:
+            if create:
+                return optuna.create_study(
+                    storage=self._storage(create), study_name=self.name, direction="maximize", load_if_exists=True
+                )
+            return optuna.load_study(storage=self._storage(create), study_name=self.name, pruner=pruner)
+        except (KeyError, FileNotFoundError):
+            raise InputError(f"There is no study '{self.name}'. Check -f, --storage and --study-name.") from None
+        except Exception as error:  # each database driver has its own
+            raise InputError(f"Cannot open the study's storage: {str(error).splitlines()[0]}") from error
+
+    def _storage(self, create: bool) -> Any:
+        if "://" in self.storage:
+            return self.storage
+        if create:
+            Path(self.storage).parent.mkdir(parents=True, exist_ok=True)
+        elif not Path(self.storage).exists():
+            raise FileNotFoundError
+        # Unlike Optuna's own lock, this one is let go of by a killed process.
+        lock: Any = FileLock(f"{self.storage}.flock")
+        return JournalStorage(JournalFileBackend(self.storage, lock))
+
+
+def facts_of(study: optuna.Study) -> dict[str, Any] | None:
+    """None for a new study."""
+    facts = study.user_attrs.get(FACTS)
+    if facts is None and study.trials:
+        raise InputError(f"The study '{study.study_name}' is not one of Touchline's. Give another --study-name.")
+    if facts is not None and facts["format_version"] != FORMAT_VERSION:
+        raise InputError(f"The study is in format {facts['format_version']}; this version reads {FORMAT_VERSION}.")
+    return facts
+
+
+def trial_values(spec: RunSpec, options: TuningOptions) -> dict[str, Any]:
+    """The searched settings as trial `options.trial_id` had them."""
+    study, number = StudyPlace.of(spec, options).open(), options.trial_id
+    facts, trials = facts_of(study), [trial for trial in study.trials if "settings" in trial.user_attrs]
+    trial = next((trial for trial in trials if trial.number == number), None)
+    if facts is None or trial is None:
+        raise InputError(f"The study '{study.study_name}' has no trial {number}: it has {len(trials)}, from 0.")
+    if facts["algo"] != spec.algo:
+        raise InputError(f"The study '{study.study_name}' is for {facts['algo']}, not {spec.algo}.")
+    values = trial.user_attrs["settings"]
+    others = differing(facts["settings"], spec.settings.to_data())
+    if others := [key for key in others if key not in (*values, *_NOT_LEARNING)]:
+        logger.warning("Trial %s had other values of %s than this run has.", number, ", ".join(others))
+    return values

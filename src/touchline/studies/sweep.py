@@ -1,0 +1,117 @@
+"""A set of runs that can be asked for again: the finished ones are skipped, and the broken ones resumed."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from rich.console import Console
+from rich.progress import track
+
+from touchline.errors import InputError
+from touchline.experiment.resuming import read_summary
+from touchline.experiment.run_folder import create_for
+from touchline.experiment.signals import StopRequest
+from touchline.experiment.spec import RECORD, RunSpec, read_record, settings_in
+from touchline.experiment.training import check_before_starting, with_warm_start
+from touchline.studies.jobs import Job, Result, RunJob, claim
+from touchline.studies.options import Resources
+from touchline.studies.scheduling import carry_out, check_resources
+
+_WAITING = Result("waiting")
+
+
+@dataclass
+class Point:
+    spec: RunSpec
+    varied: dict[str, Any] = field(default_factory=dict)
+    folder: Path | None = None
+    result: Result = _WAITING
+
+    def __str__(self) -> str:
+        varied = "".join(f" {key}={value}" for key, value in self.varied.items())
+        return f"{self.spec.algo} {self.spec.recipe().name}{varied} seed {self.spec.options.seed}"
+
+
+class Sweep:
+    def __init__(self, points: Sequence[Point], is_verbose: bool) -> None:
+        for point in points:
+            check_before_starting(point.spec)
+            point.spec = with_warm_start(point.spec)[0]
+        self._points = {_work_of(point.spec.identity(), point.spec.settings.to_data()): point for point in points}
+        if len(self._points) < len(points):
+            raise InputError(
+                "Two of the sweep's runs would be the same. Give each algorithm, env, value and seed once."
+            )
+        self._log_folder, self._is_verbose = points[0].spec.options.log_folder, is_verbose
+        self._find_earlier_runs()
+
+    @property
+    def has_failures(self) -> bool:
+        return any(point.result.status == "failed" for point in self._points.values())
+
+    def run(self, resources: Resources, stop_request: StopRequest, draws_bar: bool = False) -> None:
+        check_resources(resources)
+        self._claim_folders()
+        due = [point for point in self._points.values() if point.result.status != "skipped"]
+        if not due:
+            return
+
+        def job_for(point: Point) -> tuple[Point, Job]:
+            assert point.folder is not None
+            trust = point.spec.options.trust
+            return point, RunJob(point.folder.resolve(), point.spec.env, trust, is_remote=resources.ray is not None)
+
+        if self._is_verbose:
+            print(f"Sweeping {len(due)} of {len(self._points)} runs into {self._log_folder}", flush=True)
+        jobs = map(job_for, due)
+        ended = carry_out(lambda: next(jobs, None), resources, stop_request)
+        bar = track(ended, "Runs", len(due), console=Console(force_terminal=True)) if draws_bar else ended
+        for count, (point, result) in enumerate(bar, start=1):
+            point.result = result
+            if self._is_verbose:
+                print(f"[{count}/{len(due)}] {point}: {result.status} {_score(point)}".rstrip(" -"), flush=True)
+
+    def table(self) -> str:
+        points = self._points.values()
+        rows = [("run", "status", "score", "folder")]
+        rows += [(str(point), point.result.status, _score(point), str(point.folder or "-")) for point in points]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines += [f"{point}: {point.result.error}" for point in points if point.result.status == "failed"]
+        counts = Counter(point.result.status for point in points)
+        return "\n".join([*lines, ", ".join(f"{count} {status}" for status, count in counts.items())])
+
+    def _claim_folders(self) -> None:
+        self._log_folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._log_folder / ".sweep.lock"):
+            self._find_earlier_runs()  # another sweep may have just begun
+            for point in self._points.values():
+                if point.folder is None:
+                    point.folder = create_for(point.spec)
+                    claim(point.spec, point.folder)
+
+    def _find_earlier_runs(self) -> None:
+        identity = next(iter(self._points.values())).spec.identity()
+        for algo in {point.spec.algo for point in self._points.values()}:
+            for folder in sorted(path.parent for path in (self._log_folder / algo).glob(f"*/{RECORD}")):
+                with suppress(InputError, LookupError):  # then it is no run of this sweep
+                    record = read_record(folder)
+                    work = _work_of({key: record[key] for key in identity}, settings_in(folder, record).to_data())
+                    if (point := self._points.get(work)) and point.result.status != "skipped":
+                        point.folder = folder
+                        if read_summary(folder).get("status") == "finished":
+                            point.result = Result("skipped")
+
+
+def _work_of(identity: dict[str, Any], settings: dict[str, Any]) -> str:
+    return json.dumps([identity, settings], sort_keys=True)
+
+
+def _score(point: Point) -> str:
+    last = read_summary(point.folder).get("last_evaluation") if point.folder else None
+    return f"{last['mean_reward']:.2f}" if last and point.result.status in ("finished", "skipped") else "-"
