@@ -8,7 +8,7 @@ FOOTBALL_PACKAGES := cmake g++ libgl1-mesa-dev libegl1-mesa-dev libsdl2-dev libs
 	libsdl2-gfx-dev libboost-python-dev libboost-thread-dev libboost-system-dev libboost-filesystem-dev
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get --quiet=2
 
-.PHONY: install football demo test lint benchmark clean
+.PHONY: install football demo test lint docs benchmark clean
 
 install: .venv/.installed
 
@@ -41,13 +41,16 @@ demo: .venv/.installed
 	$(BIN)/touchline video "$$(ls -td logs/demo/ppo/*/ | head -n 1)" --output pong.mp4
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed
+	$(BIN)/python docs/make_reference.py > docs/reference.md
 
 benchmark: .venv/.peers .venv/.football
 	$(BIN)/python benchmarks/speed.py

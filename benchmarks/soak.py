@@ -26,9 +26,11 @@ from run_contents import contents_of
 NARROW = "policy_kwargs:dict(net_arch=[32])"
 WORK = [
     "--algo ppo --env CartPole-v1 -n 24000 --compile on",
-    f"--algo dqn --env LunarLander-v3 -n 5000 -params buffer_size:2000 learning_starts:100 prioritized_replay:true gradient_steps:1 {NARROW}",
+    "--algo dqn --env LunarLander-v3 -n 5000 -params buffer_size:2000 learning_starts:100 "
+    f"prioritized_replay:true gradient_steps:1 {NARROW}",
     f"--algo sac --env Hopper-v5 -n 1200 -params learning_starts:100 batch_size:32 {NARROW}",
-    "--algo dqn --env ALE/Breakout-v5 --preset fast -n 3000 --workers 2 --eval-freq 0 -params n_envs:2 learning_starts:500 buffer_size:1000",
+    "--algo dqn --env ALE/Breakout-v5 --preset fast -n 3000 --workers 2 --eval-freq 0 "
+    "-params n_envs:2 learning_starts:500 buffer_size:1000",
     "--algo rmappo --env mpe/simple_spread -n 16000 -params n_envs:8",
 ]
 COMMON = "--seed 0 --num-threads 1 --verbose 0 --checkpoint-seconds 0.05 --eval-freq 1000 --eval-episodes 1"

@@ -1,6 +1,8 @@
 """The package as a user installs it, away from the checkout."""
 
 import os
+import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -44,24 +46,38 @@ def test_an_installed_copy_trains_with_its_presets(source, tmp_path):
 
 def test_every_public_name_is_documented():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    for module in (touchline, touchline.envs):
+    for module in (touchline, touchline.envs, touchline.callbacks):
         assert all(getattr(module, name) and f"`{name}" in manual for name in module.__all__)
 
 
-def test_every_setting_and_option_is_documented():
-    from touchline.algorithms import ALGORITHMS
+def test_every_option_is_documented_and_the_reference_is_up_to_date():
     from touchline.envs.atari.options import AtariOptions
     from touchline.experiment.options import RunOptions
-    from touchline.learning.normalisers import NormalizeSettings
-    from touchline.learning.replay.hindsight import HindsightSettings
-    from touchline.settings.resolve import setting_names
+    from touchline.studies.options import TuningOptions
 
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    kinds = [NormalizeSettings, HindsightSettings, RunOptions]
-    kinds += [variant.policy.model_fields["policy_kwargs"].annotation for variant in ALGORITHMS.values()]
-    names = {*ALGORITHMS, *AtariOptions.__annotations__, *(name for kind in kinds for name in kind.model_fields)}
-    names.update(*map(setting_names, ALGORITHMS))
+    names = {*AtariOptions.__annotations__, *RunOptions.model_fields, *TuningOptions.model_fields}
     assert {name for name in names if f"`{name}`" not in manual} == set()
+    generated = runpy.run_path(str(ROOT / "docs/make_reference.py"))["reference"]()
+    assert (ROOT / "docs/reference.md").read_text() == f"{generated}\n", "run `make docs`"
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if heading:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                assert heading in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], (
+                    page.name,
+                    heading,
+                )
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+def test_each_example_runs(example):
+    run(sys.executable, example)  # each ends by checking its own result
 
 
 @pytest.mark.parametrize("page", ["python.md", "envs.md", "atari.md", "teams.md"])

@@ -219,7 +219,7 @@ class Unrepeatable(Counter):
 
     def step(self, action):
         observation, *rest = super().step(action)
-        return observation + [0, 0, random.SystemRandom().random()], *rest
+        return observation + random.SystemRandom().random(), *rest
 
 
 class Flaky(Counter):

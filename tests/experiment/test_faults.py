@@ -37,7 +37,7 @@ def test_a_failed_worker_is_named_and_the_run_resumes_exactly(train, fault):
 
 
 @pytest.mark.parametrize("fault", ["raise", "kill"])
-def test_a_restarted_workers_episode_counts_as_truncated(set_up, fault):
+def test_a_restarted_workers_episode_counts_as_truncated(fault):
     manager = touchline.ExperimentManager(
         "ppo", FLAKY, hyperparams={"n_envs": 2, "n_steps": 64}, n_timesteps=128, env_kwargs={"fault": fault, "at": 7},
         restart_workers=1, workers=2, seed=0, eval_freq=0, verbose=0,
@@ -66,7 +66,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(train):
                 resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, usual[1]))
 
     try:
-        with pytest.raises(RunError, match="Cannot write .*step-100"):
+        with pytest.raises(RunError, match=r"Cannot write .*step-100"):
             train(save_freq=50, callbacks=[FillsTheDisk()])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)

@@ -7,7 +7,9 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 from run_contents import contents_of
 from toy_callbacks import Crash, Mishap
 from toy_envs import Legacy, Unrepeatable
@@ -192,3 +194,18 @@ def test_the_command_resumes_after_a_signal(command, name, status):
     assert f"Resuming at {150 if name == 'SIGTERM' else 0} steps" in command("resume", path)
     assert contents_of(path) == contents_of("logs/ppo/CartPole-v1_1")
     assert json.loads((path / "summary.json").read_text())["exact"] is True
+
+
+@pytest.mark.parametrize("name", ["sac", "ppo_lstm"])
+def test_runs_of_format_1_still_resume_and_their_models_act_as_they_did(name):
+    """These files are never to be made again: every later version must open them as they are."""
+    path = shutil.copytree(Path(__file__).with_name("stored") / f"{name}-run-1", "run")
+    model, state = touchline.load(path, checkpoint="last"), None
+    with np.load(Path(path, "expected.npz")) as expected:
+        for observation, action in zip(expected["observations"], expected["actions"], strict=True):
+            chosen, state = model.predict(observation, state)
+            np.testing.assert_allclose(chosen, action, atol=1e-5)
+        run = resume(path)
+        assert [each["steps"] for each in run.summary["resumes"]] == [106]
+        final = torch.cat([weight.detach().flatten() for weight in run.model.policies["agent"].parameters()])
+        np.testing.assert_allclose(final, expected["final_weights"], atol=2e-4)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 from touchline.learning.distributions import ILLEGAL_LOGIT, distribution_for
@@ -29,3 +30,10 @@ def test_gaussian_actions_are_clipped_only_for_the_env():
 def test_bits_follow_their_probabilities():
     _, actions = draws(spaces.MultiBinary(2), [0.0, np.log(3).item()])
     assert actions.mean(0) == pytest.approx([0.5, 0.75], abs=0.01)
+
+
+def test_the_log_barrier_is_the_mean_surprise_of_the_legal_options():
+    logits = torch.tensor([[0.5, 0.125, 0.375, 1]]).log()
+    logits[0, 3] = ILLEGAL_LOGIT
+    barrier = distribution_for(spaces.Discrete(4), 0).log_barrier(logits)
+    assert barrier.item() == pytest.approx(-np.log([0.5, 0.125, 0.375]).mean())

@@ -1,8 +1,11 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
+from toy_envs import Signal
 from toy_networks import Dense
 
 import touchline
@@ -86,3 +89,29 @@ def test_auto_compiles_only_where_the_run_repays_it(env, options, mode):
     manager = touchline.ExperimentManager("ppo", env, eval_freq=0, device="cpu", **options)
     manager.setup_experiment()
     assert f'"mode": "{mode}"' in (manager.path / "summary.json").read_text()
+
+
+IMAGES = spaces.Box(0, 255, (40, 40, 1), np.uint8)
+needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def test_bf16_changes_the_arithmetic_a_little_and_the_model_not_at_all(train):
+    options = {"policy_kwargs": {"features_extractor_class": "SmallCNN"}, "n_timesteps": 64, "n_epochs": 1}
+    full, half = (train(lambda: Signal(IMAGES), precision=precision, **options) for precision in ("fp32", "bf16"))
+    assert 0 < (weights(half) - weights(full)).abs().mean() < 1e-4
+    assert {tensor.dtype for tensor in touchline.load(half.path).policies["agent"].parameters()} == {torch.float32}
+    with pytest.raises(touchline.InputError, match="this network has none"):
+        train(precision="bf16")
+
+
+@needs_a_gpu
+@pytest.mark.parametrize(("algo", "env"), [("ppo", "CartPole-v1"), ("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")])
+def test_cuda_graphs_agree_with_eager_updates_and_resume(train, algo, env):
+    eager, graphed = (
+        train(env, algo, device="cuda", compile=mode, n_timesteps=512, save_freq=300) for mode in ("off", "on")
+    )
+    assert graphed.summary["mode"] == "compiled"
+    torch.testing.assert_close(weights(graphed), weights(eager), atol=1e-3, rtol=0)
+    for rolling in graphed.path.glob("checkpoints/rolling-*"):
+        rolling.unlink()
+    assert torch.equal(weights(touchline.resume(graphed.path)), weights(graphed))

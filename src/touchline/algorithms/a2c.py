@@ -56,7 +56,7 @@ class A2C:
     def __init__(self, settings: A2CSettings, policy: Policy, feed: Feed, plan: Plan) -> None:
         assert isinstance(policy.network, ActorCritic)
         self.settings, self.policy, self.network = settings, policy, policy.network
-        self.collector = Collector(settings, policy, feed, plan.n_envs, plan.seed)
+        self.collector = Collector(settings, policy, feed, plan.n_envs, plan.seed, plan.acting)
         self.act, self.record = self.collector.act, self.collector.record
         self.batch_size = settings.n_steps * plan.n_envs
         self._envs = torch.arange(plan.n_envs, device=policy.device)

@@ -19,7 +19,7 @@ from touchline.learning.fields import Count, NonNegative, Positive, Proportion
 from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
-from touchline.learning.q_network import QNetwork, epsilon_greedy, legal_values
+from touchline.learning.q_network import QNetwork, epsilon_greedy, legal_values, mean_values
 from touchline.learning.quantiles import quantile_losses
 from touchline.learning.replay.buffer import ReplayBuffer, views_in
 from touchline.learning.replay.settings import Frequency, PrioritySettings, ReplaySettings
@@ -76,6 +76,8 @@ class DQN:
         self._feed, self._n_timesteps = feed, plan.n_timesteps
         self._generator = np.random.default_rng(plan.seed)
         self._choices = np.zeros(plan.n_envs, np.int64)
+        self._forward = plan.acting(policy, self.network.forward)
+        self._no_values = np.zeros((plan.n_envs, self.network.space.n))
         self.replay = ReplayBuffer(settings, policy, feed, self._choices, self._generator, plan.compute_reward)
         self.target = Target(self.network)
         self._target_period = max(settings.target_update_interval // plan.n_envs, 1)
@@ -89,12 +91,10 @@ class DQN:
         ]
         self.state = Parts(replay=self.replay, target=self.target, updater=self.updaters[0], generator=self._generator)
 
-    @torch.inference_mode()
     def act(self) -> None:
-        values = np.zeros((len(self._choices), self.network.space.n))
         rate = 1.0 if self.replay.is_warming_up else self._exploration_rate()
-        if rate < 1:
-            values = self.network.forward(self.policy.on_device(self._feed.view)).cpu().numpy().mean(1)
+        with torch.inference_mode():
+            values = mean_values(self._forward(self.policy.on_device(self._feed.view))) if rate < 1 else self._no_values
         self._choices = epsilon_greedy(values, self._feed.raw_masks, rate, self._generator)
         self._feed.submit(self.network.to_env(self._choices))
 

@@ -120,7 +120,7 @@ class PPO:
         assert isinstance(policy.network, ActorCritic)
         self.settings, self.policy = settings, policy
         self.network = network = policy.network
-        self.collector = Collector(settings, policy, feed, plan.n_envs, plan.seed)
+        self.collector = Collector(settings, policy, feed, plan.n_envs, plan.seed, plan.acting)
         self.act, self.record = self.collector.act, self.collector.record
 
         rollout_size = settings.n_steps * plan.n_envs

@@ -48,7 +48,7 @@ class PQN:
         assert isinstance(policy.network, QNetwork)
         self.settings, self.policy, self.network = settings, policy, policy.network
         self._feed, self._generator = feed, np.random.default_rng(plan.seed)
-        self.rollout = Rollout()
+        self.rollout, self._forward = Rollout(), plan.acting(policy, self.network.forward)
         self.network.exploration_rate.fill_(settings.exploration_rate(0))
 
         rollout_size = settings.n_steps * plan.n_envs
@@ -95,7 +95,7 @@ class PQN:
     def _values(self, view: View) -> np.ndarray:
         """[row, action]."""
         view = self.policy.on_device(view)
-        return legal_values(self.network.forward(view)[:, 0], view.action_masks).cpu().numpy()
+        return legal_values(self._forward(view)[:, 0], view.action_masks).cpu().numpy()
 
     def _training_data(self) -> Tensors:
         """Q(λ) without cutting traces is TD(λ) on the best action's value, as it was seen when acting."""

@@ -3,16 +3,20 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from touchline.learning.feed import Outcome
+from touchline.learning.graphed import Graphed
 from touchline.learning.optimisers import Part, make_optimiser
 from touchline.learning.policy import Policy
 from touchline.learning.state import Parts
 from touchline.learning.updater import Loss, Updater, should_compile
+from touchline.learning.view import View, view_in
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,13 @@ class Plan:
         """Trains `parts` of `network` with the policy's optimiser, compiled if this run asks for or repays that."""
         optimiser = make_optimiser(policy.settings.policy_kwargs, parts, adam_eps)
         return Updater(network, loss, optimiser, should_compile(self.compile, policy, optimiser, batch_size, updates))
+
+    def acting(self, policy: Policy, function: Callable[[View], Result]) -> Callable[[View], Result]:
+        """A forward pass on a view that is on the device; as a CUDA graph, if this run asks for those."""
+        if self.compile != "on" or policy.device.type != "cuda" or policy.settings.policy_kwargs.own_encoder:
+            return function
+        graphed = Graphed(lambda columns: function(view_in(columns)))
+        return lambda view: graphed(view.columns())
 
 
 class Algorithm(Protocol):

@@ -61,7 +61,7 @@ def manager_options(arguments: argparse.Namespace, *leave_out: str) -> dict[str,
 
 def _add_settings(group: Any) -> None:
     add = group.add_argument
-    add("--preset", metavar="NAME", help="built-in settings: default; fast for Atari; paper for MAPPO")
+    add("--preset", metavar="NAME", help="built-in settings: default; fast or gpu for Atari; paper for MAPPO")
     add("-conf", "--conf-file", metavar="FILE", help="your own settings, in the Zoo's format")
     flags.add_pairs(group, "-params", "--hyperparams", help="settings that replace those of the preset or file")
     add("-n", "--n-timesteps", type=whole_number, default=-1, metavar="N", help="steps, summed over envs")
@@ -82,7 +82,12 @@ def _add_machine(group: Any) -> None:
     add = group.add_argument
     add("--vec-env", choices=("auto", "dummy", "subproc"), default="auto", help="envs in this process or in workers")
     add("--workers", type=count, metavar="N", help="worker processes (default: at most one a core)")
-    add("--compile", choices=("auto", "on", "off"), default="auto", help="compile the update (default: if it pays)")
+    add(
+        "--compile",
+        choices=("auto", "on", "off"),
+        default="auto",
+        help="compile, or use CUDA graphs (default: if it pays)",
+    )
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
     add("--num-threads", type=whole_number, metavar="N", help="torch threads (default: by the network's size)")
     add("--env-timeout", type=float, metavar="SECONDS", help="after this a silent worker counts as hung (default: 600)")

@@ -1,5 +1,6 @@
 """Builds a run's envs, model and loop from its spec."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -19,8 +20,9 @@ from touchline.experiment.model import Model
 from touchline.experiment.spec import RunSpec
 from touchline.experiment.warm_start import WarmStart
 from touchline.learning.actor_critic import ActorCriticSettings
+from touchline.learning.encoders import ConvNet
 from touchline.learning.feed import Feed
-from touchline.learning.hardware import choose_device, using_threads
+from touchline.learning.hardware import choose_device, has_bf16, using_threads
 from touchline.learning.policy import Policy
 
 
@@ -51,6 +53,7 @@ def build_loop(spec: RunSpec, pool: ArrayPool, start: WarmStart | None) -> Loop:
         }
     if start is not None:
         start.give_weights(policies, layout)
+    _set_precision(policies.values(), settings.run.precision, device)
     compute_reward = partial(pool.call_first, "compute_reward") if pool.has("compute_reward") else None
 
     def build(name: str, feed: Feed) -> Algorithm:
@@ -62,6 +65,14 @@ def build_loop(spec: RunSpec, pool: ArrayPool, start: WarmStart | None) -> Loop:
     if start is not None and loop.replay is not None:
         start.give_replay(loop.replay)
     return loop
+
+
+def _set_precision(policies: Iterable[Policy], precision: str, device: torch.device) -> None:
+    cnns = [module for policy in policies for module in policy.modules() if isinstance(module, ConvNet)]
+    if precision == "bf16" and not cnns:
+        raise InputError("precision: bf16 is for the built-in CNNs, and this network has none.")
+    for cnn in cnns:
+        cnn.in_bf16 = precision == "bf16" or (precision == "auto" and has_bf16(device))
 
 
 def _pool(spec: RunSpec, make_env: MakeEnv, n_envs: int, seed: int, needs: Needs) -> ArrayPool:

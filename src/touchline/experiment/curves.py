@@ -2,7 +2,6 @@
 
 import math
 import os
-import socket
 import time
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -32,7 +31,7 @@ class TensorBoardFiles:
                 os.truncate(path, min(self._sizes[path.name], path.stat().st_size))
             else:
                 path.unlink()
-        self._name = f"events.out.tfevents.{int(time.time())}.{len(self._sizes):04}.{socket.gethostname()}{_SUFFIX}"
+        self._name = f"events.out.tfevents.{int(time.time())}.{len(self._sizes):04}{_SUFFIX}"
         self._file = (self._folder / self._name).open("wb")
         self._records = RecordWriter(self._file)
         self._write(file_version="brain.Event:2")
@@ -50,18 +49,14 @@ class TensorBoardFiles:
     def state_dict(self) -> dict[str, Any]:
         assert self._file is not None
         os.fsync(self._file.fileno())
-        sizes = self._sizes | {self._name: self._file.tell()}
-        return {
-            "sizes": sizes,
-            "run_folder": str(self._run_folder),
-            "is_inside": self._folder.resolve() == self._run_folder,
-        }
+        is_elsewhere = self._folder.resolve() != self._run_folder
+        return {"sizes": self._sizes | {self._name: self._file.tell()}, "owner": is_elsewhere and str(self._run_folder)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._sizes = state["sizes"]
         # A copy of a run must leave the original's curves alone, so it takes its own into its folder.
-        if state["is_inside"] or state["run_folder"] != str(self._run_folder):
-            for path in [] if state["is_inside"] else self._folder.glob(f"*{_SUFFIX}"):
+        if state["owner"] != str(self._run_folder):
+            for path in self._folder.glob(f"*{_SUFFIX}") if state["owner"] else ():
                 (self._run_folder / path.name).write_bytes(path.read_bytes())
             self._folder = self._run_folder
 

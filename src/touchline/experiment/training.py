@@ -236,7 +236,7 @@ class Training:
             if isinstance(error, RunError):
                 raise
             raise InputError(f"The checkpoint does not fit the env or network as they are now: {error!r}") from error
-        if self.loop.is_compiled and find_compiler() is None:
+        if self.loop.is_compiled and self.spec.options.device == "cpu" and find_compiler() is None:
             reasons.append("the update was compiled, and now there is no compiler")
         if (names := saved["observers"]["callbacks"]["names"]) != self._callbacks.names:
             reasons.append(f"the callbacks were {names} and are {self._callbacks.names}")

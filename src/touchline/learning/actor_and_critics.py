@@ -19,6 +19,7 @@ from touchline.learning.encoders import Encoder, is_only_a_cnn, make_encoder
 from touchline.learning.fields import Count, NonNegative, Number, Settings
 from touchline.learning.network import Network, Team, in_space, unsquashed
 from touchline.learning.network_settings import Activation, NetworkSettings, widths_for
+from touchline.learning.normalisers import clipped
 from touchline.learning.pipeline import Input, Tensors
 from touchline.learning.policy import PolicySettings
 from touchline.learning.sde import SdeKwargs
@@ -33,7 +34,7 @@ class _Widths(Settings):
 class ContinuousKwargs(NetworkSettings):
     # Hidden widths: a list, or `dict(pi=[...], qf=[...])`. Unset, 256 and 256; for TD3 without a CNN, 400 and 300.
     net_arch: Annotated[_Widths | None, widths_for("pi", "qf")] = None
-    activation_fn: Activation = "ReLU"
+    activation_fn: Activation = "ReLU"  # one of torch's activations, as in `ReLU` or `nn.ELU`
     n_critics: Count = 2  # they run as one batched ensemble
     share_features_extractor: bool = False  # the critics use the actor's encoder, and only the actor trains it
 
@@ -141,4 +142,4 @@ class ActorAndCritics(Network):
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         """[row, size] -> members of the action space."""
         scaled = (self._low + (actions + 1) / 2 * self._span).astype(self.space.dtype).reshape(-1, *self.space.shape)
-        return scaled.clip(self.space.low, self.space.high)
+        return clipped(scaled, self.space.low, self.space.high)

@@ -1,5 +1,8 @@
 """Collects an actor-critic's rollouts, and turns each into samples with advantages."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -28,7 +31,10 @@ class RolloutSettings(SdeSettings):
 
 
 class Collector(Parts):
-    def __init__(self, settings: RolloutSettings, policy: Policy, feed: Feed, n_envs: int, seed: int) -> None:
+    def __init__(
+        self, settings: RolloutSettings, policy: Policy, feed: Feed, n_envs: int, seed: int, acting: Callable[..., Any]
+    ) -> None:
+        """`acting` may speed up the function that it is given, with the policy."""
         assert isinstance(policy.network, ActorCritic)
         self._settings, self._policy, self._feed, self._n_envs = settings, policy, feed, n_envs
         self._network = network = policy.network
@@ -36,6 +42,7 @@ class Collector(Parts):
         # A shared encoder's work gives the value for free, and a recurrent critic must keep up. Otherwise a whole
         # rollout at once is much quicker.
         self._values_while_acting = network.is_recurrent or bool(list(network.encoder.parameters()))
+        self._forward = acting(policy, network.forward if self._values_while_acting else network.act)
         self.rollout, self.generator = Rollout(), np.random.default_rng(seed)
         self._draws = None
         if isinstance(self._distribution, StateDependent):
@@ -47,9 +54,9 @@ class Collector(Parts):
         feed = self._feed
         view = self._policy.on_device(feed.view)
         if self._values_while_acting:
-            outputs, values, memory = self._network.forward(view)
+            outputs, values, memory = self._forward(view)
         else:
-            (outputs, memory), values = self._network.act(view), None
+            (outputs, memory), values = self._forward(view), None
         if self._draws is None:
             actions = self._distribution.sample(outputs.cpu().numpy(), self.generator)
         else:

@@ -16,8 +16,6 @@ def obstacle_to_compiling(network: nn.Module, optimiser: torch.optim.Optimizer) 
     options = optimiser.defaults
     if type(optimiser) is not torch.optim.Adam or options["weight_decay"] or options["amsgrad"] or options["maximize"]:
         return "only plain Adam is compiled"
-    if any(weight.device.type != "cpu" for weight in network.parameters()):
-        return "only the CPU has a compiled step"
     if any(isinstance(module, nn.LSTM) for module in network.modules()):
         return "an LSTM is not compiled"
     if any(list(module.buffers()) for module in network.modules() if isinstance(module, OwnEncoder)):
@@ -106,20 +104,22 @@ class CompiledAdam:
                 self._objective, stand_ins, (data, rows, coefficients), tie_weights=False
             )
             gradient = self._layout.join(torch.autograd.grad(loss, weights, materialize_grads=True))
-            clipped, rates = [], []
             sizes = [sum(map(_padded_size, group["params"])) for group in self._groups]
-            for group, part in zip(self._groups, gradient.split(sizes), strict=True):
-                limit = group["max_norm"]
-                clipped.append(part if limit is None else part * (limit / (part.norm() + 1e-6)).clamp(max=1))
-                rates.append(coefficients[group["rate"]].expand_as(part))
-            gradient = torch.cat(clipped)
+            parts, scalars = gradient.split(sizes), []
+            for group, part in zip(self._groups, parts, strict=True):
+                limit, rate = group["max_norm"], coefficients[group["rate"]] * corrections[1] / corrections[0]
+                scale = torch.ones_like(rate) if limit is None else (limit / (part.norm() + 1e-6)).clamp(max=1)
+                scalars += [scale, rate]
+            # Stacked, they are worked out once. Otherwise the compiler would do that again for every few weights.
+            *scalars, eps = torch.stack([*scalars, self._eps * corrections[1]]).unbind()
+            gradient = torch.cat([part * scale for part, scale in zip(parts, scalars[::2], strict=True)])
+            rates = torch.cat([rate.expand(size) for size, rate in zip(sizes, scalars[1::2], strict=True)])
 
             beta1, beta2 = self._betas
             steps.add_(1)
             mean.lerp_(gradient, 1 - beta1)
             square.lerp_(gradient.square(), 1 - beta2)
-            rate = torch.cat(rates) / corrections[0]
-            flat.sub_(rate * mean / (square.sqrt() / corrections[1] + self._eps))
+            flat.sub_(rates * mean / (square.sqrt() + eps))
             return figures.detach()
 
         return step

@@ -18,6 +18,7 @@ from torch.nn import functional
 from touchline.envs.spaces import choice_counts
 from touchline.errors import InputError
 from touchline.learning.network import unsquashed
+from touchline.learning.normalisers import clipped
 from touchline.learning.sde import StateNoise
 
 # Low enough for a probability of exactly 0, yet finite, so that 0 * log 0 is 0 and not NaN.
@@ -114,7 +115,7 @@ class Gaussian(Distribution):
         return -0.5 * squared_distance - log_volume, (log_volume + 0.5 * self.width).expand(len(outputs))
 
     def _into_space(self, actions: np.ndarray) -> np.ndarray:
-        return actions.clip(self.space.low, self.space.high)
+        return clipped(actions, self.space.low, self.space.high)
 
     def figures(self) -> dict[str, float]:
         return {"std": self.log_std.exp().mean().item()}

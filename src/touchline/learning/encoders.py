@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -48,10 +49,22 @@ class ConvNet(nn.Module):
         self.dense = nn.Linear(height * width * channels, settings.features_dim)
         self.norm = nn.LayerNorm(settings.features_dim) if layer_norm else nn.Identity()
         self.width = settings.features_dim
+        self.in_bf16 = False  # its arithmetic; the weights stay as they are
 
     def forward(self, images: Tensor) -> Tensor:
-        # Flattened in the order that it lies in memory, channels last, which needs no copy.
-        return self.norm.forward(self.dense(self.convolutions(images).permute(0, 2, 3, 1).flatten(1))).relu_()
+        with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False) if self.in_bf16 else nullcontext():
+            # Flattened in the order that it lies in memory, channels last, which needs no copy.
+            features = self.dense(self.convolutions(images).permute(0, 2, 3, 1).flatten(1))
+        return self.norm.forward(features.float()).relu_()
+
+
+def _bytes_as_floats(tensor: Tensor) -> Tensor:
+    """On a CPU, NumPy converts several times faster than torch. But a tracer would not see that."""
+    if not tensor.is_cpu or torch._C._len_torch_dispatch_stack() or torch.compiler.is_compiling():
+        return tensor.float()
+    floats = torch.empty(tensor.shape)
+    floats.numpy()[...] = tensor.numpy()
+    return floats
 
 
 class Encoder(nn.Module):
@@ -66,7 +79,7 @@ class Encoder(nn.Module):
         """Images become [row, channels, height, width], still channels last in memory, as convolutions like."""
         entry = self._inputs[key]
         if entry.is_bytes:
-            tensor = tensor.float().div_(255) if self._scale_bytes else tensor.float()
+            tensor = _bytes_as_floats(tensor).div_(255) if self._scale_bytes else _bytes_as_floats(tensor)
         return tensor.permute(0, 3, 1, 2) if entry.is_image else tensor
 
 

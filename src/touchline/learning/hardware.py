@@ -12,6 +12,8 @@ from touchline.processes import usable_cores
 
 # Below this many floating-point operations in a minibatch's forward pass, an update is mostly overhead.
 _SMALL_UPDATE = 40e6
+# Above this many it is all matrix products, which compiling leaves as they are.
+_BOUND_BY_PRODUCTS = 400e6
 _MOST_THREADS = 8
 # Compiling saves one or two milliseconds an update, and takes some fifteen seconds.
 _UPDATES_THAT_REPAY_COMPILING = 7_000
@@ -27,6 +29,13 @@ def choose_device(name: str) -> torch.device:
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"The device '{name}' is not available: torch sees {torch.cuda.device_count()} GPUs.")
     return torch.device(name)
+
+
+def has_bf16(device: torch.device) -> bool:
+    """In its own instructions. Without them, bf16 is slower than 32 bits."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def choose_threads(operations: int, batch_size: int) -> int:
@@ -52,4 +61,4 @@ def keep_freed_memory() -> None:
 
 
 def repays_compiling(operations: int, batch_size: int, updates: int) -> bool:
-    return operations * batch_size < _SMALL_UPDATE and updates >= _UPDATES_THAT_REPAY_COMPILING
+    return operations * batch_size < _BOUND_BY_PRODUCTS and updates >= _UPDATES_THAT_REPAY_COMPILING

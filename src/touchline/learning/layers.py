@@ -88,7 +88,7 @@ class Mlp(nn.Module):
         if self.input_norm is not None:
             features = self.input_norm.forward(features)
         for linear, activation, norm in self._hidden:
-            features = functional.linear(features, linear.weight, linear.bias)
+            features = functional.linear(features, *linear._parameters.values())  # type: ignore[arg-type]
             if norm is None:
                 features = activation.forward(features)
             else:

@@ -9,6 +9,12 @@ from torch import Tensor, nn
 from touchline.learning.fields import Positive, Proportion, Settings
 
 _LEAST_VALUE_VARIANCE = 0.01
+_FEW = 1000
+
+
+def clipped(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    """On a few numbers, `np.clip` takes several times as long."""
+    return np.minimum(np.maximum(values, low), high) if values.size < _FEW else values.clip(low, high)
 
 
 class NormalizeSettings(Settings):
@@ -33,23 +39,27 @@ class RunningMoments(nn.Module):
         self.register_buffer("mean", torch.zeros(shape, dtype=torch.float64))
         self.register_buffer("var", torch.ones(shape, dtype=torch.float64))
         self.register_buffer("count", torch.tensor(1e-4, dtype=torch.float64))
+        self._arrays = self.mean.numpy(), self.var.numpy(), self.count.numpy()
 
     def update(self, rows: np.ndarray) -> None:
         """Take in rows [n, *shape]. In NumPy, which is several times quicker than torch on so few numbers."""
         if not len(rows):
             return
-        mean, var, count = self.mean.numpy(), self.var.numpy(), self.count.numpy()
-        total = count + len(rows)
+        mean, var, count = self._arrays
+        total = (before := count.item()) + len(rows)
         offsets = rows - mean
-        shift = offsets.sum(0) / total
-        var[...] = (var * count + np.square(offsets).sum(0)) / total - np.square(shift)
+        shift = np.add.reduce(offsets) / total
+        var[...] = (var * before + np.add.reduce(np.square(offsets, out=offsets))) / total - shift * shift
         mean += shift
         count[...] = total
 
     def standardise(self, rows: np.ndarray, epsilon: float, limit: float) -> np.ndarray:
-        scores = rows - self.mean.numpy()
-        scores /= np.sqrt(self.var.numpy() + epsilon)
-        return scores.clip(-limit, limit, out=scores)
+        scores = rows - self._arrays[0]
+        scores /= self.deviation(epsilon)
+        return clipped(scores, -limit, limit)
+
+    def deviation(self, epsilon: float) -> np.ndarray:
+        return np.sqrt(self._arrays[1] + epsilon)
 
 
 class ValueScale(RunningMoments):
@@ -85,8 +95,7 @@ class RewardScaler:
 
     def scale(self, rewards: np.ndarray) -> np.ndarray:
         settings = self._settings
-        scaled = rewards / np.sqrt(self.moments.var.item() + settings.epsilon)
-        return scaled.clip(-settings.clip_reward, settings.clip_reward)
+        return clipped(rewards / self.moments.deviation(settings.epsilon), -settings.clip_reward, settings.clip_reward)
 
     def state_dict(self) -> dict[str, Any]:
         return {"moments": self.moments.state_dict(), "returns": self._returns}

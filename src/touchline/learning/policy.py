@@ -115,7 +115,11 @@ class Policy(nn.Module):
         return counter.get_total_flops()
 
     def on_device(self, view: View) -> View:
-        return view if self._on_cpu else view.map(lambda tensor: tensor.to(self.device))
+        return view if self._on_cpu else view.map(self.moved)
+
+    def moved(self, tensor: Tensor) -> Tensor:
+        """To the network's device, through pinned memory, so that the CPU need not wait for the copy."""
+        return tensor.pin_memory().to(self.device, non_blocking=True) if tensor.is_cpu and not self._on_cpu else tensor
 
     @torch.no_grad()
     def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:

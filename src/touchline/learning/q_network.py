@@ -20,7 +20,7 @@ from touchline.learning.view import View
 
 class QKwargs(NetworkSettings):
     net_arch: list[Count] | None = None  # hidden widths. Unset, 64 and 64, or none after a CNN
-    activation_fn: Activation = "ReLU"
+    activation_fn: Activation = "ReLU"  # one of torch's activations, as in `ReLU` or `nn.ELU`
     layer_norm: bool = False  # LayerNorm before each activation; in a CNN over the channels, with He's initial weights
     dueling: bool = False  # the last layer gives a value and centred advantages
 
@@ -73,8 +73,9 @@ class QNetwork(Network):
 
     def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:
         masks = None if view.action_masks is None else view.action_masks.cpu().numpy()
-        values = self.forward(view).cpu().numpy().mean(1)
-        return self.to_env(epsilon_greedy(values, masks, self.exploration_rate.item(), generator)), {}
+        return self.to_env(
+            epsilon_greedy(mean_values(self.forward(view)), masks, self.exploration_rate.item(), generator)
+        ), {}
 
     def likeliest(self, view: View) -> tuple[Tensor, Tensors]:
         return in_space(legal_values(self.forward(view).mean(1), view.action_masks).argmax(1), self.space), {}
@@ -87,6 +88,12 @@ class QNetwork(Network):
             if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
                 nn.init.zeros_(layer.bias)
+
+
+def mean_values(quantiles: Tensor) -> np.ndarray:
+    """[row, quantile, action] -> [row, action]."""
+    numbers = quantiles.numpy(force=True)
+    return numbers[:, 0] if numbers.shape[1] == 1 else numbers.mean(1)
 
 
 def legal_values(values: Tensor, masks: Tensor | None) -> Tensor:

@@ -1,4 +1,4 @@
-"""Turns a loss into updates of a network: eagerly with `backward()`, or as one compiled step."""
+"""Turns a loss into updates of a network: eagerly, as one compiled step on a CPU, or as a CUDA graph."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from touchline.learning.compiled import CompiledAdam, obstacle_to_compiling
-from touchline.learning.encoders import OwnEncoder
+from touchline.learning.encoders import ConvNet, OwnEncoder
+from touchline.learning.graphed import Graphed
 from touchline.learning.hardware import repays_compiling
 from touchline.learning.native import CannotCompile
 from touchline.learning.pipeline import Tensors
@@ -29,7 +30,10 @@ def should_compile(mode: str, policy: Policy, optimiser: torch.optim.Optimizer, 
     # Tracing would freeze any Python state in a user's encoder, so that is compiled only on request.
     if policy.settings.policy_kwargs.own_encoder or obstacle_to_compiling(policy.network, optimiser):
         return False
-    return repays_compiling(policy.operations, batch_size, updates)
+    if policy.device.type != "cpu":
+        return False  # CUDA graphs are used only on request
+    has_cnn = any(isinstance(module, ConvNet) for module in policy.network.modules())
+    return not has_cnn and repays_compiling(policy.operations, batch_size, updates)
 
 
 class Objective(nn.Module):
@@ -41,14 +45,26 @@ class Objective(nn.Module):
         self._loss = loss
 
     def forward(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> tuple[Tensor, Tensor]:
-        batch = {name: column.index_select(0, rows) for name, column in data.items()}
+        return self.on(_gathered(data, rows), coefficients)
+
+    def on(self, batch: Tensors, coefficients: Tensors) -> tuple[Tensor, Tensor]:
         return self._loss(self.network, batch, coefficients)
+
+
+def _gathered(data: Tensors, rows: Tensor) -> Tensors:
+    return {name: column.index_select(0, rows) for name, column in data.items()}
+
+
+def _clip(gradients: list[Tensor], limit: float) -> None:
+    """`clip_grad_norm_`, without the sorting by device that costs more than a small network's arithmetic."""
+    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
 
 
 class Updater:
     """Trains the weights that its optimiser has; the network's others are left alone.
 
-    Both drivers keep their state in the one optimiser, so either can take over from the other.
+    All drivers keep their state in the one optimiser, so any can take over from another.
     """
 
     def __init__(self, network: nn.Module, loss: Loss, optimiser: torch.optim.Optimizer, compiled: bool) -> None:
@@ -59,7 +75,7 @@ class Updater:
         self._own_encoders = [m for m in network.modules() if isinstance(m, OwnEncoder) and m not in copies]
         self._weights = [weight for group in optimiser.param_groups for weight in group["params"]]
         self._optimiser = optimiser
-        self._compiled_step: CompiledAdam | None = None
+        self._compiled_step: Callable[[Tensors, Tensor, Tensors], Tensor] | None = None
 
     def __call__(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
         """One update on `rows` of each column of `data`, at the rates in `coefficients`. Returns the figures."""
@@ -67,20 +83,49 @@ class Updater:
         if self.compiled:
             try:
                 if self._compiled_step is None:
-                    self._compiled_step = CompiledAdam(self._objective, self._optimiser)
+                    is_on_cpu = self._weights[0].is_cpu
+                    self._compiled_step = (
+                        CompiledAdam(self._objective, self._optimiser) if is_on_cpu else self._graphed()
+                    )
                 return self._compiled_step(data, rows, coefficients)
             except CannotCompile as reason:
                 logger.warning("Training without compiling: %s.", reason)
                 self.compiled = False
-        loss, figures = self._objective(data, rows, coefficients)
-        self._optimiser.zero_grad()
+        for group in self._optimiser.param_groups:
+            group["lr"] = coefficients[group["rate"]].item()
+            if group.get("capturable"):  # left by a CUDA graph, perhaps on another machine
+                group["capturable"] = False
+        return self._step(_gathered(data, rows), coefficients)
+
+    def _step(self, batch: Tensors, coefficients: Tensors) -> Tensor:
+        loss, figures = self._objective.on(batch, coefficients)
+        for weight in self._weights:
+            weight.grad = None
         loss.backward(inputs=self._weights)
         for group in self._optimiser.param_groups:
             if group["max_norm"] is not None:
-                nn.utils.clip_grad_norm_(group["params"], group["max_norm"], foreach=True)
-            group["lr"] = coefficients[group["rate"]].item()
+                _clip([weight.grad for weight in group["params"] if weight.grad is not None], group["max_norm"])
         self._optimiser.step()
         return figures.detach()
+
+    def _graphed(self) -> Callable[[Tensors, Tensor, Tensors], Tensor]:
+        if obstacle := obstacle_to_compiling(self._objective, self._optimiser):
+            raise CannotCompile(obstacle)
+
+        def step(inputs: Tensors) -> Tensor:
+            """The batch and the coefficients come as one, since their names differ."""
+            for group in self._optimiser.param_groups:
+                group.update(lr=inputs[group["rate"]], capturable=True)
+            return self._step(
+                {name: inputs[name] for name in columns}, {n: t for n, t in inputs.items() if n not in columns}
+            )
+
+        def update(data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
+            columns[:] = data
+            return graphed(_gathered(data, rows) | coefficients)
+
+        graphed, columns = Graphed(step), list[str]()
+        return update
 
     @torch.no_grad()
     def measure(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:

@@ -1,7 +1,7 @@
 """The settings of a run that belong to no algorithm and no network."""
 
 from dataclasses import fields
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, TypeAdapter
 
@@ -69,6 +69,8 @@ class RunSettings(Settings):
     eval_freq: Integer = 25_000  # steps between evaluations; 0 for none
     eval_episodes: Count = 5  # episodes in an evaluation
     n_eval_envs: Count = 1  # envs that play them
+    # The arithmetic of built-in CNNs in training. `auto` is bf16 where the hardware has it. Models are always fp32.
+    precision: Literal["fp32", "bf16", "auto"] = "fp32"
     stats_window_size: Count = 100  # training episodes in the logged means
 
     @property

@@ -183,4 +183,4 @@ class ReplayBuffer:
             rows, envs = np.divmod(self._places, self._n_envs)
             times = store.oldest + (rows - store.oldest) % store.capacity
         data = self.transitions(times, envs) | {name: torch.tensor(column) for name, column in extra.items()}
-        return {name: column.to(self._policy.device) for name, column in data.items()}
+        return {name: self._policy.moved(column) for name, column in data.items()}

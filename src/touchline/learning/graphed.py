@@ -1,0 +1,52 @@
+"""Functions of tensors on a GPU, replayed as CUDA graphs: one launch in place of hundreds."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from touchline.learning.native import CannotCompile
+from touchline.learning.pipeline import Tensors
+
+_WARM_UP_CALLS = 3
+
+
+class Graphed:
+    """For each set of shapes, the first calls run as they are. They count, so there is nothing to undo."""
+
+    def __init__(self, function: Callable[[Tensors], Any]) -> None:
+        self._function = function
+        self._calls: dict[Any, int] = {}
+        self._graphs: dict[Any, tuple[Tensors, torch.cuda.CUDAGraph, Any]] = {}
+
+    def __call__(self, inputs: Tensors) -> Any:
+        shapes = tuple((name, tensor.shape) for name, tensor in inputs.items())
+        with torch.cuda.device(next(iter(inputs.values())).device):
+            if shapes not in self._graphs:
+                self._calls[shapes] = self._calls.get(shapes, 0) + 1
+                if self._calls[shapes] <= _WARM_UP_CALLS:
+                    return self._on_a_side_stream(inputs)
+                self._graphs[shapes] = self._capture({name: tensor.clone() for name, tensor in inputs.items()})
+            held, graph, outputs = self._graphs[shapes]
+            for name, tensor in inputs.items():
+                held[name].copy_(tensor)
+            graph.replay()
+        return tree_map_only(Tensor, torch.clone, outputs)  # the next replay overwrites them
+
+    def _on_a_side_stream(self, inputs: Tensors) -> Any:
+        """As torch asks of a warm-up."""
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            outputs = self._function(inputs)
+        torch.cuda.synchronize()
+        return outputs
+
+    def _capture(self, held: Tensors) -> tuple[Tensors, torch.cuda.CUDAGraph, Any]:
+        graph = torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(graph):
+                return held, graph, self._function(held)
+        except RuntimeError as error:
+            raise CannotCompile(f"no CUDA graph could be captured ({str(error).splitlines()[0]})") from error
