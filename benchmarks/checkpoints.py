@@ -93,7 +93,7 @@ class _Memory(Callback):
 
 
 def memory(folder: str) -> None:
-    for algo, usual in (("ppo", 100_000), ("dqn", 50_000)):
+    for algo, usual, less in (("ppo", 100_000, {}), ("dqn", 50_000, {"gradient_steps": 16})):
         watch = _Memory(usual)
         touchline.train(
             algo,
@@ -101,6 +101,7 @@ def memory(folder: str) -> None:
             n_timesteps=10 * usual,
             callbacks=[watch],
             checkpoint_seconds=2,
+            **less,
             log_folder=folder,
             **QUIET,
         )

@@ -21,9 +21,16 @@ def run(*words: object, **environment: str) -> tuple[str, float]:
     return result.stdout, time.perf_counter() - started
 
 
-def trial(name: str, *arguments: object) -> Callable[[], float]:
-    """A contender that is one of the functions in trials.py."""
-    return lambda: float(run(Path(__file__).with_name("trials.py"), name, *arguments)[0].split()[-1])
+class Trial:
+    """A contender that is one of the functions in trials.py. It remembers its process's seconds and peak memory."""
+
+    def __init__(self, name: str, *arguments: object) -> None:
+        self._words, self.seconds, self.megabytes = (name, *arguments), 0.0, 0.0
+
+    def __call__(self) -> float:
+        printed, self.seconds = run(Path(__file__).with_name("trials.py"), *self._words)
+        self.megabytes, result = map(float, printed.split()[-2:])
+        return result
 
 
 def by_turns(title: str, contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
@@ -32,7 +39,9 @@ def by_turns(title: str, contenders: dict[str, Callable[[], float]], rounds: int
     turns = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
     medians = {name: median(turn[name] for turn in turns) for name in contenders}
     for name, value in medians.items():
-        print(f"  {name:<34}{value:>10,.1f}   ({', '.join(f'{turn[name]:,.1f}' for turn in turns)})", flush=True)
+        each, last = ", ".join(f"{turn[name]:,.1f}" for turn in turns), contenders[name]
+        process = f"   {last.seconds:.0f} s, {last.megabytes:,.0f} MB" if isinstance(last, Trial) else ""
+        print(f"  {name:<34}{value:>10,.1f}   ({each}){process}", flush=True)
     return medians
 
 

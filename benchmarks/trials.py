@@ -1,17 +1,23 @@
-"""Single measurements of steps a second: `python trials.py NAME ARGUMENTS`. Start-up is left out of each."""
+"""Single measurements: `python trials.py NAME ARGUMENTS` prints the peak memory in MB, and then steps a second.
+
+Start-up is left out of the rate. Worker processes count in the memory, by their share of what they have in common.
+"""
 
 import os
 import random
 import sys
 import tempfile
+import threading
 import time
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 N_ENVS = 8
 WARM_UP_ROLLOUTS = 2
@@ -97,7 +103,68 @@ def touchline_zoo(algo: str, env: str, steps: str, learning_starts: str = "") ->
     """On the Zoo's own settings file."""
     zoo_file = Path(find_spec("rl_zoo3").origin).parent / "hyperparams" / f"{algo}.yml"
     changes = {"learning_starts": int(learning_starts)} if learning_starts else {}
-    return _training_rate(algo, env, steps, conf_file=zoo_file, hyperparams=changes)
+    mode = "off" if "NoFrameskip" in env else "on"  # as `auto` chooses for the entry's whole length
+    return _training_rate(algo, env, steps, conf_file=zoo_file, hyperparams=changes, compile=mode)
+
+
+def touchline_scale(algo: str, env: str, n_envs: str, agents: str) -> float:
+    """Rollouts of 16 steps, each learned from as one batch."""
+    settings = {"n_envs": int(n_envs), "n_steps": 16, "batch_size": None, "n_epochs": 4}
+    settings |= {"env_kwargs": {"N": int(agents)}} if algo == "mappo" else {}
+    steps = 16 * int(n_envs) * max(4096 // int(n_envs) // int(agents), 5)
+    return _training_rate(algo, env, str(steps), hyperparams=settings, compile="off", num_threads=1)
+
+
+def matrix_rate(threads: str) -> float:
+    """In GFLOP/s."""
+    import torch
+
+    torch.set_num_threads(int(threads))
+    square, started = torch.randn(512, 512), time.perf_counter()
+    for _ in range(400):
+        square @ square
+    return 400 * 2 * 512**3 / (time.perf_counter() - started) / 1e9
+
+
+def arithmetic(algo: str, env: str, learning_starts: str = "") -> float:
+    """The MFLOP of matrix products and convolutions that learning takes for each step."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    import touchline
+
+    zoo_file = Path(find_spec("rl_zoo3").origin).parent / "hyperparams" / f"{algo}.yml"
+    changes = {"learning_starts": int(learning_starts)} if learning_starts else {}
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"log_folder": folder, "eval_freq": 0, "compile": "off", "device": "cpu", "vec_env": "dummy"}
+        manager = touchline.ExperimentManager(algo, env, conf_file=zoo_file, hyperparams=changes, **options)
+        manager.setup_experiment()
+        loop, marks = manager.training().loop, [0]
+        (algorithm,) = loop.algorithms.values()
+        while True:
+            algorithm.act()
+            loop.pool.step()
+            loop.model.steps += loop.pool.n_envs
+            algorithm.record(loop.feeds["agent"].advance())
+            if algorithm.ready:
+                with FlopCounterMode(display=False) as counter:
+                    algorithm.learn(0)
+                marks.append(loop.model.steps)
+                if algorithm.updaters[0].count:
+                    return counter.get_total_flops() / (marks[-1] - marks[-2]) / 1e6
+
+
+def bare_env(env: str) -> float:
+    """One core's steps a second, with nothing around the env but Atari's preprocessing."""
+    from touchline.envs.recipe import EnvRecipe
+
+    made = EnvRecipe(env, wrappers=(("touchline.envs.AtariWrapper", {}),) if "NoFrameskip" in env else ()).factory()()
+    made.reset(seed=0)
+    actions = [made.action_space.sample() for _ in range(2000)]
+    started = time.perf_counter()
+    for action in actions:
+        if any(made.step(action)[2:4]):
+            made.reset()
+    return len(actions) / (time.perf_counter() - started)
 
 
 def touchline_rmappo(steps: str) -> float:
@@ -169,6 +236,22 @@ def gfootball_football() -> float:
     return _football_rate(lambda chosen: env.step(chosen)[2] and env.reset())
 
 
+def sbx_zoo(algo: str, env: str, steps: str, learning_starts: str = "") -> float:
+    """SBX in the Zoo, as its README sets that up."""
+    import flax.linen
+    import rl_zoo3
+    import sbx
+
+    def build(**settings: object) -> object:
+        network = settings.get("policy_kwargs", {})
+        if "activation_fn" in network:  # these entries name torch's ReLU
+            network["activation_fn"] = flax.linen.relu
+        return getattr(sbx, algo.upper())(**settings)
+
+    rl_zoo3.ALGOS[algo] = build
+    return sb3_zoo(algo, env, steps, "1", "dummy", learning_starts)
+
+
 def sb3_zoo(algo: str, env: str, steps: str, threads: str, vec_env: str, learning_starts: str = "") -> float:
     """The model that the Zoo builds from that file, with nothing printed and no curves."""
     import rl_zoo3.import_envs  # noqa: F401
@@ -193,4 +276,14 @@ def sb3_zoo(algo: str, env: str, steps: str, threads: str, vec_env: str, learnin
 
 
 if __name__ == "__main__":
-    print(globals()[sys.argv[1]](*sys.argv[2:]))
+    sizes, is_done = [0], threading.Event()
+
+    def watch_memory() -> None:
+        while not is_done.wait(2):
+            with suppress(psutil.Error):
+                family = [psutil.Process(), *psutil.Process().children()]
+                sizes.append(sum(process.memory_full_info().pss for process in family))
+
+    threading.Thread(target=watch_memory, daemon=True).start()
+    result = globals()[sys.argv[1]](*sys.argv[2:])
+    print(max(sizes) / 2**20, result)

@@ -33,7 +33,8 @@ def meaning(kind: type[BaseModel], name: str) -> str:
         field = next(node for node in body if isinstance(node, ast.AnnAssign) and node.target.id == name)
         above, beside = lines[field.lineno - 2].strip(), lines[field.end_lineno - 1].partition("  # ")[2]
         if text := above[2:] if above.startswith("# ") else "" if beside.startswith("noqa") else beside:
-            return text[0].lower() + text[1:].rstrip(".") if text[1].islower() or text[1] == " " else text.rstrip(".")
+            is_a_name = any(map(str.isupper, text.split()[0][1:]))
+            return (text if is_a_name else text[0].lower() + text[1:]).rstrip(".")
     raise LookupError(f"{kind.__name__}.{name} has no comment")
 
 

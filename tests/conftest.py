@@ -68,7 +68,7 @@ def train():
                 "train_freq": 4,
                 "gradient_steps": 1,
             }
-        quiet = {"seed": 0, "eval_freq": 0, "verbose": 0, "device": "cpu"}
+        quiet = {"seed": 0, "num_threads": 1, "eval_freq": 0, "verbose": 0, "device": "cpu"}
         return touchline.train(algo, env, **defaults | quiet | options)
 
     return run

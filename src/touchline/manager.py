@@ -13,9 +13,11 @@ from touchline.envs.registry import find_family, find_source
 from touchline.errors import InputError, did_you_mean
 from touchline.experiment import seeds
 from touchline.experiment.model import Model
+from touchline.experiment.model_file import load
 from touchline.experiment.monitored_pool import MonitoredPool
 from touchline.experiment.options import RunOptions
-from touchline.experiment.resuming import reopen
+from touchline.experiment.resuming import is_finished, reopen
+from touchline.experiment.run_folder import read_summary
 from touchline.experiment.signals import StopRequest
 from touchline.experiment.spec import RunSpec
 from touchline.experiment.training import Training, check_before_starting, with_warm_start
@@ -25,7 +27,7 @@ from touchline.settings.resolve import ResolvedSettings, resolve, setting_names
 from touchline.studies.options import TuningOptions
 
 if TYPE_CHECKING:
-    from touchline.studies.tuning import Tuned
+    from touchline.studies.tuning import Tuned, Tuning
 
 # Settings that have a flag of their own, and so an argument here.
 _SHORTCUTS = ("n_timesteps", "env_kwargs", "eval_env_kwargs", "eval_freq", "eval_episodes", "n_eval_envs")
@@ -81,8 +83,8 @@ class ExperimentManager:
             if self._tuning.trial_id is not None:
                 from touchline.studies.study import trial_values
 
-                tried = trial_values(RunSpec(self._algo, self._env, settings, self._options), self._tuning)
-                settings = resolve(self._algo, entry, tried | self._overrides)
+                spec = RunSpec(self._algo, self._env, settings, self._options)
+                settings = resolve(self._algo, entry, trial_values(spec, self._tuning, self._overrides))
             if self._options.save_replay_buffer and not settings.has_replay:
                 raise InputError(f"{self._algo} has no replay buffer to save.")
             self._settings = settings
@@ -104,7 +106,7 @@ class ExperimentManager:
     def setup_experiment(self) -> Model | None:
         """Start the envs, build the model and make the run's folder. For tuning it only checks, and returns None."""
         if self._tuning.optimize_hyperparameters:
-            check_before_starting(self.spec(), self._callbacks)
+            self._search()
             return None
         if self._training is not None:
             raise InputError("This manager has set up its run already. Make a new one for another run.")
@@ -140,18 +142,14 @@ class ExperimentManager:
         return RunSpec(self._algo, self._env, self.read_hyperparameters()[0], self._options)
 
     def tune(self, stop_request: StopRequest) -> "Tuned | None":
-        from touchline.studies.tuning import Tuning
-
-        return Tuning(self.spec(), self._tuning, self._callbacks, self._has_seed).run(stop_request)
+        return self._search().run(stop_request)
 
     def dry_run(self) -> str:
         """The settings as a file, after all the checks that need no running env."""
         spec = self.spec()
         check_before_starting(spec, self._callbacks)
         if self._tuning.optimize_hyperparameters:
-            from touchline.studies.spaces import search_space
-
-            search_space(spec, self._tuning.search_space)
+            self._search()
         else:
             self._tuning.require_unused()
         settings = with_warm_start(spec)[0].settings
@@ -161,6 +159,11 @@ class ExperimentManager:
         if self._training is None or model not in (None, self._training.model):
             raise InputError("Call this manager's setup_experiment() first, and pass on the model that it returns.")
         return self._training
+
+    def _search(self) -> "Tuning":
+        from touchline.studies.tuning import Tuning
+
+        return Tuning(self.spec(), self._tuning, self._callbacks, self._has_seed)
 
     def _family(self) -> str | None:
         try:
@@ -201,7 +204,9 @@ def resume(
     Give again the `callbacks` that were objects, and the `env` if that was a function.
     """
     trusted = [trust] if isinstance(trust, str) else list(trust)
-    return _carried_out(reopen(Path(path), n_timesteps, env, trusted, _listed(callbacks), verbose=verbose))
+    if is_finished(path := Path(path), n_timesteps):
+        return Run(path, load(path, trust=trusted), read_summary(path))
+    return _carried_out(reopen(path, n_timesteps, env, trusted, _listed(callbacks), verbose=verbose))
 
 
 def _carried_out(training: Training) -> Run:

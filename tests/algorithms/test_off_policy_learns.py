@@ -186,7 +186,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(train, algo, tmp_path):
 
     with pytest.raises(RunError, match="diverged at step"), np.errstate(all="ignore"):
         train(env, algo, normalize=False)
-    assert not list(tmp_path.glob("**/*.safetensors"))
+    assert [path.name for path in tmp_path.glob("**/*.safetensors")] == ["rolling-0.safetensors"]
 
 
 @pytest.mark.parametrize(
@@ -203,7 +203,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(train, algo, tmp_path):
         ("dqn", "CartPole-v1", {"policy_kwargs": {"n_quantiles": 5}}, "n_quantiles: there is no such setting"),
         ("dqn", "CartPole-v1", {"share_reward": True}, "no such setting for dqn"),
         ("sac", "Pendulum-v1", {"ent_coef": "automatic"}, "auto_0.1"),
-        ("sac", "Pendulum-v1", {"noise_std": 0.1}, "noise_type: .*go together"),
+        ("sac", "Pendulum-v1", {"noise_std": 0.1}, "noise_std: .*go together"),
         ("sac", "Pendulum-v1", {"ent_coef": 0.1, "target_entropy": -2}, "no effect without ent_coef: auto"),
         ("dqn", "CartPole-v1", {"prioritized_replay_alpha": 0.9}, "no effect without prioritized_replay"),
         ("ddpg", "Pendulum-v1", {"policy_delay": 2}, "Use --algo td3"),

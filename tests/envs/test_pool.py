@@ -227,4 +227,8 @@ def test_an_env_that_does_not_replay_is_reported():
         for _ in range(7):  # into the third episode, which the env counts and a replay cannot know
             first.step()
         assert second.load_state_dict(first.state_dict()) == [0]
-        assert second.arrays["agent"].observations["observation"][0, 0, 1] == 0
+        assert second.step().episodes == []
+        arrays = second.arrays["agent"]
+        assert (arrays.truncated[0, 0], arrays.rewards[0, 0]) == (True, 0)
+        assert arrays.last_observations["observation"][0, 0].tolist() == [2, 1, 0]
+        assert arrays.observations["observation"][0, 0, 1] == 0

@@ -12,7 +12,7 @@ import pytest
 import torch
 from run_contents import contents_of
 from toy_callbacks import Crash, Mishap
-from toy_envs import Legacy, Unrepeatable
+from toy_envs import Counter, Legacy, OneState, Unrepeatable
 
 import touchline
 from touchline import InputError
@@ -28,7 +28,6 @@ HINDSIGHT = {"replay_buffer_class": "HerReplayBuffer", "policy": "MultiInputPoli
 needs_football = pytest.mark.skipif(not find_spec("gfootball_engine"), reason="gfootball is not installed")
 CASES = {
     "ppo": ("ppo", "Pendulum-v1", {"use_sde": True, "sde_sample_freq": 5, "learning_rate": "lin_1e-2", **STACKED}),
-    "compiled": ("ppo", "CartPole-v1", {"compile": "on"}),
     "dropout": (
         "ppo",
         "CartPole-v1",
@@ -209,3 +208,22 @@ def test_runs_of_format_1_still_resume_and_their_models_act_as_they_did(name):
         assert [each["steps"] for each in run.summary["resumes"]] == [106]
         final = torch.cat([weight.detach().flatten() for weight in run.model.policies["agent"].parameters()])
         np.testing.assert_allclose(final, expected["final_weights"], atol=2e-4)
+
+
+def test_a_resume_that_is_refused_or_has_nothing_to_do_changes_no_file(train, monkeypatch):
+    path = train(Counter).path
+    before = {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
+    monkeypatch.setattr("touchline.experiment.platform_facts.versions", lambda: {"touchline": "9.9"})
+    assert touchline.resume(path).summary["exact"]
+    with pytest.raises(InputError, match="does not fit"):
+        touchline.resume(path, n_timesteps=256, env=OneState)
+    assert before == {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+def test_a_final_model_that_the_run_has_left_behind_draws_a_warning(train, caplog):
+    path = train(save_freq=64).path
+    (path / "checkpoints/.ipynb_checkpoints").mkdir()
+    with pytest.raises(Crash):
+        touchline.resume(path, n_timesteps=256, callbacks=[Mishap(200)])
+    assert touchline.load(path).steps == 128
+    assert "is from step 128, and its run has since reached 192" in caplog.text

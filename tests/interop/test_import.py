@@ -133,6 +133,9 @@ def test_every_command_takes_a_zoo_folder_and_missing_statistics_are_an_error(zo
     )
     command("report", "zoo", "logs")
     assert all(name in Path("report.html").read_text() for name in ("ppo · Zoo", "ppo · Touchline", "trained_agent"))
+    scores = Path("report_files/scores.csv").read_text()
+    command("report", "ours", "logs")
+    assert Path("report_files/scores.csv").read_text() == scores
     assert "is in use" in command("import", path, "--output", "ours", status=2)
     (path / "CartPole-v1" / "vecnormalize.pkl").unlink()
     assert "vecnormalize.pkl is missing" in command("import", path, "--output", "other", status=2)

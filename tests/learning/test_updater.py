@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from toy_callbacks import Crash, Mishap
 from toy_envs import Signal
 from toy_networks import Dense
 
@@ -27,6 +28,12 @@ def test_the_compiled_step_agrees_with_torchs_adam(train):
     torch.testing.assert_close(weights(compiled), weights(eager), atol=5e-5, rtol=0)
 
 
+def test_the_compiled_step_agrees_with_torchs_rms_prop(train):
+    eager, compiled = (train(algo="a2c", compile=mode) for mode in ("off", "on"))
+    assert compiled.summary["mode"] == "compiled"
+    torch.testing.assert_close(weights(compiled), weights(eager), atol=5e-5, rtol=0)
+
+
 def test_compiled_weights_repeat_in_another_process(train, same_weights):
     here = train("Pendulum-v1", compile="on", **SETTINGS)
     command = ["train", "--env", "Pendulum-v1", "-conf", here.path / "config.yml", "--seed", "0", "--compile", "on"]
@@ -37,11 +44,24 @@ def test_compiled_weights_repeat_in_another_process(train, same_weights):
     assert same_weights(here.model, touchline.load("logs/ppo/Pendulum-v1_2"))
 
 
-def test_a_damaged_cache_is_built_again(train, same_weights):
+def test_a_compiled_run_resumes_exactly(train, same_weights):
+    with pytest.raises(Crash):
+        train("Pendulum-v1", compile="on", save_freq=106, callbacks=[Mishap(150)], **SETTINGS)
+    resumed = touchline.resume("logs/ppo/Pendulum-v1_1", callbacks=[Mishap()])
+    assert (resumed.summary["mode"], resumed.summary["exact"]) == ("compiled", True)
+    assert same_weights(resumed.model, train("Pendulum-v1", compile="on", **SETTINGS).model)
+
+
+def test_a_damaged_cache_is_built_again(train, same_weights, monkeypatch):
     before = train("Pendulum-v1", compile="on", **SETTINGS)
-    for package in cache_folder().glob("*.pt2"):
-        package.write_bytes(package.read_bytes()[:1000])
-    after = train("Pendulum-v1", compile="on", **SETTINGS)
+    whole = {package: package.read_bytes() for package in cache_folder().glob("*.pt2")}
+    for package, content in whole.items():
+        package.write_bytes(content[:1000])
+    with monkeypatch.context() as patch:
+        patch.setattr("touchline.learning.native._build", lambda *given: given[-1].write_bytes(whole[given[-1]]))
+        after = train("Pendulum-v1", compile="on", **SETTINGS)
+    for package, content in whole.items():
+        package.write_bytes(content)
     assert after.summary["mode"] == "compiled"
     assert same_weights(before.model, after.model)
 
@@ -61,7 +81,7 @@ def test_a_changed_setting_never_meets_stale_code(train, monkeypatch):
     ("policy_kwargs", "compiler", "reason"),
     [
         ({}, "no-such-compiler", "no C++ compiler"),
-        ({"optimizer_class": "RMSprop"}, None, "only plain Adam"),
+        ({"optimizer_class": "SGD"}, None, "only plain Adam"),
         ({"features_extractor_class": Dense, "features_extractor_kwargs": {"dropout": 0.1}}, None, "random numbers"),
         ({"features_extractor_class": Dense, "features_extractor_kwargs": {"batch_norm": True}}, None, "buffers"),
     ],
@@ -112,6 +132,6 @@ def test_cuda_graphs_agree_with_eager_updates_and_resume(train, algo, env):
     )
     assert graphed.summary["mode"] == "compiled"
     torch.testing.assert_close(weights(graphed), weights(eager), atol=1e-3, rtol=0)
-    for rolling in graphed.path.glob("checkpoints/rolling-*"):
-        rolling.unlink()
+    for later in (*graphed.path.glob("checkpoints/rolling-*"), graphed.path / "summary.json"):
+        later.unlink()
     assert torch.equal(weights(touchline.resume(graphed.path)), weights(graphed))

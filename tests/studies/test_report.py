@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import bootstrap, trim_mean
 
+from touchline.studies.report.comparison import across_envs, compare
+from touchline.studies.report.records import Curve, Record
 from touchline.studies.report.statistics import estimate, interquartile_mean
 
 
@@ -98,3 +100,12 @@ def test_atari_frames_are_counted_as_steps(train, command):
     train("BreakoutNoFrameskip-v4", preset="fast", n_timesteps=640, n_epochs=1, vec_env="dummy", compile="off")
     command("report", "logs")
     assert 300 < max(float(row["x"]) for row in rows_of("curves.csv") if row["curve"] == "steps") < 680
+
+
+def test_groups_are_pooled_over_envs_by_their_settings_and_not_by_their_order():
+    def record(env, value):
+        settings, curves = dict.fromkeys("abcd", value), {"evaluation": Curve(np.ones(1), np.full(1, value))}
+        return Record(Path(f"{env}{value}"), "Touchline", "ppo", env, 0, "finished", 1, 1, settings, curves, None)
+
+    comparisons, _ = compare([record("x", 1), record("x", 2), record("y", 2), record("y", 1)])
+    assert [score.value for score in across_envs(comparisons).values()] == [1, 0]

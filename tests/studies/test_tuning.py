@@ -47,6 +47,10 @@ def test_the_best_trial_may_be_the_first_and_a_diverging_one_fails_alone(command
     command("train", *TASK, "--trial-id", "0", "--storage", "sqlite:///study.db", "--seed", "0")
     for run in ("logs/ppo/Pays-v0_1", "logs/ppo/Pays-v0_2"):
         assert weights_in(f"{run}/model.safetensors") == weights_in(STUDY / "trial_0/model.safetensors")
+    other = next(trial for trial in trials_of()[1:] if trial["state"] == "complete")
+    for given, expected in ((0.02, other["values"]["learning_rate"]), (0.5, 0.5)):
+        finding = ["--trial-id", other["number"], "--storage", "sqlite:///study.db", "--dry-run"]
+        assert f"  learning_rate: {expected}\n" in command("train", *TASK, f"learning_rate:{given}", *finding)
     assert "has no trial 9" in command("train", *TASK, "--trial-id", "9", "--storage", "sqlite:///study.db", status=2)
     assert "other values of seeds, n_epochs" in command(
         *TUNE[:-1], "n_epochs:2", "learning_rate:0.02", "--seed", "1", "--storage", "sqlite:///study.db", status=2

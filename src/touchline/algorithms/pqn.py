@@ -4,6 +4,7 @@ LayerNorm is what keeps it stable. The defaults are the paper's for Atari.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -64,7 +65,7 @@ class PQN:
 
     def act(self) -> None:
         view, rate = self._feed.view, self.network.exploration_rate.item()
-        values = self._values(view)
+        values = self._values(view, self._forward)
         choices = epsilon_greedy(values, self._feed.raw_masks, rate, self._generator)
         self.rollout.add({**View(view.observations).columns(), "actions": choices, "best": values.max(1)})
         self._feed.submit(self.network.to_env(choices))
@@ -92,10 +93,10 @@ class PQN:
         return mean_figures(("loss", "q_value"), history) | {"learning_rate": rate} | exploration
 
     @torch.no_grad()
-    def _values(self, view: View) -> np.ndarray:
+    def _values(self, view: View, forward: Callable[[View], Tensor] | None = None) -> np.ndarray:
         """[row, action]."""
         view = self.policy.on_device(view)
-        return legal_values(self._forward(view)[:, 0], view.action_masks).cpu().numpy()
+        return legal_values((forward or self.network.forward)(view)[:, 0], view.action_masks).cpu().numpy()
 
     def _training_data(self) -> Tensors:
         """Q(λ) without cutting traces is TD(λ) on the best action's value, as it was seen when acting."""

@@ -21,6 +21,15 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     _add_settings(parser.add_argument_group("settings"))
     _add_machine(parser.add_argument_group("the machine"))
     _add_outputs(parser.add_argument_group("outputs"))
+    add_safeguards(parser.add_argument_group("checkpoints and faults"))
+
+
+def add_safeguards(group: Any) -> None:
+    add = group.add_argument
+    add("--save-freq", type=whole_number, metavar="N", help="keep a checkpoint every N steps")
+    add("--checkpoint-seconds", type=float, metavar="S", help="time between rolling checkpoints (default: 120)")
+    add("--env-timeout", type=float, metavar="SECONDS", help="after this a silent worker counts as hung (default: 600)")
+    add("--restart-workers", type=whole_number, metavar="N", help="replace failed workers, up to N times (default: 0)")
 
 
 def add_cluster(group: Any) -> None:
@@ -90,8 +99,6 @@ def _add_machine(group: Any) -> None:
     )
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
     add("--num-threads", type=whole_number, metavar="N", help="torch threads (default: by the network's size)")
-    add("--env-timeout", type=float, metavar="SECONDS", help="after this a silent worker counts as hung (default: 600)")
-    add("--restart-workers", type=whole_number, metavar="N", help="replace failed workers, up to N times (default: 0)")
 
 
 def _add_outputs(group: Any) -> None:
@@ -99,8 +106,6 @@ def _add_outputs(group: Any) -> None:
     add("-f", "--log-folder", default="logs", metavar="FOLDER", help="where runs go (default: logs)")
     add("-uuid", "--uuid", action="store_true", help="end the run folder's name with a UUID")
     add("-tb", "--tensorboard-log", metavar="FOLDER", help="put TensorBoard events here, not in the run folder")
-    add("--save-freq", type=whole_number, metavar="N", help="keep a checkpoint every N steps")
-    add("--checkpoint-seconds", type=float, metavar="S", help="time between rolling checkpoints (default: 120)")
     add("--save-replay-buffer", action="store_true", help="write the replay buffer beside the final model")
     add(
         "--log-interval",

@@ -34,9 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     given = {key: value for key in Resources.model_fields if (value := getattr(arguments, key)) is not None}
     resources, stop_request = validated(Resources, given), StopRequest()
-    sweep = Sweep(list(_points(arguments, list(Resources.model_fields))), arguments.verbose > 0)
+    sweep = Sweep(list(_points(arguments, list(Resources.model_fields))), resources, arguments.verbose > 0)
     if not arguments.dry_run:
-        sweep.run(resources, stop_request, arguments.progress)
+        sweep.run(stop_request, arguments.progress)
     if arguments.verbose > 0 or sweep.has_failures:
         print(sweep.table())
     return flags.exit_status(stop_request.signal) or int(sweep.has_failures)

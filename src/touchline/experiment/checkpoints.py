@@ -102,8 +102,8 @@ class Checkpoints:
         paths = checkpoints_in(self._run_folder).values() if self._store is not None else ()
         self._needs = {path: self._needs[path] if path in self._needs else _needed_by(path) for path in paths}
         needed = set().union(*self._needs.values())
-        # What begins with a dot is a draft that a killed process left.
-        for path in (*self._folder.glob("replay-*"), *self._folder.glob(".*")):
+        drafts = *self._folder.glob(".*.part"), *self._folder.glob(".tmp*")  # ours and safetensors', left by a kill
+        for path in (*self._folder.glob("replay-*"), *drafts):
             if path.name not in needed:
                 path.unlink()
 

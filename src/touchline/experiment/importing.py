@@ -12,6 +12,8 @@ from touchline.experiment.platform_facts import versions
 from touchline.experiment.run_folder import FORMAT_VERSION
 from touchline.interop.zoo_folder import ZooFolder
 
+ZOO_FACTS = "zoo.json"
+
 logger = logging.getLogger("touchline")
 
 
@@ -43,6 +45,9 @@ def import_run(source: Path, output: Path, env: str | None, trust: list[str], st
         "steps": model.steps,
         "seed": zoo and zoo.arguments.get("seed"),
     }
+    if zoo is not None and is_whole_run:  # for the report
+        start = {"trained_agent": zoo.arguments.get("trained_agent") or None}
+        write_json(output / ZOO_FACTS, {"format_version": FORMAT_VERSION, "settings": zoo.settings, **start})
     write_json(
         output / "summary.json",
         {"format_version": FORMAT_VERSION, "status": "imported", **facts, "versions": versions()},

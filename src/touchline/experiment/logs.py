@@ -17,7 +17,6 @@ from touchline.experiment.loop import Progress
 from touchline.experiment.run_folder import FORMAT_VERSION
 
 _SECONDS_BETWEEN_FLUSHES = 1.0
-_USUAL_EPISODES_BETWEEN_LOGS = 4
 _SUCCESS = "is_success"
 
 logger = logging.getLogger("touchline")
@@ -28,8 +27,7 @@ class Statistics:
 
     def __init__(self, window: int, log_interval: int | None, in_episodes: bool) -> None:
         self.recent: deque[Episode] = deque(maxlen=window)
-        usual = _USUAL_EPISODES_BETWEEN_LOGS if in_episodes else 1
-        self._log_interval, self._in_episodes = usual if log_interval == -1 else log_interval, in_episodes
+        self._log_interval, self._in_episodes = log_interval, in_episodes
         self._counted = 0
         self._held: dict[str, float] = {}
         self._started = time.monotonic()
@@ -49,9 +47,8 @@ class Statistics:
         self._counted += len(progress.episodes) if self._in_episodes else progress.learned
         if self._log_interval is None:
             return
-        if self._counted // self._log_interval == before // self._log_interval and not (
-            self._in_episodes and progress.is_last
-        ):
+        is_due = self._counted // self._log_interval > before // self._log_interval
+        if not (is_due or (progress.is_last and (self._in_episodes or self._held))):
             return
         progress.figures, self._held = self._held, {}
         progress.figures["time/fps"] = progress.steps / self.seconds

@@ -1,6 +1,7 @@
 """A model as one safetensors file: tensors, and a JSON description of all else. `docs/runs.md` gives the format."""
 
 import json
+import logging
 import os
 from collections.abc import Iterable
 from functools import partial
@@ -36,6 +37,8 @@ BEST_MODEL = "best_model.safetensors"
 REPLAY_BUFFER = "replay_buffer.safetensors"
 _METADATA_KEY = "touchline_model"
 _CARRIED = "carried."
+
+logger = logging.getLogger("touchline")
 
 
 class _StoredEnv(Settings):
@@ -127,6 +130,9 @@ def load_for(
         recipe = partial(EnvRecipe.from_data, stored_env, trusted)
         model = Model(description["algo"], policies, recipe, seed, description.get("team", False))
         model.steps = description["steps"]
+        if file.name == FINAL_MODEL and (later := max(checkpoints_in(file.parent), default=0)) > model.steps:
+            advice = "Resume the run, or pass --load-last-checkpoint."
+            logger.warning("%s is from step %s, and its run has since reached %s. %s", file, model.steps, later, advice)
     except InputError:
         raise
     except (SafetensorError, OSError, LookupError, TypeError, ValueError, RuntimeError) as error:

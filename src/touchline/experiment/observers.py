@@ -19,6 +19,12 @@ from touchline.learning.state import Parts
 _ZOO_NAMES = {"ppo_lstm": "RecurrentPPO"}
 
 
+def _log_interval(spec: RunSpec) -> int | None:
+    """-1 stands for SB3's: 4 episodes with replay, and otherwise each update, or each 100 of A2C's tiny ones."""
+    usual = 4 if spec.settings.has_replay else 100 if spec.algo == "a2c" else 1
+    return usual if spec.options.log_interval == -1 else spec.options.log_interval
+
+
 class Observers(Parts):
     """Nothing is written before `open`, so that a state can be loaded first."""
 
@@ -33,7 +39,7 @@ class Observers(Parts):
         self, spec: RunSpec, folder: Path, notes: dict[str, Any], evaluator: Evaluator | None, callbacks: CallbackList
     ) -> None:
         self._spec, self._folder, self._notes, run = spec, folder, notes, spec.settings.run
-        self.statistics = Statistics(run.stats_window_size, spec.options.log_interval, spec.settings.has_replay)
+        self.statistics = Statistics(run.stats_window_size, _log_interval(spec), spec.settings.has_replay)
         self._monitor = MonitorFiles(folder, spec.recipe().name, run.n_envs, run.info_keys)
         self._curves = TensorBoardFiles(folder, notes["curves"] and Path(notes["curves"]))
         # In the order in which they see each step: those that add figures before those that show them.

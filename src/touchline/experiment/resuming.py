@@ -1,6 +1,5 @@
 """Opens a run's folder again, for training to go on in it."""
 
-import json
 import logging
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -10,7 +9,8 @@ from typing import Any
 from touchline.envs.recipe import EnvFactory
 from touchline.errors import InputError
 from touchline.experiment.checkpoints import FOLDER, newest_whole
-from touchline.experiment.run_folder import RunFolder
+from touchline.experiment.model_file import FINAL_MODEL
+from touchline.experiment.run_folder import RunFolder, read_summary
 from touchline.experiment.signals import StopRequest
 from touchline.experiment.spec import RunSpec, read_record, recorded_spec
 from touchline.experiment.training import Training
@@ -35,12 +35,18 @@ def reopen(
     read_record(path)  # before a lock is put into what may be no run
     with ExitStack() as on_failure:
         folder = on_failure.enter_context(RunFolder(path, patience))
-        spec, saved = recorded_spec(path, env, trust).with_options(**options), newest_whole(path)
+        spec, saved = recorded_spec(path, env, trust), newest_whole(path)
+        needs_workers = spec.options.vec_env == "dummy" and (
+            options.get("env_timeout") or options.get("restart_workers")
+        )
+        spec = spec.with_options(**options, **({"vec_env": "auto"} if needs_workers else {}))
         if saved is None and read_summary(path).get("steps"):
             raise InputError(f"{path / FOLDER} holds no checkpoint. `touchline train -i` starts from the run's model.")
         try:
             choose_device(spec.options.device)
-        except InputError:  # the run goes on where it can, and records the difference
+        except InputError:  # a run that has begun goes on where it can, and records the difference
+            if saved is None:
+                raise
             spec = spec.with_options(device="auto")
         if n_timesteps is not None:
             spec = _stretched(spec, n_timesteps, saved["steps"] if saved else 0)
@@ -49,12 +55,12 @@ def reopen(
     return training
 
 
-def read_summary(folder: Path) -> dict[str, Any]:
-    """Empty if there is none to be read."""
-    try:
-        return dict(json.loads((folder / "summary.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
+def is_finished(path: Path, n_timesteps: int | None = None) -> bool:
+    """Whether a resume, to that total, would have nothing to do."""
+    summary, total = read_summary(path), read_record(path).get("settings", {}).get("n_timesteps")
+    if summary.get("status") != "finished" or n_timesteps not in (None, total) or not (path / FINAL_MODEL).exists():
+        return False
+    return bool(summary["stopped_by"]) or summary["steps"] >= total
 
 
 def _stretched(spec: RunSpec, total: int, steps: int) -> RunSpec:

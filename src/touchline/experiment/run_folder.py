@@ -1,9 +1,10 @@
 """Where runs live: `<log folder>/<algo>/<ENV>_<k>`, as in the Zoo."""
 
+import json
 import re
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -62,6 +63,14 @@ class RunFolder:
 
     def __exit__(self, *exception: object) -> None:
         self._lock.release()
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Empty if there is none to be read."""
+    try:
+        return dict(json.loads((folder / "summary.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def find_run(log_folder: Path, algo: str, env_name: str, exp_id: int) -> Path:

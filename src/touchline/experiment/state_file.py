@@ -22,6 +22,10 @@ _STATE, _CHECKSUM = "touchline_state", "touchline_checksum"
 Arrays = dict[str, np.ndarray]
 
 
+class CannotWrite(RunError):
+    """The fault is the disk's, not the run's."""
+
+
 class Damaged(InputError):
     """The file is not what was written."""
 
@@ -39,7 +43,7 @@ def save_state(state: dict[str, Any], path: Path, arrays: Arrays | None = None, 
         with replacing(path) as draft:
             safetensors.numpy.save_file(arrays, draft, metadata | {_CHECKSUM: checksum})
     except (SafetensorError, OSError) as error:
-        raise RunError(f"Cannot write {path}: {error}") from error
+        raise CannotWrite(f"Cannot write {path}: {error}") from error
     return checksum
 
 

@@ -90,12 +90,12 @@ class Training:
             self._notes = first_notes(self.spec) if folder is None else read_record(folder.path)["notes"]
             self._folder = resources.enter_context(folder or RunFolder(create_for(self.spec)))
             self.path = self._folder.path
-            write_record(self.spec, self.path, self._notes)
             self._checkpoints = Checkpoints(self.path, self.loop.replay.store if self.loop.replay else None)
             if eval_pool is not None:
                 run, seed = spec.settings.run, spec.options.seed
                 self._evaluator = Evaluator(self.model, eval_pool, run, self.path, seed, self.stop_request)
             if saved is None:
+                write_record(self.spec, self.path, self._notes)
                 self._write_summary()
             self._resources = resources.pop_all()
 
@@ -115,7 +115,8 @@ class Training:
                 if self.status == "running":
                     self.status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
                     with suppress(OSError):  # the first error says more
-                        self._write_summary()
+                        if self._saved is None:  # a resume that was refused leaves the run as it was
+                            self._write_summary()
                 raise
 
     def save_model(self) -> Path:
@@ -167,9 +168,9 @@ class Training:
         save_model = partial(model_file.save, self.model)
         pool = self.loop.pool
         self._callbacks.start(RunHandle(self.path, self.model, pool.n_envs, save_model, self._save_replay, pool.call))
-        saved, self._saved = self._saved, None
-        if saved is not None:
+        if (saved := self._saved) is not None:
             self._restore(saved)
+        self._saved = None
         self._observers.open(self.model.steps)
         if self.spec.options.verbose > 0:
             print(self._opening_line(), flush=True)
@@ -248,7 +249,8 @@ class Training:
         if reasons:
             logger.warning("This resume is not exact: %s.", "; ".join(reasons))
         self._notes["resumes"].append({"steps": self.model.steps, "exact": not reasons, "reasons": reasons})
-        write_record(self.spec, self.path, self._notes)
+        device = read_record(self.path)["options"]["device"]  # a GPU that is missing today may be back next time
+        write_record(self.spec.with_options(device=device), self.path, self._notes)
 
     def _platform(self) -> dict[str, str]:
         options = self.spec.options

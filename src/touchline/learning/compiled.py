@@ -1,4 +1,4 @@
-"""A whole update (gather, loss, gradients, clip, Adam) as one call into compiled code."""
+"""A whole update (gather, loss, gradients, clip, optimiser) as one call into compiled code."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,12 +10,14 @@ from touchline.learning.native import CannotCompile, Native, compile_natively
 from touchline.learning.pipeline import Tensors
 
 _ALIGNMENT = 16  # in floats: torch's own 64 bytes
+# Their names in each optimiser's state. RMSprop is Adam without a running mean and without bias corrections.
+_MOMENTS = {torch.optim.Adam: ("exp_avg_sq", "exp_avg"), torch.optim.RMSprop: ("square_avg",)}
 
 
 def obstacle_to_compiling(network: nn.Module, optimiser: torch.optim.Optimizer) -> str | None:
-    options = optimiser.defaults
-    if type(optimiser) is not torch.optim.Adam or options["weight_decay"] or options["amsgrad"] or options["maximize"]:
-        return "only plain Adam is compiled"
+    extras = ("weight_decay", "amsgrad", "maximize", "momentum", "centered")
+    if type(optimiser) not in _MOMENTS or any(map(optimiser.defaults.get, extras)):
+        return "only plain Adam and RMSprop are compiled"
     if any(isinstance(module, nn.LSTM) for module in network.modules()):
         return "an LSTM is not compiled"
     if any(list(module.buffers()) for module in network.modules() if isinstance(module, OwnEncoder)):
@@ -50,15 +52,17 @@ class _FlatLayout:
         ]
 
 
-class CompiledAdam:
-    """Moves the weights and Adam's moments into flat vectors, of which the network and optimiser keep views."""
+class CompiledStep:
+    """Moves the weights and their moments into flat vectors, of which the network and optimiser keep views."""
 
     def __init__(self, objective: nn.Module, optimiser: torch.optim.Optimizer) -> None:
         if obstacle := obstacle_to_compiling(objective, optimiser):
             raise CannotCompile(obstacle)
         self._objective = objective
         self._groups = optimiser.param_groups
-        self._betas, self._eps = optimiser.defaults["betas"], optimiser.defaults["eps"]
+        options, moments = optimiser.defaults, _MOMENTS[type(optimiser)]
+        self._has_mean, self._eps = "betas" in options, options["eps"]
+        self._betas = options["betas"] if self._has_mean else (0.0, options["alpha"])
         names = {weight: name for name, weight in objective.named_parameters()}
         self._weights: Tensors = {names[weight]: weight for group in self._groups for weight in group["params"]}
         self._fixed: Tensors = {name: weight for weight, name in names.items() if name not in self._weights}
@@ -67,33 +71,35 @@ class CompiledAdam:
         weights = list(self._weights.values())
         self._layout = layout = _FlatLayout(weights)
         flat = layout.join([weight.detach() for weight in weights])
-        mean, square = (
+        running = [
             layout.join([optimiser.state[weight].get(name, torch.zeros_like(weight)) for weight in weights])
-            for name in ("exp_avg", "exp_avg_sq")
-        )
+            for name in moments
+        ]
         steps = torch.tensor([float(optimiser.state[weight].get("step", 0)) for weight in weights])
-        for weight, step, *views in zip(weights, steps, *map(layout.split, (flat, mean, square)), strict=True):
-            weight.data = views[0]
-            optimiser.state[weight].update(step=step, exp_avg=views[1], exp_avg_sq=views[2])
+        for weight, step, own, *views in zip(weights, steps, *map(layout.split, (flat, *running)), strict=True):
+            weight.data = own
+            optimiser.state[weight].update(zip(moments, views, strict=True), step=step)
         self._updates = int(steps[0])
-        corrections = torch.zeros(2)
+        corrections = torch.ones(2)
         self._corrections = corrections.numpy()
-        self._state = [flat, mean, square, steps, corrections]
+        self._state = [flat, steps, corrections, *running]
 
     def __call__(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
         # Adam's bias corrections. Compiled, these powers would be worked out again for every few weights.
         self._updates += 1
-        self._corrections[:] = 1 - self._betas[0] ** self._updates, (1 - self._betas[1] ** self._updates) ** 0.5
+        if self._has_mean:
+            self._corrections[:] = 1 - self._betas[0] ** self._updates, (1 - self._betas[1] ** self._updates) ** 0.5
         arguments = [*self._state, rows, *data.values(), *coefficients.values()]
         arguments += [weight.data for weight in self._fixed.values()]  # another updater may have moved them
-        sizes = rows.shape[0], arguments[6].shape[0]  # shapes are static, so a short last minibatch has its own code
+        sizes = len(rows), len(next(iter(data.values())))  # shapes are static, so a short minibatch has its own code
         if sizes not in self._compiled:
             self._compiled[sizes] = compile_natively(self._step_for(list(data), list(coefficients)), arguments)
         return self._compiled[sizes](arguments)[0]
 
     def _step_for(self, columns: list[str], coefficient_names: list[str]) -> Callable[..., Tensor]:
         def step(*arguments: Tensor) -> Tensor:
-            flat, mean, square, steps, corrections, rows, *rest = arguments
+            flat, steps, corrections, square, *means = arguments[: len(self._state)]
+            rows, *rest = arguments[len(self._state) :]
             data = dict(zip(columns, rest, strict=False))
             coefficients = dict(zip(coefficient_names, rest[len(columns) :], strict=False))
             fixed = dict(zip(self._fixed, rest[len(columns) + len(coefficients) :], strict=True))
@@ -117,7 +123,7 @@ class CompiledAdam:
 
             beta1, beta2 = self._betas
             steps.add_(1)
-            mean.lerp_(gradient, 1 - beta1)
+            mean = means[0].lerp_(gradient, 1 - beta1) if means else gradient
             square.lerp_(gradient.square(), 1 - beta2)
             flat.sub_(rates * mean / (square.sqrt() + eps))
             return figures.detach()

@@ -1,5 +1,7 @@
 """Functions of tensors on a GPU, replayed as CUDA graphs: one launch in place of hundreds."""
 
+import logging
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -7,10 +9,11 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from touchline.learning.native import CannotCompile
 from touchline.learning.pipeline import Tensors
 
 _WARM_UP_CALLS = 3
+
+logger = logging.getLogger("touchline")
 
 
 class Graphed:
@@ -19,7 +22,7 @@ class Graphed:
     def __init__(self, function: Callable[[Tensors], Any]) -> None:
         self._function = function
         self._calls: dict[Any, int] = {}
-        self._graphs: dict[Any, tuple[Tensors, torch.cuda.CUDAGraph, Any]] = {}
+        self._graphs: dict[Any, tuple[Tensors, torch.cuda.CUDAGraph, Any] | None] = {}
 
     def __call__(self, inputs: Tensors) -> Any:
         shapes = tuple((name, tensor.shape) for name, tensor in inputs.items())
@@ -29,7 +32,9 @@ class Graphed:
                 if self._calls[shapes] <= _WARM_UP_CALLS:
                     return self._on_a_side_stream(inputs)
                 self._graphs[shapes] = self._capture({name: tensor.clone() for name, tensor in inputs.items()})
-            held, graph, outputs = self._graphs[shapes]
+            if (captured := self._graphs[shapes]) is None:
+                return self._function(inputs)
+            held, graph, outputs = captured
             for name, tensor in inputs.items():
                 held[name].copy_(tensor)
             graph.replay()
@@ -38,15 +43,18 @@ class Graphed:
     def _on_a_side_stream(self, inputs: Tensors) -> Any:
         """As torch asks of a warm-up."""
         torch.cuda.synchronize()
-        with torch.cuda.stream(torch.cuda.Stream()):
+        with torch.cuda.stream(torch.cuda.Stream()), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
             outputs = self._function(inputs)
         torch.cuda.synchronize()
         return outputs
 
-    def _capture(self, held: Tensors) -> tuple[Tensors, torch.cuda.CUDAGraph, Any]:
+    def _capture(self, held: Tensors) -> tuple[Tensors, torch.cuda.CUDAGraph, Any] | None:
         graph = torch.cuda.CUDAGraph()
         try:
-            with torch.cuda.graph(graph):
+            # The outer one puts the stream back, which a capture that fails does not.
+            with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
                 return held, graph, self._function(held)
         except RuntimeError as error:
-            raise CannotCompile(f"no CUDA graph could be captured ({str(error).splitlines()[0]})") from error
+            logger.warning("Going on without a CUDA graph: %s.", str(error.__context__ or error).splitlines()[0])
+            return None

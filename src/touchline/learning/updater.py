@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from touchline.learning.compiled import CompiledAdam, obstacle_to_compiling
+from touchline.learning.compiled import CompiledStep, obstacle_to_compiling
 from touchline.learning.encoders import ConvNet, OwnEncoder
 from touchline.learning.graphed import Graphed
 from touchline.learning.hardware import repays_compiling
@@ -85,7 +85,7 @@ class Updater:
                 if self._compiled_step is None:
                     is_on_cpu = self._weights[0].is_cpu
                     self._compiled_step = (
-                        CompiledAdam(self._objective, self._optimiser) if is_on_cpu else self._graphed()
+                        CompiledStep(self._objective, self._optimiser) if is_on_cpu else self._graphed()
                     )
                 return self._compiled_step(data, rows, coefficients)
             except CannotCompile as reason:
@@ -111,6 +111,8 @@ class Updater:
     def _graphed(self) -> Callable[[Tensors, Tensor, Tensors], Tensor]:
         if obstacle := obstacle_to_compiling(self._objective, self._optimiser):
             raise CannotCompile(obstacle)
+        if not self._optimiser.defaults.get("fused"):
+            raise CannotCompile("a CUDA graph needs fused Adam")
 
         def step(inputs: Tensors) -> Tensor:
             """The batch and the coefficients come as one, since their names differ."""

@@ -6,16 +6,20 @@ import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
-from touchline.envs.recipe import EnvFactory
 from touchline.errors import InputError, RunError
-from touchline.experiment.resuming import read_summary, reopen
+from touchline.experiment.resuming import is_finished, reopen
 from touchline.experiment.signals import StopRequest
 from touchline.experiment.spec import RunSpec, write_record
+from touchline.experiment.state_file import CannotWrite
 from touchline.experiment.training import first_notes
 
 _SECONDS_FOR_A_DEAD_NODE_TO_LET_GO = 60
+_CHANGE_NO_RESULT = {
+    *("save_freq", "checkpoint_seconds", "save_replay_buffer", "env_timeout", "restart_workers", "log_interval"),
+    *("track", "wandb_project_name", "wandb_entity", "wandb_group", "wandb_tags"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Result:
     status: str  # finished, pruned, interrupted or failed
     error: str = ""
     score: float | None = None  # a trial's
-    spoils_process: bool = False  # an error that nobody foresaw may have left anything behind
+    cause: Literal["the run", "the unforeseen", "its process", "the disk"] = "the run"  # of a failure
 
 
 Job = Callable[[StopRequest], Result]
@@ -55,16 +59,26 @@ def claim(spec: RunSpec, folder: Path) -> None:
 @dataclass(frozen=True)
 class RunJob:
     folder: Path
-    env: str | EnvFactory
-    trust: Sequence[str] = ()
+    spec: RunSpec  # the folder's record decides, but for the options that change no result
     callbacks: Sequence[Any] = ()
     is_remote: bool = False
 
     def __call__(self, stop_request: StopRequest) -> Result:
-        if read_summary(self.folder).get("status") == "finished":
+        if is_finished(self.folder):
             return Result("finished")
         patience = _SECONDS_FOR_A_DEAD_NODE_TO_LET_GO * self.is_remote
-        training = reopen(self.folder, None, self.env, self.trust, self.callbacks, patience, stop_request, verbose=0)
+        spec, options = self.spec, self.spec.options.model_dump(include=_CHANGE_NO_RESULT, exclude_defaults=True)
+        training = reopen(
+            self.folder,
+            None,
+            spec.env,
+            spec.options.trust,
+            self.callbacks,
+            patience,
+            stop_request,
+            verbose=0,
+            **options,
+        )
         training.run()
         return Result(training.status)
 
@@ -77,6 +91,6 @@ def attempt(pickled_job: bytes, stop_request: StopRequest) -> Result:
     except KeyboardInterrupt:
         return Result("interrupted")
     except (InputError, RunError, OSError) as error:
-        return Result("failed", str(error))
+        return Result("failed", str(error), cause="the disk" if isinstance(error, OSError | CannotWrite) else "the run")
     except Exception as error:
-        return Result("failed", f"{error!r}\n{traceback.format_exc()}", spoils_process=True)
+        return Result("failed", f"{error!r}\n{traceback.format_exc()}", cause="the unforeseen")

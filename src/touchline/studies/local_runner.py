@@ -34,8 +34,12 @@ class LocalRunner:
             try:
                 result = child.connection.recv()
             except (EOFError, ConnectionError):
-                result = Result("interrupted" if self._is_interrupted else "failed", f"Its process {child.fate()}.")
-            if result.spoils_process or child.connection.closed:
+                result = Result(
+                    "interrupted" if self._is_interrupted else "failed",
+                    f"Its process {child.fate()}.",
+                    cause="its process",
+                )
+            if result.status == "interrupted" or result.cause != "the run":  # the next job must not inherit that
                 child.close()
             else:
                 self._idle.append(child)

@@ -105,7 +105,7 @@ class RayRunner:
         except self._ray.exceptions.TaskCancelledError:
             return Result("interrupted")
         except self._ray.exceptions.RayError as error:
-            return Result("failed", str(error))
+            return Result("failed", str(error), cause="its process")
 
 
 def _on_a_node(message: bytes, folder: str, import_paths: list[str], environment: dict[str, str]) -> Result:

@@ -16,8 +16,10 @@ from touchline.studies.ray_runner import RayRunner
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 
-def check_resources(resources: Resources) -> None:
+def check_resources(resources: Resources, device: str) -> None:
     if resources.ray is not None:
+        if device.startswith("cuda") and not resources.gpus_per_run:
+            raise InputError("On Ray a run sees no GPU unless it asks for one: add --gpus-per-run.")
         require_extra("ray", "ray", needed_by="--ray")
     elif resources.gpus_per_run:
         raise InputError("--gpus-per-run needs --ray, which hands GPUs out. Without it, runs share --device.")
@@ -40,9 +42,11 @@ def carry_out(
             if stop_request() and not is_stopping:
                 is_stopping = True
                 runner.interrupt()
-            for ended in runner.collect(_SECONDS_BETWEEN_LOOKS):
+            for key, result in runner.collect(_SECONDS_BETWEEN_LOOKS):
                 running -= 1
-                yield ended
+                if result.status == "interrupted" and not stop_request():
+                    result = Result("failed", "A signal stopped its process.", cause="its process")
+                yield key, result
 
 
 def _runner(resources: Resources) -> Runner:

@@ -74,8 +74,11 @@ def facts_of(study: optuna.Study) -> dict[str, Any] | None:
     return facts
 
 
-def trial_values(spec: RunSpec, options: TuningOptions) -> dict[str, Any]:
-    """The searched settings as trial `options.trial_id` had them."""
+def trial_values(spec: RunSpec, options: TuningOptions, overrides: dict[str, Any]) -> dict[str, Any]:
+    """The overrides, with the searched settings as trial `options.trial_id` had them.
+
+    As in the Zoo an override wins, unless it only repeats the value that the search began from.
+    """
     study, number = StudyPlace.of(spec, options).open(), options.trial_id
     facts, trials = facts_of(study), [trial for trial in study.trials if "settings" in trial.user_attrs]
     trial = next((trial for trial in trials if trial.number == number), None)
@@ -85,6 +88,7 @@ def trial_values(spec: RunSpec, options: TuningOptions) -> dict[str, Any]:
         raise InputError(f"The study '{study.study_name}' is for {facts['algo']}, not {spec.algo}.")
     values = trial.user_attrs["settings"]
     others = differing(facts["settings"], spec.settings.to_data())
-    if others := [key for key in others if key not in (*values, *_NOT_LEARNING)]:
-        logger.warning("Trial %s had other values of %s than this run has.", number, ", ".join(others))
-    return values
+    kept = {key: value for key, value in overrides.items() if key not in values or key in others}
+    if changed := [key for key in others if key not in _NOT_LEARNING and (key in kept or key not in values)]:
+        logger.warning("Trial %s had other values of %s than this run has.", number, ", ".join(changed))
+    return values | kept

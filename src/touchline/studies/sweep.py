@@ -1,6 +1,8 @@
 """A set of runs that can be asked for again: the finished ones are skipped, and the broken ones resumed."""
 
 import json
+import logging
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,8 +15,10 @@ from rich.console import Console
 from rich.progress import track
 
 from touchline.errors import InputError
-from touchline.experiment.resuming import read_summary
-from touchline.experiment.run_folder import create_for
+from touchline.experiment.checkpoints import FOLDER as CHECKPOINTS
+from touchline.experiment.checkpoints import checkpoints_in
+from touchline.experiment.resuming import is_finished
+from touchline.experiment.run_folder import RunFolder, create_for, read_summary
 from touchline.experiment.signals import StopRequest
 from touchline.experiment.spec import RECORD, RunSpec, read_record, settings_in
 from touchline.experiment.training import check_before_starting, with_warm_start
@@ -23,6 +27,8 @@ from touchline.studies.options import Resources
 from touchline.studies.scheduling import carry_out, check_resources
 
 _WAITING = Result("waiting")
+
+logger = logging.getLogger("touchline")
 
 
 @dataclass
@@ -38,7 +44,9 @@ class Point:
 
 
 class Sweep:
-    def __init__(self, points: Sequence[Point], is_verbose: bool) -> None:
+    def __init__(self, points: Sequence[Point], resources: Resources, is_verbose: bool) -> None:
+        check_resources(resources, points[0].spec.options.device)
+        self._resources = resources
         for point in points:
             check_before_starting(point.spec)
             point.spec = with_warm_start(point.spec)[0]
@@ -54,8 +62,7 @@ class Sweep:
     def has_failures(self) -> bool:
         return any(point.result.status == "failed" for point in self._points.values())
 
-    def run(self, resources: Resources, stop_request: StopRequest, draws_bar: bool = False) -> None:
-        check_resources(resources)
+    def run(self, stop_request: StopRequest, draws_bar: bool = False) -> None:
         self._claim_folders()
         due = [point for point in self._points.values() if point.result.status != "skipped"]
         if not due:
@@ -63,13 +70,12 @@ class Sweep:
 
         def job_for(point: Point) -> tuple[Point, Job]:
             assert point.folder is not None
-            trust = point.spec.options.trust
-            return point, RunJob(point.folder.resolve(), point.spec.env, trust, is_remote=resources.ray is not None)
+            return point, RunJob(point.folder.resolve(), point.spec, is_remote=self._resources.ray is not None)
 
         if self._is_verbose:
             print(f"Sweeping {len(due)} of {len(self._points)} runs into {self._log_folder}", flush=True)
         jobs = map(job_for, due)
-        ended = carry_out(lambda: next(jobs, None), resources, stop_request)
+        ended = carry_out(lambda: next(jobs, None), self._resources, stop_request)
         bar = track(ended, "Runs", len(due), console=Console(force_terminal=True)) if draws_bar else ended
         for count, (point, result) in enumerate(bar, start=1):
             point.result = result
@@ -91,9 +97,17 @@ class Sweep:
         with FileLock(self._log_folder / ".sweep.lock"):
             self._find_earlier_runs()  # another sweep may have just begun
             for point in self._points.values():
-                if point.folder is None:
-                    point.folder = create_for(point.spec)
-                    claim(point.spec, point.folder)
+                point.folder = point.folder or create_for(point.spec)
+                if point.result.status == "skipped":
+                    continue
+                if not (
+                    any(checkpoints_in(point.folder)) or read_summary(point.folder).get("steps")
+                ):  # it has lost nothing, so it takes today's options
+                    with suppress(InputError), RunFolder(point.folder):
+                        shutil.rmtree(point.folder / CHECKPOINTS, ignore_errors=True)
+                        claim(point.spec, point.folder)
+                elif kept := _kept_options(point.spec, point.folder):
+                    logger.warning("%s goes on with the %s that it began with.", point.folder, ", ".join(kept))
 
     def _find_earlier_runs(self) -> None:
         identity = next(iter(self._points.values())).spec.identity()
@@ -104,8 +118,13 @@ class Sweep:
                     work = _work_of({key: record[key] for key in identity}, settings_in(folder, record).to_data())
                     if (point := self._points.get(work)) and point.result.status != "skipped":
                         point.folder = folder
-                        if read_summary(folder).get("status") == "finished":
+                        if is_finished(folder):
                             point.result = Result("skipped")
+
+
+def _kept_options(spec: RunSpec, folder: Path) -> list[str]:
+    asked = spec.options.model_dump(include={"device", "compile", "num_threads", "workers"}, exclude_defaults=True)
+    return [name for name, value in asked.items() if read_record(folder)["options"][name] != value]
 
 
 def _work_of(identity: dict[str, Any], settings: dict[str, Any]) -> str:

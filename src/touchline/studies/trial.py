@@ -8,7 +8,7 @@ from typing import Any
 import optuna
 
 from touchline.experiment.loop import Progress
-from touchline.experiment.resuming import read_summary
+from touchline.experiment.run_folder import read_summary
 from touchline.experiment.signals import StopRequest
 from touchline.studies.jobs import Result, RunJob
 from touchline.studies.study import StudyPlace

@@ -2,6 +2,7 @@
 
 import shutil
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ from touchline.studies.study import FACTS, FORMAT_VERSION, StudyPlace, facts_of
 from touchline.studies.trial import TrialJob, live_trial
 
 _STEPS_AN_EVALUATION, _FEWEST_EVALUATIONS = 100_000, 4
+_MOST_MISHAPS = 3  # a trial whose process dies this often is itself the cause
 _STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
@@ -46,7 +48,7 @@ class Tuned:
 
 class Tuning:
     def __init__(self, spec: RunSpec, options: TuningOptions, callbacks: Sequence[Any], has_seed: bool) -> None:
-        """Without `has_seed`, the spec's is a random one, and an existing study's replaces it."""
+        """Only checks. Without `has_seed`, the spec's is a random one, and an existing study's replaces it."""
         if options.trial_id is not None or spec.options.uuid:
             raise InputError("--trial-id and --uuid are for one run, not for tuning.")
         self._base, start = with_warm_start(spec)
@@ -55,18 +57,22 @@ class Tuning:
         self._evaluations = options.n_evaluations or max(total // _STEPS_AN_EVALUATION, _FEWEST_EVALUATIONS)
         self._period = max(total // self._evaluations, 1)
         self._space, self._place = search_space(self._base, options.search_space), StudyPlace.of(spec, options)
-        check_resources(self._resources)
+        check_resources(self._resources, spec.options.device)
         check_before_starting(self._evaluated(self._base), callbacks)
+        self._has_seed, self._start, self._mishaps = has_seed, start, Counter[int]()
+
+    def _open(self) -> None:
         with training_pool(self._base) as pool:  # what would fail in every trial should fail before there is a study
-            build_loop(self._base, pool, start)
+            build_loop(self._base, pool, self._start)
         self._place.folder.mkdir(parents=True, exist_ok=True)
         self._lock, self._owned, self._begun = FileLock(self._place.folder / ".lock"), dict[int, FileLock](), 0
         with self._lock:
             self._study = self._place.open(create=True)
-            self._seeds = self._join(has_seed)
+            self._seeds = self._join()
 
     def run(self, stop_request: StopRequest) -> Tuned | None:
         """None if a signal came before any trial had finished."""
+        self._open()
         self._say(f"Tuning {self._base.algo} on {self._base.recipe().name} in {self._place.folder}")
         try:
             for number, result in carry_out(self._next_job, self._resources, stop_request):
@@ -85,10 +91,10 @@ class Tuning:
             write_report([tuned.path], tuned.path / "report.html", f"Tuning {self._place.name}", "png")
         return tuned
 
-    def _join(self, has_seed: bool) -> list[int]:
+    def _join(self) -> list[int]:
         """Scores are comparable only if all trials had the same task. Returns the seeds."""
         spec, known = self._base, facts_of(self._study)
-        first = known["seeds"][0] if known and not has_seed else spec.options.seed
+        first = known["seeds"][0] if known and not self._has_seed else spec.options.seed
         facts: dict[str, Any] = {key: value for key, value in spec.identity().items() if key != "seed"} | {
             "format_version": FORMAT_VERSION,
             "seeds": [(first + index) % 2**32 for index in range(self._options.n_seeds)],
@@ -152,13 +158,21 @@ class Tuning:
         for seed, folder in self._run_folders(trial.number).items():
             if not (folder / RECORD).exists():
                 claim(self._evaluated(spec).with_options(seed=seed), folder)
-            runs.append(RunJob(folder, spec.env, spec.options.trust, self._callbacks, self._options.ray is not None))
+            runs.append(RunJob(folder, spec, self._callbacks, self._options.ray is not None))
         pruner = optuna.pruners.NopPruner() if is_baseline else self._pruner()
         return TrialJob(self._place, trial.number, pruner, runs, self._period, self._evaluations)
 
     def _conclude(self, number: int, result: Result) -> None:
         if result.status not in _STATES:
             return  # it stays running, for the next process to take over
+        if result.cause == "the disk":
+            raise RunError(f"Trial {number}: {result.error}\nThe study can go on once that is mended.")
+        self._mishaps[number] += result.cause == "its process"
+        if result.cause == "its process" and self._mishaps[number] < _MOST_MISHAPS:
+            self._say(f"Trial {number} will be resumed: {result.error}")
+            self._owned.pop(number).release()
+            self._begun -= 1
+            return
         with self._lock:
             if result.error:
                 live_trial(self._study, number).set_user_attr("error", result.error)

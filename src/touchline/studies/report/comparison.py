@@ -62,7 +62,8 @@ def compare(runs: Sequence[Record]) -> tuple[list[EnvComparison], list[str]]:
     remarks: list[str] = []
     names_programs = len({run.program for run in runs}) > 1
     by_env = _grouped(runs, lambda run: run.env)
-    return [_compare_on(env, by_env[env], names_programs, remarks) for env in sorted(by_env)], remarks
+    numbers: dict[Hashable, int] = {}  # for all envs, as groups of one name are pooled over them
+    return [_compare_on(env, by_env[env], names_programs, numbers, remarks) for env in sorted(by_env)], remarks
 
 
 def across_envs(comparisons: Sequence[EnvComparison]) -> dict[str, Estimate]:
@@ -79,13 +80,15 @@ def across_envs(comparisons: Sequence[EnvComparison]) -> dict[str, Estimate]:
     return dict(ranked) if len(comparisons) > 1 and len(ranked) > 1 else {}
 
 
-def _compare_on(env: str, runs: list[Record], names_programs: bool, remarks: list[str]) -> EnvComparison:
+def _compare_on(
+    env: str, runs: list[Record], names_programs: bool, numbers: dict[Hashable, int], remarks: list[str]
+) -> EnvComparison:
     def kind_of(run: Record) -> Hashable:
         return run.program, run.algo, run.status == "finished", tuple(sorted(_flat(run.settings).items()))
 
     groups = [Group(_one_a_seed(same, remarks), _flat(same[0].settings)) for same in _grouped(runs, kind_of).values()]
     for siblings in _grouped(groups, lambda group: group.runs[0].algo).values():
-        _name(siblings, names_programs)
+        _name(siblings, names_programs, numbers)
     finished = [group for group in groups if group.is_finished]
     is_evaluated = all(run.last_evaluation is not None for group in finished for run in group.runs)
     for group in finished:
@@ -111,14 +114,13 @@ def _one_a_seed(runs: list[Record], remarks: list[str]) -> list[Record]:
     return list(kept.values())
 
 
-def _name(siblings: list[Group], names_programs: bool) -> None:
+def _name(siblings: list[Group], names_programs: bool, numbers: dict[Hashable, int]) -> None:
     keys = _differing(siblings)
-    variants = list(dict.fromkeys(tuple(group.settings.get(key, "none") for key in keys) for group in siblings))
     for group in siblings:
         run, values = group.runs[0], tuple(group.settings.get(key, "none") for key in keys)
         details = [f"{key.rpartition('.')[2]}={value}" for key, value in zip(keys, values, strict=True)]
         if len(keys) > _MOST_KEYS_IN_A_NAME or len({key.rpartition(".")[2] for key in keys}) < len(keys):
-            details = [f"settings {variants.index(values) + 1}"]
+            details = [f"settings {numbers.setdefault((run.algo, *keys, *values), len(numbers) + 1)}"]
         parts = [run.algo, *[run.program] * names_programs, *details, *["unfinished"] * (not group.is_finished)]
         group.name = " · ".join(parts)
 

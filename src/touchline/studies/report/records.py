@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from touchline.errors import InputError
+from touchline.experiment.importing import ZOO_FACTS
 from touchline.experiment.run_folder import FORMAT_VERSION
 from touchline.experiment.spec import CONFIG, RECORD, read_record
 from touchline.interop.sb3_zip import Sb3Zip
@@ -87,7 +88,7 @@ def read_folders(folders: Sequence[Path]) -> Findings:
 def _candidates(root: Path) -> Iterator[Path]:
     for folder, children, files in os.walk(root):
         children.sort()
-        is_found = HISTORY in files or "summary.json" in files or ZooFolder.around(Path(folder)) is not None
+        is_found = not {HISTORY, RECORD, "summary.json"}.isdisjoint(files) or ZooFolder.around(Path(folder)) is not None
         is_trial = OWNER in files and Path(folder) != root  # these appear in their study's history
         if is_found and not is_trial:
             yield Path(folder)
@@ -100,6 +101,10 @@ def _ours(path: Path) -> Record:
     if summary["format_version"] != FORMAT_VERSION:
         raise InputError(f"it is in format {summary['format_version']}, and this version reads {FORMAT_VERSION}")
     algo, steps = summary["algo"], summary["steps"]
+    if summary["status"] == "imported":
+        if not (path / ZOO_FACTS).exists():
+            raise InputError("it is a model without a run's logs")
+        return _made_by_the_zoo(path, summary | json.loads((path / ZOO_FACTS).read_bytes()))
     if (path / RECORD).exists():
         record = read_record(path)
         settings = _spelt_out(algo, json.dumps(record["settings"])) | {"trained_agent": record["trained_agent"]}
@@ -111,17 +116,20 @@ def _ours(path: Path) -> Record:
 
 def _the_zoos(path: Path) -> Record:
     zoo = ZooFolder.around(path)
-    assert zoo is not None
-    arguments = zoo.arguments
-    settings = _spelt_out(arguments["algo"], json.dumps(zoo.settings))
-    settings = settings | {"trained_agent": arguments.get("trained_agent") or None}
-    # The Zoo also saves its model after Ctrl-C, so only the count tells whether it finished.
+    if zoo is None:
+        raise InputError("it has not begun to train")
     steps = int(Sb3Zip(zoo.final_model).data["num_timesteps"]) if zoo.final_model.exists() else 0
+    return _made_by_the_zoo(path, zoo.arguments | {"steps": steps, "settings": zoo.settings})
+
+
+def _made_by_the_zoo(path: Path, facts: dict[str, Any]) -> Record:
+    algo, steps = facts["algo"], facts["steps"]
+    settings = dict(_spelt_out(algo, json.dumps(facts["settings"])), trained_agent=facts.get("trained_agent") or None)
+    # The Zoo also saves its model after Ctrl-C, so only the count tells whether it finished.
     status = "finished" if steps >= float(settings["n_timesteps"]) else "interrupted"
     curves, recent = _curves(path, steps, settings)
     seconds = float(curves["seconds"].x[-1]) if "seconds" in curves else None
-    facts = arguments["algo"], arguments["env"], arguments.get("seed"), status, steps, seconds
-    return Record(path, "Zoo", *facts, settings, curves, recent)
+    return Record(path, "Zoo", algo, facts["env"], facts.get("seed"), status, steps, seconds, settings, curves, recent)
 
 
 @lru_cache(maxsize=256)
