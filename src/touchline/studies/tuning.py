@@ -1,11 +1,13 @@
 """A search for settings. Any number of processes may work on one study, and any of them may be killed."""
 
+import json
 import shutil
 import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -187,7 +189,10 @@ class Tuning:
 
     def _write_results(self) -> Tuned | None:
         trials, folder = self._study.get_trials(deepcopy=False), self._place.folder
-        tried = [Tried(t.number, t.state.name.lower(), t.value, t.params) for t in trials]
+        tried = [
+            Tried(t.number, t.state.name.lower(), t.value, t.params if t.number else self._first_values())
+            for t in trials
+        ]
         history = History(self._base.algo, self._base.recipe().name, self._place.name, len(self._seeds), tried)
         history.write(folder)
         if (best := history.best) is None or best.score is None:
@@ -196,6 +201,13 @@ class Tuning:
         text = f"# Trial {best.number}, with a score of {best.score:.6g}\n{settings.to_yaml(history.env)}"
         write_whole(folder / "best.yml", text.encode())
         return Tuned(folder, folder / "best.yml", best.number, best.score)
+
+    def _first_values(self) -> dict[str, Any]:
+        def part(holder: Any, name: str) -> Any:
+            return holder.get(name) if isinstance(holder, dict) else None
+
+        values = {key: reduce(part, key.split("."), self._base.settings.to_data()) for key in self._space}
+        return {key: json.dumps(v) if isinstance(v, dict | list) else v for key, v in values.items() if v is not None}
 
     def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
         """Seeded for each trial, so that a study which goes on does not draw its first values again."""

@@ -44,7 +44,7 @@ _BOTTOM, _TOP = 0.15, 0.9  # of the panels, as shares of that height
 
 def draw_curves(groups: Mapping[str, Group], title: str, path: Path) -> str:
     """`groups` are by their colours."""
-    kinds = [kind for kind in _PANELS if any(kind in group.bands for group in groups.values())]
+    kinds = [kind for kind in _PANELS if any(len(g.bands[kind][0]) > 1 for g in groups.values() if kind in g.bands)]
     if not kinds:
         return ""
     with _figure(len(kinds)) as (figure, panels):

@@ -24,7 +24,7 @@ from touchline.settings.resolve import resolve
 from touchline.studies.history import HISTORY, OWNER, History
 
 _RECENT_EPISODES = 100
-_POINTS = 100
+_POINTS = 60
 _SIGNS_OF_DAMAGE = (
     OSError,
     ValueError,
@@ -126,7 +126,7 @@ def _made_by_the_zoo(path: Path, facts: dict[str, Any]) -> Record:
     algo, steps = facts["algo"], facts["steps"]
     settings = dict(_spelt_out(algo, json.dumps(facts["settings"])), trained_agent=facts.get("trained_agent") or None)
     # The Zoo also saves its model after Ctrl-C, so only the count tells whether it finished.
-    status = "finished" if steps >= float(settings["n_timesteps"]) else "interrupted"
+    status = "finished" if steps >= float(facts["settings"]["n_timesteps"]) else "interrupted"
     curves, recent = _curves(path, steps, settings)
     seconds = float(curves["seconds"].x[-1]) if "seconds" in curves else None
     return Record(path, "Zoo", algo, facts["env"], facts.get("seed"), status, steps, seconds, settings, curves, recent)

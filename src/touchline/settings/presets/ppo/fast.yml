@@ -1,7 +1,7 @@
 # Any Atari game in minutes on a CPU. docs/atari.md gives the reasons for these values.
 
 atari:
-  n_timesteps: 5e5
+  n_timesteps: 5.5e5
   n_envs: 16
   env_wrapper:
     - touchline.envs.AtariWrapper: {screen_size: 42}
@@ -17,8 +17,8 @@ atari:
   gamma: 0.98
   gae_lambda: 0.9
   normalize_advantage: rollout
-  ent_coef: lin_0.01_0.001
-  log_barrier_coef: lin_0.01_0.001
+  ent_coef: cos_0.01_0.001
+  log_barrier_coef: cos_0.01
   vf_coef: 3
   eval_freq: 1e6
   eval_episodes: 10
