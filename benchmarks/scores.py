@@ -22,6 +22,7 @@ ENTRIES = [
     "ddpg:Pendulum-v1",
     "qrdqn:CartPole-v1",
     "ppo_lstm:CartPoleNoVel-v1",
+    "sac:Pendulum-v1",
     "tqc:Pendulum-v1",
     "dqn:Acrobot-v1",
     "qrdqn:Acrobot-v1",

@@ -80,7 +80,7 @@ def sweep(folder: Path) -> None:
 
     touchline("train", "-n", 512, "--compile", "on", "-f", folder)
     seconds = by_turns(
-        "Seconds for six runs of PPO's CartPole preset", {"one core": lambda: on(1), "two": lambda: on(2)}, 2
+        "Seconds for six runs of PPO's CartPole preset", {"one core": lambda: on(1), "two": lambda: on(2)}, 1
     )
     print(f"  -> {seconds['one core'] / seconds['two']:.2f}x")
 

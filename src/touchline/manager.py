@@ -163,7 +163,7 @@ class ExperimentManager:
     def _search(self) -> "Tuning":
         from touchline.studies.tuning import Tuning
 
-        return Tuning(self.spec(), self._tuning, self._callbacks, self._has_seed)
+        return Tuning(self.spec(), self._tuning, self._callbacks, self._has_seed, list(self._overrides))
 
     def _family(self) -> str | None:
         try:

@@ -104,6 +104,7 @@ def test_a_dry_run_prints_a_settings_file_and_makes_nothing(command, tmp_path):
             "train -params callback:stable_baselines3.common.callbacks.EvalCallback",
             "The nearest is the setting eval_freq",
         ),
+        ("sweep --env CartPole-v1 --seed 1", "Did you mean '--seeds'? (see `touchline sweep --help`)"),
         ("resume nowhere", "There is no run folder"),
         ("tune --storage study.db", "sqlite:///study.db"),
         ("tune --algo sac --env CartPole-v1", "bounded Box"),
@@ -174,3 +175,9 @@ def test_doctor_names_each_lack_and_its_remedy(command, monkeypatch):
     assert "ok Atari" in printed
     assert "ok Video" in printed
     assert "missing Compiler no-such-compiler was not found -> install g++" in printed
+
+
+@pytest.mark.parametrize("words", ["resume logs", "eval logs/ppo", "import logs --output a"])
+def test_a_folder_too_high_up_draws_a_pointer_to_its_runs(command, train, words):
+    train()
+    assert "such as logs/ppo/CartPole-v1_1." in command(*words.split(), status=2)

@@ -52,7 +52,7 @@ def test_the_best_trial_may_be_the_first_and_a_diverging_one_fails_alone(command
         finding = ["--trial-id", other["number"], "--storage", "sqlite:///study.db", "--dry-run"]
         assert f"  learning_rate: {expected}\n" in command("train", *TASK, f"learning_rate:{given}", *finding)
     assert "has no trial 9" in command("train", *TASK, "--trial-id", "9", "--storage", "sqlite:///study.db", status=2)
-    assert "other values of seeds, n_epochs" in command(
+    assert "seeds was [0] and is [1]; n_epochs was 1 and is 2" in command(
         *TUNE[:-1], "n_epochs:2", "learning_rate:0.02", "--seed", "1", "--storage", "sqlite:///study.db", status=2
     )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from touchline.errors import InputError
+from touchline.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from touchline.envs.recipe import EnvRecipe
@@ -16,6 +16,14 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today could become ambiguous in a later release.
         super().__init__(allow_abbrev=False, **options)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Refuses here what a command does not know, so that the message is about that command."""
+        known, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            hint = did_you_mean(unknown[0], self._option_string_actions)
+            self.error(f"unrecognized arguments: {' '.join(unknown)}{hint and '.'}{hint}")
+        return known, unknown
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
@@ -52,7 +60,7 @@ def parse_pairs(pairs: list[str] | None) -> dict[str, Any] | None:
     for pair in pairs:
         key, colon, text = pair.partition(":")
         if not (key.isidentifier() and colon and text.strip()):
-            raise InputError(f"Expected KEY:VALUE with no space after the colon, got '{pair}'.")
+            raise InputError(f"Expected KEY:VALUE, with a colon and no space after it, got '{pair}'.")
         if key in values:
             raise InputError(f"'{key}' is given twice.")
         values[key] = parse_value(key, text)

@@ -22,6 +22,7 @@ from touchline.errors import InputError, RunError, did_you_mean
 from touchline.experiment.checkpoints import checkpoints_in
 from touchline.experiment.files import write_whole
 from touchline.experiment.model import Model
+from touchline.experiment.run_folder import runs_below
 from touchline.interop.sb3_import import import_zip
 from touchline.interop.zoo_folder import ZooFolder
 from touchline.learning.fields import Arguments, Settings
@@ -160,7 +161,7 @@ def locate(path: Path, best: bool = False, checkpoint: int | str | None = None) 
     if not (file := best_file if best else final_file).exists():
         hint = " It has a best model: pass --load-best." if best_file.exists() else ""
         hint += " It has checkpoints: resume it, or pass --load-last-checkpoint." if checkpoints_in(path) else ""
-        raise InputError(f"{path} holds no {file.name}.{hint}")
+        raise InputError(f"{path} holds no {file.name}.{hint or runs_below(path)}")
     return file
 
 

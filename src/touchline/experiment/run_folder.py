@@ -65,6 +65,17 @@ class RunFolder:
         self._lock.release()
 
 
+def runs_below(folder: Path) -> str:
+    """A sentence for someone who has named a folder too high up, with a leading space; else empty."""
+    if (folder / "study.json").exists():
+        return " It is a study: its runs are in trial_<N>, and the same `touchline tune` goes on with it."
+    marks = (
+        mark for depth in ("*", "*/*") for name in ("config.yml", "*.zip") for mark in folder.glob(f"{depth}/{name}")
+    )
+    nearest = min((mark.parent for mark in marks), key=lambda run: (len(run.parts), run), default=None)
+    return "" if nearest is None else f" Name a run inside it, such as {nearest}."
+
+
 def read_summary(folder: Path) -> dict[str, Any]:
     """Empty if there is none to be read."""
     try:

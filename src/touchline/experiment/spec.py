@@ -13,6 +13,7 @@ from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.errors import InputError
 from touchline.experiment.files import write_json, write_whole
 from touchline.experiment.options import RunOptions
+from touchline.experiment.run_folder import runs_below
 from touchline.learning.hardware import choose_device
 from touchline.references import import_object, module_of, require_trust
 from touchline.settings.entries import Entry, sole_entry
@@ -89,9 +90,8 @@ def read_record(folder: Path) -> dict[str, Any]:
     if not folder.is_dir():
         raise InputError(f"There is no run folder at {folder}.")
     if not path.exists():
-        raise InputError(
-            f"{folder} has no {RECORD}, and so no checkpoints. `touchline train -i` starts a new run from its model."
-        )
+        advice = runs_below(folder) or " `touchline train -i` starts a new run from its model."
+        raise InputError(f"{folder} has no {RECORD}, and so is no run that can be resumed.{advice}")
     try:
         record = json.loads(path.read_bytes())
         version = record["format_version"]

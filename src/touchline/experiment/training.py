@@ -147,6 +147,7 @@ class Training:
             "resumes": self._notes["resumes"],
             "worker_restarts": pool.restarts,
             "settings": self.spec.settings.origin,
+            "policy": next(iter(self.model.policies.values())).settings.policy,
             "device": options.device,
             "threads": options.num_threads,
             "workers": pool.workers,

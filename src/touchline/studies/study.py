@@ -1,6 +1,7 @@
 """A search's folder, and its Optuna study."""
 
 import logging
+import reprlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +18,7 @@ from touchline.studies.options import TuningOptions
 
 FORMAT_VERSION = 1
 FACTS = "touchline"  # the study's attribute that says what it is a search for
+OVERRIDDEN = "touchline_overridden"  # the settings that its command line replaced
 _NOT_LEARNING = ("n_timesteps", "eval_freq", "eval_episodes", "n_eval_envs")
 
 logger = logging.getLogger("touchline")
@@ -74,10 +76,14 @@ def facts_of(study: optuna.Study) -> dict[str, Any] | None:
     return facts
 
 
+def changes(keys: list[str], then: dict[str, Any], now: dict[str, Any]) -> str:
+    return "; ".join(f"{key} was {reprlib.repr(then.get(key))} and is {reprlib.repr(now.get(key))}" for key in keys)
+
+
 def trial_values(spec: RunSpec, options: TuningOptions, overrides: dict[str, Any]) -> dict[str, Any]:
     """The overrides, with the searched settings as trial `options.trial_id` had them.
 
-    As in the Zoo an override wins, unless it only repeats the value that the search began from.
+    As in the Zoo an override wins, unless it only repeats one that the search was given.
     """
     study, number = StudyPlace.of(spec, options).open(), options.trial_id
     facts, trials = facts_of(study), [trial for trial in study.trials if "settings" in trial.user_attrs]
@@ -87,8 +93,12 @@ def trial_values(spec: RunSpec, options: TuningOptions, overrides: dict[str, Any
     if facts["algo"] != spec.algo:
         raise InputError(f"The study '{study.study_name}' is for {facts['algo']}, not {spec.algo}.")
     values = trial.user_attrs["settings"]
-    others = differing(facts["settings"], spec.settings.to_data())
-    kept = {key: value for key, value in overrides.items() if key not in values or key in others}
-    if changed := [key for key in others if key not in _NOT_LEARNING and (key in kept or key not in values)]:
-        logger.warning("Trial %s had other values of %s than this run has.", number, ", ".join(changed))
+    now = spec.settings.to_data()
+    others = differing(facts["settings"], now)
+    repeated = set(study.user_attrs.get(OVERRIDDEN, ())) - set(others)
+    kept = {key: value for key, value in overrides.items() if key not in values or key not in repeated}
+    then, now = facts["settings"] | values, now | {key: value for key, value in values.items() if key not in kept}
+    unset = ["policy"] * (None in (then["policy"], now["policy"]))  # then the observations choose it
+    if changed := [key for key in differing(then, now) if key not in (*_NOT_LEARNING, *unset)]:
+        logger.warning("This run differs from trial %s: %s.", number, changes(changed, then, now))
     return values | kept

@@ -30,7 +30,7 @@ from touchline.studies.jobs import Job, Result, RunJob, claim
 from touchline.studies.options import AS_MANY_AS_FIT, Resources, TuningOptions
 from touchline.studies.scheduling import carry_out, check_resources
 from touchline.studies.spaces import search_space
-from touchline.studies.study import FACTS, FORMAT_VERSION, StudyPlace, facts_of
+from touchline.studies.study import FACTS, FORMAT_VERSION, OVERRIDDEN, StudyPlace, changes, facts_of
 from touchline.studies.trial import TrialJob, live_trial
 
 _STEPS_AN_EVALUATION, _FEWEST_EVALUATIONS = 100_000, 4
@@ -49,7 +49,9 @@ class Tuned:
 
 
 class Tuning:
-    def __init__(self, spec: RunSpec, options: TuningOptions, callbacks: Sequence[Any], has_seed: bool) -> None:
+    def __init__(
+        self, spec: RunSpec, options: TuningOptions, callbacks: Sequence[Any], has_seed: bool, overridden: list[str]
+    ) -> None:
         """Only checks. Without `has_seed`, the spec's is a random one, and an existing study's replaces it."""
         if options.trial_id is not None or spec.options.uuid:
             raise InputError("--trial-id and --uuid are for one run, not for tuning.")
@@ -61,6 +63,7 @@ class Tuning:
         self._space, self._place = search_space(self._base, options.search_space), StudyPlace.of(spec, options)
         check_resources(self._resources, spec.options.device)
         check_before_starting(self._evaluated(self._base), callbacks)
+        self._overridden = overridden
         self._has_seed, self._start, self._mishaps = has_seed, start, Counter[int]()
 
     def _open(self) -> None:
@@ -105,6 +108,7 @@ class Tuning:
             "settings": spec.settings.to_data(),
         }
         if known is None:
+            self._study.set_user_attr(OVERRIDDEN, self._overridden)
             self._study.set_user_attr(FACTS, facts)
             return facts["seeds"]
         then = (
@@ -113,8 +117,9 @@ class Tuning:
         changed = differing(known | {"settings": None}, facts | {"settings": None}) + differing(then, facts["settings"])
         if changed:
             raise InputError(
-                f"The study '{self._place.name}' began with other values of {', '.join(changed[:8])}. "
-                "Go on with those, or begin another with --study-name."
+                f"The study '{self._place.name}' began otherwise: "
+                f"{changes(changed[:6], known | then, facts | facts['settings'])}. "
+                "Go on as it began, or begin another with --study-name."
             )
         return facts["seeds"]
 

@@ -110,6 +110,7 @@ def _ours(path: Path) -> Record:
         settings = _spelt_out(algo, json.dumps(record["settings"])) | {"trained_agent": record["trained_agent"]}
     else:
         settings = _spelt_out(algo, json.dumps(sole_entry(path / CONFIG).values)) if (path / CONFIG).exists() else {}
+    settings = settings | {"policy": settings.get("policy") or summary.get("policy")}
     facts = algo, summary["env"], summary["seed"], summary["status"], steps, summary.get("wall_seconds")
     return Record(path, "Touchline", *facts, settings, *_curves(path, steps, settings), summary.get("exact", True))
 
