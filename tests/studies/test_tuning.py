@@ -57,12 +57,13 @@ def test_the_best_trial_may_be_the_first_and_a_diverging_one_fails_alone(command
     )
 
 
-def test_poor_trials_are_pruned_and_several_seeds_are_averaged():
+@pytest.mark.parametrize(("pruner", "steps"), [("median", 32), ("halving", 16)])
+def test_poor_trials_are_pruned_and_several_seeds_are_averaged(pruner, steps):
     Path("space.yml").write_text("env_kwargs.pay: {low: -5.5, high: 5}")
     options = {"n_trials": 8, "n_seeds": 2, "n_startup_trials": 2, "search_space": "space.yml", "sampler": "random"}
     manager = touchline.ExperimentManager(
         "ppo", "toy_envs:Pays-v0", optimize_hyperparameters=True, seed=10, n_timesteps=64, eval_episodes=1, verbose=0,
-        hyperparams={"n_envs": 1, "n_steps": 16, "n_epochs": 1}, **options,
+        hyperparams={"n_envs": 1, "n_steps": 16, "n_epochs": 1}, pruner=pruner, **options,
     )  # fmt: skip
     assert manager.setup_experiment() is None
     tuned = manager.hyperparameters_optimization()
@@ -71,7 +72,7 @@ def test_poor_trials_are_pruned_and_several_seeds_are_averaged():
     assert (tuned.trial, tuned.score) == pytest.approx(max(pays.items(), key=lambda pair: pair[1]))
     assert {path.name for path in (STUDY / "trial_0").glob("seed_*")} == {"seed_10", "seed_11"}
     pruned = next(trial["number"] for trial in trials_of() if trial["state"] == "pruned")
-    assert json.loads((STUDY / f"trial_{pruned}/seed_10/summary.json").read_text())["steps"] == 32
+    assert json.loads((STUDY / f"trial_{pruned}/seed_10/summary.json").read_text())["steps"] == steps
     assert f"Trial {tuned.trial}" in (STUDY / "report.html").read_text()
     with (STUDY / "trials.csv").open() as table:
         assert [float(row["env_kwargs.pay"] or 1) for row in csv.DictReader(table)] == list(pays.values())

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,6 +29,7 @@ from touchline.studies.jobs import Job, Result, RunJob, claim
 from touchline.studies.options import AS_MANY_AS_FIT, Resources, TuningOptions
 from touchline.studies.scheduling import carry_out, check_resources
 from touchline.studies.spaces import search_space
+from touchline.studies.strategies import make_pruner, make_sampler
 from touchline.studies.study import FACTS, FORMAT_VERSION, OVERRIDDEN, StudyPlace, changes, facts_of
 from touchline.studies.trial import TrialJob, live_trial
 
@@ -148,7 +148,8 @@ class Tuning:
         if any(self._folder(number).rglob(RECORD)):
             raise InputError(f"{self._folder(number)} is another study's. Give another --optimization-log-path.")
         self._folder(number).mkdir(parents=True, exist_ok=True)  # first, so that after a kill the trial is taken over
-        self._study.sampler = self._sampler(number)
+        # Seeded for each trial, so that a study which goes on does not draw its first values again.
+        self._study.sampler = make_sampler(options, seeds.derive(self._seeds[0], "trial", number))
         trial = self._study.ask()
         if trial.number != number:  # a machine that shares the storage, but not the folder, came in between
             shutil.rmtree(self._folder(number))
@@ -166,7 +167,7 @@ class Tuning:
             if not (folder / RECORD).exists():
                 claim(self._evaluated(spec).with_options(seed=seed), folder)
             runs.append(RunJob(folder, spec, self._callbacks, self._options.ray is not None))
-        pruner = optuna.pruners.NopPruner() if is_baseline else self._pruner()
+        pruner = optuna.pruners.NopPruner() if is_baseline else make_pruner(self._options, self._evaluations)
         return TrialJob(self._place, trial.number, pruner, runs, self._period, self._evaluations)
 
     def _conclude(self, number: int, result: Result) -> None:
@@ -213,28 +214,6 @@ class Tuning:
 
         values = {key: reduce(part, key.split("."), self._base.settings.to_data()) for key in self._space}
         return {key: json.dumps(v) if isinstance(v, dict | list) else v for key, v in values.items() if v is not None}
-
-    def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
-        """Seeded for each trial, so that a study which goes on does not draw its first values again."""
-        seed = seeds.derive(self._seeds[0], "trial", number)
-        if self._options.sampler == "random":
-            return optuna.samplers.RandomSampler(seed)
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            # `group`, as the first trial has no parameters, and would leave none that all trials share.
-            return optuna.samplers.TPESampler(
-                n_startup_trials=self._options.n_startup_trials,
-                seed=seed,
-                multivariate=True,
-                group=True,
-                constant_liar=True,
-            )
-
-    def _pruner(self) -> optuna.pruners.BasePruner:
-        if self._options.pruner == "median":
-            return optuna.pruners.MedianPruner(self._options.n_startup_trials, self._evaluations // 3 + 1)
-        if self._options.pruner == "halving":
-            return optuna.pruners.SuccessiveHalvingPruner(min_resource=1)
-        return optuna.pruners.NopPruner()
 
     def _evaluated(self, spec: RunSpec) -> RunSpec:
         return spec.with_settings({"eval_freq": self._period}, "--n-evaluations")
