@@ -1,6 +1,7 @@
 """What checkpoints cost, whether memory stays flat, and whether every algorithm and kind of env resumes exactly."""
 
 import argparse
+import gc
 import sys
 import tempfile
 import time
@@ -140,3 +141,4 @@ if __name__ == "__main__":
     for name in parser.parse_args().only:
         with tempfile.TemporaryDirectory() as scratch:
             globals()[name](scratch)
+        gc.collect()

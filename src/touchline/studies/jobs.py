@@ -1,5 +1,6 @@
 """The work that a runner hands to another process: to bring a run, which has its folder already, to its end."""
 
+import gc
 import logging
 import pickle
 import traceback
@@ -94,3 +95,5 @@ def attempt(pickled_job: bytes, stop_request: StopRequest) -> Result:
         return Result("failed", str(error), cause="the disk" if isinstance(error, OSError | CannotWrite) else "the run")
     except Exception as error:
         return Result("failed", f"{error!r}\n{traceback.format_exc()}", cause="the unforeseen")
+    finally:
+        gc.collect()  # a run's parts refer to each other, and its replay must be gone before the next one's comes
