@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,3 +48,33 @@ def test_layer_norm_spares_inputs_that_it_would_erase():
     for width, is_shift_seen in ((1, True), (2, True), (8, False)):
         mlp, row = Mlp([width, 3], "ReLU", input_layer_norm=True), torch.randn(1, width)
         assert torch.allclose(mlp(row)[0], mlp(row + 1)[0], atol=1e-5) != is_shift_seen
+
+
+@given(st.lists(st.integers(1, 70), min_size=2, max_size=4), st.sampled_from(["Tanh", "ReLU", "ELU"]), st.booleans())
+def test_collecting_sees_the_outputs_that_learning_does_however_the_weights_change(widths, activation, layer_norm):
+    torch.manual_seed(0)
+    mlp, kept = Mlp(widths, activation, layer_norm=layer_norm), []
+    changes = {
+        "none": lambda weight: None,
+        "in place": lambda weight: weight.data.mul_(0.5),
+        "moved": lambda weight: setattr(weight, "data", weight.data + 0.1),
+    }
+    for rows, change in [(1, "none"), (1, "in place"), (1, "moved"), (5, "none"), (5, "none"), (3000, "none")]:
+        for weight in mlp.parameters():
+            changes[change](weight)
+        features = torch.randn(rows, widths[0])
+        with torch.inference_mode():
+            collected = mlp(features)[0]
+        kept.append((collected, mlp(features)[0].detach()))
+    for collected, learned in kept:  # afterwards, since a rollout keeps them without copying
+        torch.testing.assert_close(collected, learned, rtol=1e-4, atol=1e-4)
+
+
+def test_a_copy_collects_with_its_own_weights():
+    mlp, features = Mlp([3, 8, 2], "Tanh"), torch.ones(1, 3)
+    with torch.inference_mode():
+        before = mlp(features)[0]
+    copy = deepcopy(mlp)
+    copy.output.bias.data += 1
+    with torch.inference_mode():
+        torch.testing.assert_close((mlp(features)[0], copy(features)[0]), (before, before + 1))

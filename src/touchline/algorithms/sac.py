@@ -111,7 +111,7 @@ class SAC:
         assert isinstance(policy.network, ActorAndCritics)
         self.settings, self.policy, self.network = settings, policy, policy.network
         self.batch_size = settings.batch_size
-        explorer = Explorer(settings, policy, feed, plan.seed, plan.compute_reward)
+        explorer = Explorer(settings, policy, feed, plan.seed, plan.compute_reward, plan.acting)
         self.replay, self.act, self.record = explorer.replay, explorer.act, explorer.record
         self.target, self.temperature = Target(self.network.critics), Temperature(settings.ent_coef).to(policy.device)
         self._generator = explorer.generator

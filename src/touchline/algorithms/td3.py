@@ -55,7 +55,7 @@ class TD3:
         assert isinstance(policy.network, ActorAndCritics)
         self.settings, self.policy, self.network = settings, policy, policy.network
         self.batch_size = settings.batch_size
-        explorer = Explorer(settings, policy, feed, plan.seed, plan.compute_reward)
+        explorer = Explorer(settings, policy, feed, plan.seed, plan.compute_reward, plan.acting)
         self.replay, self.act, self.record = explorer.replay, explorer.act, explorer.record
         self.target = Target(self.network)
 

@@ -123,21 +123,25 @@ class ActorAndCritics(Network):
         return self.critics(view.observations, self.actor(view.observations))
 
     def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:
-        return self.to_env(self.inner_actions(view, generator)), {}
+        return self.to_env(self.inner_actions(self.with_draws(view, generator)).cpu().numpy()), {}
 
     def likeliest(self, view: View) -> tuple[Tensor, Tensors]:
         return in_space(unsquashed(self.actor(view.observations), self.space), self.space), {}
 
-    def inner_actions(
-        self, view: View, generator: np.random.Generator | None, draws: Tensor | None = None
-    ) -> np.ndarray:
-        """`draws` are the noise to use, in place of fresh noise."""
+    def with_draws(self, view: View, generator: np.random.Generator | None, draws: Tensor | None = None) -> View:
+        """The view with the noise for a stochastic actor, which is fresh unless `draws` are given."""
         if generator is None or not isinstance(self.actor, GaussianActor | SdeActor):
-            return self.actor.forward(view.observations).cpu().numpy()
+            return view
         example = next(iter(view.observations.values()))
         if draws is None:
             draws = torch.from_numpy(generator.standard_normal((len(example), *self.actor.draws_shape), np.float32))
-        return self.actor.explore(view.observations, draws.to(example.device)).cpu().numpy()
+        return View(view.observations, memory={"draws": draws.to(example.device)})
+
+    def inner_actions(self, view: View) -> Tensor:
+        """[row, size]. Without draws in the view, the likeliest."""
+        if view.memory and isinstance(self.actor, GaussianActor | SdeActor):
+            return self.actor.explore(view.observations, view.memory["draws"])
+        return self.actor.forward(view.observations)
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         """[row, size] -> members of the action space."""

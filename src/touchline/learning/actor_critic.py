@@ -195,10 +195,12 @@ class ActorCritic(Network):
         return features, _named("actor", memory)
 
     def _act_on(self, features: Tensor, view: View) -> tuple[Tensor, Tensors]:
-        hidden, memory = self.actor.hidden(features, view.memory.get("actor"), view.starts.get("actor"))
-        outputs = self.actor.output.forward(hidden)
+        earlier = view.memory.get("actor"), view.starts.get("actor")
         if self._use_sde:
-            outputs = torch.cat([outputs, hidden.detach()], 1)
+            hidden, memory = self.actor.hidden(features, *earlier)
+            outputs = torch.cat([self.actor.output.forward(hidden), hidden.detach()], 1)
+        else:
+            outputs, memory = self.actor.forward(features, *earlier)
         if view.action_masks is not None:
             outputs = outputs.where(view.action_masks, ILLEGAL_LOGIT)
         return outputs, _named("actor", memory)

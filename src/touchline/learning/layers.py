@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from touchline.learning.numpy_pass import ACTIVATIONS, NumpyPass
+
 # LayerNorm removes its input's mean and scale, which would leave next to nothing of fewer numbers than this.
 _FEWEST_TO_NORMALISE = 4
 
@@ -70,6 +72,8 @@ class Mlp(nn.Module):
         # Plain lists, since looking up and calling each module would cost more than its arithmetic when acting.
         self._hidden = list(zip(linears, activations, norms, strict=False))
         self._linears = linears
+        is_plain = activation_fn in ACTIVATIONS and not (layer_norm or input_layer_norm or size)
+        self._in_numpy = NumpyPass(linears, activation_fn) if is_plain else None
 
     @property
     def output(self) -> nn.Linear:
@@ -78,6 +82,8 @@ class Mlp(nn.Module):
     def forward(
         self, features: Tensor, memory: Tensor | None = None, starts: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
+        if self._in_numpy is not None and self._in_numpy.suits(features):
+            return self._in_numpy(features), None
         features, memory = self.hidden(features, memory, starts)
         return self.output.forward(features), memory
 

@@ -33,9 +33,12 @@ class Explorer(Parts):
         feed: Feed,
         seed: int,
         compute_reward: Callable[..., Any] | None,
+        acting: Callable[..., Any],
     ) -> None:
+        """`acting` may speed up the function that it is given, with the policy."""
         assert isinstance(policy.network, ActorAndCritics)
         self._policy, self._network, self._feed = policy, policy.network, feed
+        self._forward = acting(policy, policy.network.inner_actions)
         self.generator = np.random.default_rng(seed)
         self._actions = np.zeros((len(feed.present), self._network.actor.size), np.float32)
         self._noise = ActionNoise(settings, *self._actions.shape)
@@ -52,7 +55,8 @@ class Explorer(Parts):
             actions = self.generator.uniform(-1, 1, self._actions.shape)
         else:
             draws = None if self._draws is None else self._draws(self.generator)
-            actions = self._network.inner_actions(self._policy.on_device(self._feed.view), self.generator, draws)
+            view = self._network.with_draws(self._policy.on_device(self._feed.view), self.generator, draws)
+            actions = self._forward(view).cpu().numpy()
         self._actions[:] = self._noise(actions, self.generator)
         self._feed.submit(self._network.to_env(self._actions))
 
