@@ -10,13 +10,13 @@ from pathlib import Path
 from statistics import median
 
 
-def run(*words: object, **environment: str) -> tuple[str, float]:
+def run(*words: object, status: int = 0, **environment: str) -> tuple[str, float]:
     """Runs `python WORDS`. Returns what it printed and the seconds that the whole process took."""
     started = time.perf_counter()
     result = subprocess.run(
         [sys.executable, *map(str, words)], capture_output=True, text=True, env={**os.environ, **environment}
     )
-    if result.returncode:
+    if result.returncode != status:
         raise SystemExit(f"python {' '.join(map(str, words))} failed:\n{result.stderr}")
     return result.stdout, time.perf_counter() - started
 

@@ -105,6 +105,14 @@ def cartpole_process(rounds: int) -> None:
     print("  ->", *scores)
 
 
+def refusal(rounds: int) -> None:
+    def refuse() -> float:
+        return run("-m", "touchline", "train", "-params", "gamma:2", "n_step:8", status=2)[1]
+
+    contenders = {"bad settings": refuse, "import torch": lambda: run("-c", "import torch")[1]}
+    by_turns("Seconds for the whole process", contenders, rounds)
+
+
 def spread(rounds: int) -> None:
     """The official MAPPO code is not run. Timed on this kind of machine, it ran at 0.4 of SB3's rate on CartPole."""
     peers = {"SB3 on CartPole": Trial("sb3_zoo", "ppo", "CartPole-v1", 20_000, 1, "dummy")}
@@ -122,7 +130,8 @@ def football_env(rounds: int) -> None:
 
 
 _BESIDE_SB3 = (cartpole, hopper, defaults, pong, dqn_cartpole, dqn_pong, sac_pendulum, cartpole_process)
-WORKLOADS = {work.__name__.replace("_", "-"): work for work in (*_BESIDE_SB3, pong_env, spread, football_env, scaling)}
+_OTHERS = (pong_env, spread, football_env, scaling, refusal)
+WORKLOADS = {work.__name__.replace("_", "-"): work for work in (*_BESIDE_SB3, *_OTHERS)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

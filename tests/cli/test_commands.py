@@ -30,6 +30,16 @@ def test_help_needs_no_torch(words):
     assert "numpy" not in result.stderr
 
 
+def test_garbage_is_collected_again_once_the_trainer_is_imported():
+    program = (
+        "import gc, touchline.cli\n"
+        "status = touchline.cli.main(['train', '-params', 'gamma:2'])\n"
+        "print(status, gc.isenabled(), gc.get_freeze_count() > 0)"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert result.stdout == "2 True True\n"
+
+
 def test_train_then_eval_enjoy_and_video(command):
     printed = command("train", *COUNTER, *QUICK, "--eval-freq", "64", "--env-kwargs", "length:4")
     assert "Score at 128 steps: mean reward 10.00" in printed

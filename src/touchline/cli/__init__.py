@@ -1,6 +1,8 @@
 """The `touchline` command. Each command's module imports what is heavy only when it runs."""
 
 import argparse
+import gc
+import importlib
 import logging
 import signal
 import sys
@@ -45,12 +47,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = build_parser().parse_args(argv)
         _show_messages(getattr(arguments, "verbose", 1))
+        if arguments.command in (train.run, resume.run, tune.run, sweep.run) and "torch" not in sys.modules:
+            _import_the_trainer()
         return arguments.command(arguments)
     except (InputError, RunError, OSError) as error:
         print(f"touchline: {error}", file=sys.stderr)
         return _BAD_INPUT if isinstance(error, InputError) else _FAILED
     except KeyboardInterrupt as stop:
         return exit_status(*stop.args or [signal.SIGINT])
+
+
+def _import_the_trainer() -> None:
+    """What an import makes lasts, so the garbage collector's passes over it are wasted: a fifth of the start-up."""
+    gc.disable()
+    try:
+        importlib.import_module("touchline.manager")
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 class _ToStderr(logging.Handler):
