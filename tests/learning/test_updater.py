@@ -11,6 +11,7 @@ from toy_networks import Dense
 
 import touchline
 from touchline.learning.native import cache_folder
+from touchline.learning.updater import Updater
 
 # One set of shapes for every test here, so that they share one compilation.
 SETTINGS = {"n_timesteps": 256, "batch_size": 64, "ent_coef": 0.01, "clip_range_vf": 0.3, "learning_rate": "lin_3e-3"}
@@ -32,6 +33,19 @@ def test_the_compiled_step_agrees_with_torchs_rms_prop(train):
     eager, compiled = (train(algo="a2c", compile=mode) for mode in ("off", "on"))
     assert compiled.summary["mode"] == "compiled"
     torch.testing.assert_close(weights(compiled), weights(eager), atol=5e-5, rtol=0)
+
+
+def test_the_mean_of_a_dead_unit_fades_to_zero_without_ever_being_subnormal():
+    layer = torch.nn.Linear(2, 1, bias=False)
+    optimiser = torch.optim.Adam([{"params": [layer.weight], "rate": "rate", "max_norm": None}], fused=True)
+    update = Updater(layer, lambda network, batch, _: (network(batch["x"]).sum(),) * 2, optimiser, compiled=False)
+    data, now, means = {"x": torch.tensor([[1.0, 1.0], [1.0, 0.0]])}, {"rate": torch.tensor(0.1)}, []
+    for row in [0] + [1] * 1000:
+        update(data, torch.tensor([row]), now)
+        means.append(optimiser.state[layer.weight]["exp_avg"][0].tolist())
+    assert means[500] == pytest.approx([1, 0.1 * 0.9**500], rel=1e-3, abs=0)
+    assert means[-1] == pytest.approx([1, 0], rel=1e-5, abs=0)
+    assert all(dead == 0 or dead >= torch.finfo().tiny for _, dead in means)
 
 
 def test_compiled_weights_repeat_in_another_process(train, same_weights):

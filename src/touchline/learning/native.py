@@ -26,6 +26,7 @@ _OPTIONS = {
     "cpp.use_decompose_tanh": True,  # through exp, which is several times quicker
     "aot_inductor.precompile_headers": False,  # costs more than it saves for one file
     "aot_inductor.compile_wrapper_opt_level": "O0",
+    "pattern_matcher": False,  # it would undo `_affine`
     "cpp.vec_isa_ok": True,  # else a test program is built and run for each instruction set that the CPU has
 }
 _THIN = 4
@@ -73,9 +74,9 @@ def _load(package: Path) -> Native:
 def _trace(function: Callable[..., Any], examples: tuple[Tensor, ...]) -> torch.fx.GraphModule:
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    graph = make_fx(function, {torch.ops.aten.mm.default: _thin_product, torch.ops.aten.addmm.default: _thin_affine})(
-        *examples
-    )
+    aten = torch.ops.aten
+    products = {aten.mm.default: _thin_product, aten.bmm.default: _thin_product}
+    graph = make_fx(function, products | {aten.addmm.default: _affine, aten.baddbmm.default: _affine})(*examples)
     for node in graph.graph.nodes:
         if node.op == "get_attr":  # its value would be baked in, unseen by the fingerprint
             raise CannotCompile("the network uses a tensor that is not one of its weights")
@@ -86,16 +87,18 @@ def _trace(function: Callable[..., Any], examples: tuple[Tensor, ...]) -> torch.
 
 def _thin_product(left: Tensor, right: Tensor) -> Any:
     """A product with a very short side as plain arithmetic, which fuses with its neighbours. BLAS is slow at those."""
-    if min(*left.shape, right.shape[1]) > _THIN:
+    if min(*left.shape[-2:], right.shape[-1]) > _THIN:
         return NotImplemented
-    if left.shape[1] <= _THIN:
-        return sum(left[:, index, None] * right[index] for index in range(left.shape[1]))
-    return (left[:, :, None] * right).sum(1)
+    if left.shape[-1] <= _THIN:
+        if right.stride(-1) > 1:  # copied once, so that its rows can be read as vectors. `contiguous` would be elided
+            right = torch.stack(right.unbind(-2), -2)
+        return sum(left[..., index, None] * right[..., None, index, :] for index in range(left.shape[-1]))
+    return (left[..., None] * right[..., None, :, :]).sum(-2)
 
 
-def _thin_affine(bias: Tensor, left: Tensor, right: Tensor, **scales: float) -> Any:
-    product = NotImplemented if scales else _thin_product(left, right)
-    return product if product is NotImplemented else bias + product
+def _affine(bias: Tensor, left: Tensor, right: Tensor, **scales: float) -> Any:
+    """The bias is added along with the activation. BLAS would first copy it into every row of the result."""
+    return NotImplemented if scales else left @ right + bias
 
 
 def _fingerprint(graph: torch.fx.GraphModule, examples: tuple[Tensor, ...]) -> str:

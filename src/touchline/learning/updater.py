@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from touchline.learning.compiled import CompiledStep, obstacle_to_compiling
 from touchline.learning.encoders import ConvNet, OwnEncoder
@@ -22,6 +23,9 @@ from touchline.learning.target import Target
 Loss = Callable[[Any, Tensors, Tensors], tuple[Tensor, Tensor]]
 
 logger = logging.getLogger("touchline")
+
+# At Adam's usual decay of 0.9, a mean above this stays a normal number until the next flush.
+_FADED, _UPDATES_BETWEEN_FLUSHES = 1e-30, 100
 
 
 def should_compile(mode: str, policy: Policy, optimiser: torch.optim.Optimizer, batch_size: int, updates: int) -> bool:
@@ -80,6 +84,8 @@ class Updater:
     def __call__(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
         """One update on `rows` of each column of `data`, at the rates in `coefficients`. Returns the figures."""
         self.count += 1
+        if self.count % _UPDATES_BETWEEN_FLUSHES == 0 and self._weights[0].is_cpu:
+            self._flush_faded_means()
         if self.compiled:
             try:
                 if self._compiled_step is None:
@@ -96,6 +102,15 @@ class Updater:
             if group.get("capturable"):  # left by a CUDA graph, perhaps on another machine
                 group["capturable"] = False
         return self._step(_gathered(data, rows), coefficients)
+
+    def _flush_faded_means(self) -> None:
+        """Adam's mean for a dead unit fades to a subnormal number and sticks there, where many CPUs are far slower.
+
+        The CPU's own flush-to-zero mode would hold in one thread only, and would reach the envs' physics.
+        """
+        for state in self._optimiser.state.values():
+            if "exp_avg" in state:
+                state["exp_avg"].copy_(functional.hardshrink(state["exp_avg"], _FADED))
 
     def _step(self, batch: Tensors, coefficients: Tensors) -> Tensor:
         loss, figures = self._objective.on(batch, coefficients)
