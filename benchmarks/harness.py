@@ -1,13 +1,18 @@
 """Runs contenders by turns, each in a process of its own, so that a noisy machine disturbs all alike."""
 
+import math
 import os
 import platform
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import zip_longest
 from pathlib import Path
 from statistics import median
+
+RATE, MEMORY = "trial's rate:", "trial's megabytes:"
 
 
 def run(*words: object, status: int = 0, **environment: str) -> tuple[str, float]:
@@ -22,26 +27,48 @@ def run(*words: object, status: int = 0, **environment: str) -> tuple[str, float
 
 
 class Trial:
-    """A contender that is one of the functions in trials.py. It remembers its process's seconds and peak memory."""
+    """One of the functions in trials.py, which gives a rate for each turn, and waits while the others take theirs.
+
+    A machine's speed drifts within a minute, so turns of seconds compare better than whole processes do.
+    The first turn starts up and warms up, and its rate is NaN.
+    """
 
     def __init__(self, name: str, *arguments: object) -> None:
-        self._words, self.seconds, self.megabytes = (name, *arguments), 0.0, 0.0
+        self._words = [name, *map(str, arguments)]
+        self.seconds = self.megabytes = 0.0  # of the whole process, without its waiting
 
-    def __call__(self) -> float:
-        printed, self.seconds = run(Path(__file__).with_name("trials.py"), *self._words)
-        self.megabytes, result = map(float, printed.split()[-2:])
-        return result
+    def __iter__(self) -> Iterator[float]:
+        command, started = [sys.executable, Path(__file__).with_name("trials.py"), *self._words], time.perf_counter()
+        with tempfile.TemporaryFile("w+") as errors:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
+            with subprocess.Popen(command, text=True, **pipes) as process:
+                for line in process.stdout:
+                    if line.startswith(MEMORY):
+                        self.megabytes = float(line.removeprefix(MEMORY))
+                    elif line.startswith(RATE):
+                        self.seconds += time.perf_counter() - started
+                        yield float(line.removeprefix(RATE))
+                        started = time.perf_counter()
+                        print(file=process.stdin, flush=True)
+            self.seconds += time.perf_counter() - started
+            if process.returncode:
+                errors.seek(0)
+                raise SystemExit(f"trials.py {' '.join(self._words)} failed:\n{errors.read()}")
 
 
-def by_turns(title: str, contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+def repeated(measure: Callable[[], float], rounds: int) -> Iterator[float]:
+    return (measure() for _ in range(rounds))
+
+
+def by_turns(title: str, contenders: dict[str, Iterable[float]]) -> dict[str, float]:
     """Prints and returns each contender's median."""
     print(f"\n{title}", flush=True)
-    turns = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
-    medians = {name: median(turn[name] for turn in turns) for name in contenders}
-    for name, value in medians.items():
-        each, last = ", ".join(f"{turn[name]:,.1f}" for turn in turns), contenders[name]
-        process = f"   {last.seconds:.0f} s, {last.megabytes:,.0f} MB" if isinstance(last, Trial) else ""
-        print(f"  {name:<34}{value:>10,.1f}   ({each}){process}", flush=True)
+    turns, medians = list(zip_longest(*contenders.values())), {}
+    for (name, contender), results in zip(contenders.items(), zip(*turns, strict=True), strict=True):
+        values = [value for value in results if value is not None and not math.isnan(value)]
+        medians[name], each = median(values), ", ".join(f"{value:,.1f}" for value in values)
+        process = f"   {contender.seconds:.0f} s, {contender.megabytes:,.0f} MB" if isinstance(contender, Trial) else ""
+        print(f"  {name:<34}{medians[name]:>10,.1f}   ({each}){process}", flush=True)
     return medians
 
 

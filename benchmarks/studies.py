@@ -79,9 +79,7 @@ def sweep(folder: Path) -> None:
             os.sched_setaffinity(0, cores)
 
     touchline("train", "-n", 512, "--compile", "on", "-f", folder)
-    seconds = by_turns(
-        "Seconds for six runs of PPO's CartPole preset", {"one core": lambda: on(1), "two": lambda: on(2)}, 1
-    )
+    seconds = by_turns("Seconds for six runs of PPO's CartPole preset", {"one core": [on(1)], "two": [on(2)]})
     print(f"  -> {seconds['one core'] / seconds['two']:.2f}x")
 
 
