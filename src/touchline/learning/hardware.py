@@ -38,6 +38,11 @@ def has_bf16(device: torch.device) -> bool:
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
+def has_room_for(size: int, device: torch.device) -> bool:
+    """Whether it is a GPU that can hold this many bytes, and leave as many for networks and other runs."""
+    return device.type == "cuda" and 2 * size <= torch.cuda.mem_get_info(device)[0]
+
+
 def choose_threads(operations: int, batch_size: int) -> int:
     return 1 if operations * batch_size < _SMALL_UPDATE else min(usable_cores(), _MOST_THREADS)
 

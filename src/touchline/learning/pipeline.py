@@ -123,11 +123,15 @@ class Pipeline(nn.Module):
             result[lane.key] = frame
         return result
 
-    def stacked(self, raw: Mapping[str, np.ndarray], is_real: np.ndarray) -> Tensors:
-        """What `forward` would have built up, from all its frames [row, stack, ...]. `is_real` is [row, stack]."""
+    def stacked(self, raw: Mapping[str, np.ndarray | Tensor], is_real: np.ndarray) -> Tensors:
+        """What `forward` would have built up, from all its frames [row, stack, ...]. `is_real` is [row, stack].
+
+        Frames that are tensors stay on their device, and may be changed.
+        """
         result = {}
         for lane in self._lanes:
-            frames = lane.forward(raw[lane.key].reshape(-1, *raw[lane.key].shape[2:]))
+            rows = raw[lane.key].reshape(-1, *raw[lane.key].shape[2:])
+            frames = lane.traced(rows) if isinstance(rows, Tensor) else lane.forward(rows)
             if self.frame_stack > 1:
                 frames[torch.from_numpy(np.flatnonzero(~is_real))] = 0
                 frames = torch.cat(frames.unflatten(0, is_real.shape).unbind(1), -1)

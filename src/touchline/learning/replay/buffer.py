@@ -10,9 +10,11 @@ from torch import Tensor
 
 from touchline.errors import InputError
 from touchline.learning.feed import Feed, Outcome
+from touchline.learning.hardware import has_room_for
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
 from touchline.learning.replay.hindsight import ACHIEVED, DESIRED, Hindsight
+from touchline.learning.replay.mirror import Mirror
 from touchline.learning.replay.priorities import Priorities
 from touchline.learning.replay.settings import BufferKwargs, PrioritySettings, ReplaySettings
 from touchline.learning.replay.store import Arrays, Store
@@ -65,6 +67,11 @@ class ReplayBuffer:
                     f"'{DESIRED}', and a method compute_reward."
                 )
             self._hindsight = Hindsight(self._options, self.store, compute_reward)
+        # Only images that are learned from as they were stored. Anything else is small, or is worked on in NumPy.
+        is_plain = all(entry.is_bytes for entry in policy.pipeline.inputs.values())
+        is_plain = is_plain and feed.raw_masks is None and self._hindsight is None
+        fits = has_room_for(sum(ring.nbytes for ring in self.store.frames.values()), policy.device)
+        self._mirror = Mirror(self.store, policy) if is_plain and fits else None
         numbers = settings.batch_size * sum(math.prod(entry.shape) for entry in policy.pipeline.inputs.values())
         usual_updates = self._updates_for(self._period * n_envs)
         self._at_once = 1 if self._priorities else max(min(usual_updates, _NUMBERS_AT_ONCE // numbers), 1)
@@ -121,7 +128,8 @@ class ReplayBuffer:
             last = np.minimum(times + settings.n_steps - 1, store.episode_end(times, envs))
         ahead = times[:, None] + np.arange(settings.n_steps)
         rewards = store.read("rewards", ahead, envs[:, None])
-        before, after = store.stacks(times, envs, after=False), store.stacks(last, envs, after=True)
+        source: Any = self._mirror or store
+        before, after = source.stacks(times, envs, after=False), source.stacks(last, envs, after=True)
         if self._hindsight is not None:
             chosen, goals, new_rewards = self._hindsight.relabel(times, envs, self._generator)
             rewards[chosen, 0] = new_rewards
@@ -148,6 +156,8 @@ class ReplayBuffer:
         (self._steps_waiting, self._episodes_waiting), self._inherited = state["waiting"], state["inherited"]
         if self._priorities is not None:
             self._priorities.load_state_dict(state["priorities"])
+        if self._mirror is not None:
+            self._mirror.forget()
 
     def inherit(self, store_state: dict[str, Any]) -> None:
         """Start with another run's steps, which do not count as this one's."""
@@ -155,6 +165,8 @@ class ReplayBuffer:
         store.load_state_dict(store_state)
         store.start_afresh(self._frames(self._feed.raw))
         self._inherited = store.time
+        if self._mirror is not None:
+            self._mirror.forget()
         if self._priorities is not None:
             self._priorities.add(np.arange(min(store.time, store.capacity) * self._n_envs))
 

@@ -34,7 +34,7 @@ class Store:
         examples |= {"age": numbers, "steps_to_end": numbers, "last_frame": numbers}
         self.bytes_a_step = sum(array.nbytes for array in (*frames.values(), *examples.values()))
         _require_memory(self._length * self.bytes_a_step, capacity * self.n_envs)
-        self._frames, self._columns = (
+        self.frames, self._columns = (
             {key: np.zeros((self._length, *a.shape), a.dtype) for key, a in each.items()} for each in (frames, examples)
         )
         self._last_frames = {key: np.zeros((0, *a.shape[1:]), a.dtype) for key, a in frames.items()}
@@ -81,22 +81,30 @@ class Store:
         steps = self.read("steps_to_end", times, envs)
         return np.where(steps == _NO_END, self.time - 1, times + steps)
 
+    def ended(self, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        """Whether each step was its episode's last."""
+        return self.read("last_frame", times, envs) != _NO_END
+
     def next_frames(self, key: str, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """[sample, ...]: what the steps led to."""
-        frames, places = self._frames[key][(times + 1) % self._length, envs], self.read("last_frame", times, envs)
+        frames, places = self.frames[key][(times + 1) % self._length, envs], self.read("last_frame", times, envs)
         ended = places != _NO_END
         frames[ended] = self._last_frames[key][places[ended]]
         return frames
 
-    def stacks(self, times: np.ndarray, envs: np.ndarray, after: bool) -> tuple[Arrays, np.ndarray]:
-        """Frames [sample, stack, ...] up to each step, or to just `after` it, and which of them are of its episode."""
+    def stack_rows(self, times: np.ndarray, envs: np.ndarray, after: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Both [sample, stack]: the rings' rows up to each step, or to just `after` it, and which are its episode's."""
         back = np.arange(self.stack - 1, -1, -1) - after
-        rows = (times[:, None] - back) % self._length
-        stacks = {key: frames[rows, envs[:, None]] for key, frames in self._frames.items()}
+        return (times[:, None] - back) % self._length, back <= self.read("age", times, envs)[:, None]
+
+    def stacks(self, times: np.ndarray, envs: np.ndarray, after: bool) -> tuple[Arrays, np.ndarray]:
+        """As `stack_rows`, with the frames [sample, stack, ...] in place of their rows."""
+        rows, is_real = self.stack_rows(times, envs, after)
+        stacks = {key: frames[rows, envs[:, None]] for key, frames in self.frames.items()}
         if after:
             for key, stack in stacks.items():
                 stack[:, -1] = self.next_frames(key, times, envs)
-        return stacks, back <= self.read("age", times, envs)[:, None]
+        return stacks, is_real
 
     def state_dict(self) -> dict[str, Any]:
         """It shares the rings' memory, and leaves out the rows that have not been written yet."""
@@ -129,7 +137,7 @@ class Store:
     def head(self) -> dict[str, Any]:
         """The step that is to come. With the `increment`s from `first_held` on, it is the whole state."""
         row = self.time % self._length
-        frames = {key: ring[row].copy() for key, ring in self._frames.items()}
+        frames = {key: ring[row].copy() for key, ring in self.frames.items()}
         return {"time": self.time, "frames": frames, "age": self._columns["age"][row].copy()}
 
     def increment(self, start: int, stop: int) -> dict[str, Any]:
@@ -138,7 +146,7 @@ class Store:
         places = self._columns["last_frame"][rows]
         return {
             "start": start,
-            "frames": {key: ring[rows] for key, ring in self._frames.items()},
+            "frames": {key: ring[rows] for key, ring in self.frames.items()},
             "columns": {name: self._columns[name][rows] for name in _WRITTEN_ONCE},
             "ended": places != _NO_END,
             "last_frames": {key: kept[places[places != _NO_END]] for key, kept in self._last_frames.items()},
@@ -168,13 +176,13 @@ class Store:
         self._begin_step(head["frames"], head["age"])
 
     def _rings(self) -> dict[str, Arrays]:
-        return {"frames": self._frames, "columns": self._columns}
+        return {"frames": self.frames, "columns": self._columns}
 
     def _begin_step(self, frames: Mapping[str, np.ndarray], age: np.ndarray) -> None:
         row, columns = self.time % self._length, self._columns
         self._free_places += [place for place in columns["last_frame"][row].tolist() if place != _NO_END]
         columns["age"][row], columns["steps_to_end"][row], columns["last_frame"][row] = age, _NO_END, _NO_END
-        for key, ring in self._frames.items():
+        for key, ring in self.frames.items():
             ring[row] = frames[key]
 
     def _take_place(self) -> int:
