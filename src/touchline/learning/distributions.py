@@ -103,7 +103,7 @@ class Gaussian(Distribution):
         self.log_std = nn.Parameter(torch.full((self.width,), log_std_init))
 
     def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        deviation = np.exp(self.log_std.numpy(force=True))
+        deviation = np.exp(self.log_std.tolist(), dtype=np.float32)
         return outputs + deviation * generator.standard_normal(outputs.shape, np.float32)
 
     def mode(self, outputs: np.ndarray) -> np.ndarray:

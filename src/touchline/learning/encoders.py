@@ -99,7 +99,8 @@ class JoinedEncoder(Encoder):
         features = []
         for key, cnn in self._parts.items():
             tensor = self._as_floats(key, observations[key])
-            features.append(tensor.flatten(1) if cnn is None else cnn(tensor))
+            tensor = tensor if cnn is None else cnn(tensor)
+            features.append(tensor if tensor.ndim == 2 else tensor.flatten(1))
         return features[0] if len(features) == 1 else torch.cat(features, 1)
 
 

@@ -47,9 +47,14 @@ class RunningMoments(nn.Module):
             return
         mean, var, count = self._arrays
         total = (before := count.item()) + len(rows)
-        offsets = rows - mean
-        shift = np.add.reduce(offsets) / total
-        var[...] = (var * before + np.add.reduce(np.square(offsets, out=offsets))) / total - shift * shift
+        if len(rows) == 1:  # the same in half as many calls
+            offset = rows[0] - mean
+            shift = offset / total
+            var[...] = (var + offset * shift) * (before / total)
+        else:
+            offsets = rows - mean
+            shift = np.add.reduce(offsets) / total
+            var[...] = (var * before + np.add.reduce(np.square(offsets, out=offsets))) / total - shift * shift
         mean += shift
         count[...] = total
 
