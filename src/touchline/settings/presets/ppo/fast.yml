@@ -1,7 +1,7 @@
 # Any Atari game in minutes on a CPU. docs/atari.md gives the reasons for these values.
 
 atari:
-  n_timesteps: 4.5e5
+  n_timesteps: 7.5e5
   n_envs: 16
   env_wrapper:
     - touchline.envs.AtariWrapper: {screen_size: 42}
