@@ -50,6 +50,7 @@ TASKS = {
     "tiny image": (image(5, 5, 3), None, {}),
     "small cnn on 2-d frames": (image(9, 9), None, SMALL_CNN),
     "small cnn, normalised": (image(9, 9, 1), None, {"normalize": True, "frame_stack": 3, **SMALL_CNN}),
+    "learning while collecting": (image(9, 9), None, {"learn_while_collecting": True, **SMALL_CNN}),
     "multi-input": (spaces.Dict(picture=image(36, 36, 1), x=spaces.Box(0, 1, (2,))), None, {"learning_rate": 5e-4}),
     "own encoder": (
         None,
@@ -136,7 +137,7 @@ def test_a_network_that_cannot_work_is_refused_before_a_folder_is_made(
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("task", ["float64", "channels last", "own encoder"])
+@pytest.mark.parametrize("task", ["float64", "channels last", "own encoder", "learning while collecting"])
 def test_a_model_trained_on_a_gpu_plays_on_the_cpu(train, task):
     observation_space, action_space, options = TASKS[task]
     env = Signal(observation_space, action_space)

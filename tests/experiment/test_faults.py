@@ -75,10 +75,18 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(train):
     assert contents_of(run.path) == contents_of(train().path)
 
 
-@pytest.mark.parametrize("fault", ["nan_reward", "nan_observation", "huge_reward"])
-def test_nothing_that_is_not_finite_is_saved(train, fault):
+@pytest.mark.parametrize(
+    ("fault", "settings"),
+    [
+        ("nan_reward", {}),
+        ("nan_observation", {}),
+        ("huge_reward", {}),
+        ("huge_reward", {"learn_while_collecting": True}),
+    ],
+)
+def test_nothing_that_is_not_finite_is_saved(train, fault, settings):
     with pytest.raises(RunError, match=r"not finite|diverged"):
-        train("toy_envs:Faulty-v0", env_kwargs={"fault": fault}, checkpoint_seconds=1e-9)
+        train("toy_envs:Faulty-v0", env_kwargs={"fault": fault}, checkpoint_seconds=1e-9, **settings)
     path = Path("logs/ppo/Faulty-v0_1")
     assert not (path / "model.safetensors").exists()
     weights = touchline.load(path, checkpoint="last").policies["agent"].state_dict().values()

@@ -23,21 +23,17 @@ SHORT = {"env_kwargs": {"max_episode_steps": 11}}
 STACKED = {"normalize": True, "frame_stack": 2, **SHORT}
 SMALL = {"policy_kwargs": {"net_arch": [8]}}
 WRAPPING = {"buffer_size": 60, "learning_starts": 10, "gradient_steps": 2, **SMALL, **STACKED}
+DROPOUT = {"features_extractor_class": "toy_networks.Dense", "features_extractor_kwargs": {"dropout": 0.2}}
+BEHIND = {"learn_while_collecting": True}
 RAINBOW = {"double_q": True, "n_steps": 3, "prioritized_replay": True, "target_update_interval": 16}
 HINDSIGHT = {"replay_buffer_class": "HerReplayBuffer", "policy": "MultiInputPolicy"}
 needs_football = pytest.mark.skipif(not find_spec("gfootball_engine"), reason="gfootball is not installed")
 CASES = {
     "ppo": ("ppo", "Pendulum-v1", {"use_sde": True, "sde_sample_freq": 5, "learning_rate": "lin_1e-2", **STACKED}),
-    "dropout": (
-        "ppo",
-        "CartPole-v1",
-        {
-            "policy_kwargs": {
-                "features_extractor_class": "toy_networks.Dense",
-                "features_extractor_kwargs": {"dropout": 0.2},
-            }
-        },
-    ),
+    "dropout": ("ppo", "CartPole-v1", {"policy_kwargs": DROPOUT}),
+    "dropout, behind": ("ppo", "CartPole-v1", {"policy_kwargs": DROPOUT, **BEHIND}),
+    "gsde, behind": ("ppo", "Pendulum-v1", {"use_sde": True, "target_kl": 1e-3, "batch_size": 16, **BEHIND}),
+    "two groups, behind": ("rmappo", "mpe/simple_speaker_listener", BEHIND),
     "ppo_lstm": ("ppo_lstm", "CartPoleNoVel-v1", {"batch_size": 16, "policy_kwargs": {"lstm_hidden_size": 8}}),
     "a2c": ("a2c", "LunarLander-v3", {"workers": 2, "env_kwargs": {"max_episode_steps": 50}}),
     "atari": ("ppo", "ALE/Breakout-v5", {"preset": "fast", "vec_env": "dummy", "eval_freq": 0}),

@@ -5,6 +5,7 @@ Recurrent PPO, and MAPPO and IPPO (Yu et al., 2022), are the same algorithm unde
 
 import logging
 import math
+from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Literal
 
@@ -15,6 +16,7 @@ from torch.nn import functional
 from touchline.algorithms.protocol import Plan, mean_figures
 from touchline.errors import InputError
 from touchline.learning.actor_critic import ActorCritic
+from touchline.learning.background import Background
 from touchline.learning.collector import Collector, RolloutSettings
 from touchline.learning.distributions import Categorical
 from touchline.learning.feed import Feed
@@ -32,6 +34,7 @@ logger = logging.getLogger("touchline")
 
 FIGURES = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 SCHEDULES = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf", "ent_coef", "log_barrier_coef")
+_LARGEST_IMPORTANCE = 2.0  # so that one unlikely action cannot outweigh its minibatch
 
 # True standardises each minibatch, as SB3 does. Where rewards are rare, "rollout" is steadier.
 AdvantageScope = Annotated[bool | Literal["rollout"], one_message("expected true, false or rollout")]
@@ -52,6 +55,8 @@ class PPOSettings(RolloutSettings):
     critic_max_grad_norm: Positive | None = None  # clip the critic's gradient by itself, to this
     # With a GRU or an LSTM, the most steps that learning looks back over; none is a minibatch or a rollout.
     chunk_length: Count | None = 10
+    # Learn from each rollout in a thread while the next is collected, by a policy that is one round of updates behind.
+    learn_while_collecting: bool = False
 
 
 LSTM_DEFAULTS = {"n_steps": 128, "batch_size": 128, "chunk_length": None}
@@ -115,11 +120,27 @@ def value_errors(values: Tensor, old: Tensor, returns: Tensor, clip: Tensor | No
     return torch.maximum(*(functional.huber_loss(v, returns, "none", delta) for v in (values, clipped)))
 
 
+@torch.no_grad()
+def reanchored(network: ActorCritic, data: Tensors, at_once: int) -> Tensors:
+    """Columns [sample, row, ...] that an older policy collected, as if `network` had (Hilton et al., 2022).
+
+    Clipping then limits this round's change alone, and the advantages carry the importance weights.
+    """
+    parts = []
+    for start in range(0, len(data["actions"]), at_once):
+        batch = {name: column[start : start + at_once].flatten(0, 1) for name, column in data.items()}
+        parts.append(network.distribution.log_prob_and_entropy(network.act(view_in(batch))[0], batch["actions"])[0])
+    log_probs = torch.cat(parts).view_as(data["log_probs"])
+    weights = (log_probs - data["log_probs"]).exp().clamp(max=_LARGEST_IMPORTANCE)
+    return data | {"log_probs": log_probs, "advantages": data["advantages"] * weights}
+
+
 class PPO:
     def __init__(self, settings: PPOSettings, policy: Policy, feed: Feed, plan: Plan) -> None:
         assert isinstance(policy.network, ActorCritic)
         self.settings, self.policy = settings, policy
-        self.network = network = policy.network
+        self._background = Background(policy.network) if settings.learn_while_collecting else None
+        self.network = network = self._background.network if self._background else policy.network
         self.collector = Collector(settings, policy, feed, plan.n_envs, plan.seed, plan.acting)
         self.act, self.record = self.collector.act, self.collector.record
 
@@ -141,7 +162,7 @@ class PPO:
         self.updaters = [
             plan.updater(policy, network, loss, parts, batch_size=self.batch_size, updates=updates, adam_eps=1e-5)
         ]
-        self.state = Parts(collector=self.collector, updater=self.updaters[0])
+        self.state = Parts(collector=self.collector, background=self._background, updater=self.updaters[0])
 
     @property
     def ready(self) -> bool:
@@ -152,20 +173,34 @@ class PPO:
         data, report = self.collector.take(self._chunk_length, settings.normalize_advantage == "rollout")
         schedules = {name: getattr(settings, name) for name in SCHEDULES}
         scheduled = {name: value_at(schedule, done) for name, schedule in schedules.items() if schedule is not None}
-        now = {name: torch.tensor(value, device=self.policy.device) for name, value in scheduled.items()}
+        order = len(data["actions"]), self._samples_in_batch, settings.n_epochs, self.collector.generator
+        batches = minibatches(*order, self.policy.device)
+        if self._background is None:
+            return report | self._update(data, batches, scheduled)
 
-        (updater,), history, generator = self.updaters, [], self.collector.generator
-        order = len(data["actions"]), self._samples_in_batch, settings.n_epochs, generator, self.policy.device
+        figures = self._background.hand_over()
+        drawn = list(batches)  # now, as acting shares the generator
+
+        def lesson() -> dict[str, float]:
+            return self._update(reanchored(self.network, data, self._samples_in_batch), drawn, scheduled)
+
+        # Tracing, CUDA graphs and a user's dropout all use state that the whole process shares.
+        is_thread_safe = not (self.updaters[0].compiled or self.policy.settings.policy_kwargs.own_encoder)
+        self._background.begin(lesson, in_thread=is_thread_safe)
+        return report | (self._background.hand_over() if done >= 1 else figures)
+
+    def _update(self, data: Tensors, batches: Iterable[Tensor], scheduled: dict[str, float]) -> dict[str, float]:
+        (updater,), history, target_kl = self.updaters, [], self.settings.target_kl
+        now = {name: torch.tensor(value, device=self.policy.device) for name, value in scheduled.items()}
         with updater.training():
-            for rows in minibatches(*order):
-                if settings.target_kl is not None:
+            for rows in batches:
+                if target_kl is not None:
                     figures = updater.measure(data, rows, now)
-                    if figures[FIGURES.index("approx_kl")] > 1.5 * settings.target_kl:
+                    if figures[FIGURES.index("approx_kl")] > 1.5 * target_kl:
                         history.append(figures)
                         break
                 history.append(updater(data, rows, now))
-
-        return report | mean_figures(FIGURES, history) | self.network.distribution.figures() | scheduled
+        return mean_figures(FIGURES, history) | self.network.distribution.figures() | scheduled
 
     def _parts(self) -> list[Part]:
         settings, weights = self.settings, list(self.network.parameters())

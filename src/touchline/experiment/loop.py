@@ -1,6 +1,7 @@
 """The one loop: collect, let the algorithms learn, and yield progress. It knows nothing of who watches."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
@@ -78,12 +79,8 @@ class Loop:
                 algorithm.record(feed.advance())
                 if algorithm.ready:
                     progress.learned = True
-                    try:
+                    with self._naming_divergence():
                         figures = algorithm.learn(model.steps / self.n_timesteps)
-                    except FloatingPointError as error:
-                        raise RunError(
-                            f"Training on {model.recipe().name} diverged at step {model.steps}: {error}."
-                        ) from error
                     progress.figures |= {
                         name if "/" in name else prefix + name: value for name, value in figures.items()
                     }
@@ -92,9 +89,10 @@ class Loop:
 
     def state_dict(self) -> dict[str, Any]:
         """Like torch's, it shares memory with the live objects: store or copy it before going on."""
-        state = {
-            kind: {name: part.state_dict() for name, part in parts.items()} for kind, parts in self._parts().items()
-        }
+        with self._naming_divergence():  # an algorithm may have been learning meanwhile
+            state = {
+                kind: {name: part.state_dict() for name, part in parts.items()} for kind, parts in self._parts().items()
+            }
         # Users' encoders draw dropout from torch's global generator.
         counters = {"steps": self.model.steps, "finished": self.finished, "generator": torch.get_rng_state()}
         counters["cuda_generators"] = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
@@ -111,6 +109,14 @@ class Loop:
         if torch.cuda.is_initialized():
             torch.cuda.set_rng_state_all(state["cuda_generators"][: torch.cuda.device_count()])
         return inexact
+
+    @contextmanager
+    def _naming_divergence(self) -> Iterator[None]:
+        try:
+            yield
+        except FloatingPointError as error:
+            name, steps = self.model.recipe().name, self.model.steps
+            raise RunError(f"Training on {name} diverged at step {steps}: {error}.") from error
 
     def _parts(self) -> dict[str, dict[str, Any]]:
         algorithms = {name: algorithm.state for name, algorithm in self.algorithms.items()}

@@ -15,6 +15,7 @@ from touchline.experiment.files import write_json, write_whole
 from touchline.experiment.options import RunOptions
 from touchline.experiment.run_folder import runs_below
 from touchline.learning.hardware import choose_device
+from touchline.processes import usable_cores
 from touchline.references import import_object, module_of, require_trust
 from touchline.settings.entries import Entry, sole_entry
 from touchline.settings.resolve import ResolvedSettings, differing, resolve, revised
@@ -39,7 +40,12 @@ class RunSpec:
         options = self.options
         # Only a worker can be timed out or restarted.
         vec_env = "subproc" if options.guards_envs else options.vec_env
-        return count_workers(self.recipe(), n_envs, vec_env, options.workers)
+        workers = count_workers(self.recipe(), n_envs, vec_env, options.workers)
+        return workers if options.workers else self.share_of_cores(workers)
+
+    def share_of_cores(self, wanted: int) -> int:
+        """Of threads or workers. Where learning and collecting go on at once, each has half of the cores."""
+        return min(wanted, max(usable_cores() // 2, 1)) if self.settings.learns_while_collecting else wanted
 
     def check(self) -> None:
         """All the checks that need no running env."""

@@ -159,7 +159,7 @@ class Training:
     def _with_choices_made(self, spec: RunSpec) -> RunSpec:
         """So that a resumed run makes the same ones."""
         threads = spec.options.num_threads or max(
-            choose_threads(self.model.policies[name].operations, algorithm.batch_size)
+            spec.share_of_cores(choose_threads(self.model.policies[name].operations, algorithm.batch_size))
             for name, algorithm in self.loop.algorithms.items()
         )
         workers = {"workers": self.loop.pool.workers} if self.loop.pool.workers else {"vec_env": "dummy"}

@@ -46,6 +46,10 @@ class ResolvedSettings:
     def has_replay(self) -> bool:
         return isinstance(self.algorithm, ReplaySettings)
 
+    @property
+    def learns_while_collecting(self) -> bool:
+        return getattr(self.algorithm, "learn_while_collecting", False)
+
     def to_data(self) -> dict[str, Any]:
         """One entry of a settings file, with every default spelt out."""
         parts = (self.run, self.policy, self.algorithm)

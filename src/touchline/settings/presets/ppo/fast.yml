@@ -14,6 +14,7 @@ atari:
   n_steps: 32
   batch_size: 128
   n_epochs: 3
+  learn_while_collecting: true
   gamma: 0.98
   gae_lambda: 0.8
   normalize_advantage: rollout
