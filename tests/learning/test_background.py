@@ -36,6 +36,12 @@ def test_a_run_of_one_rollout_equals_plain_ppo(train):
     torch.testing.assert_close(*(run.model.policies["agent"].state_dict() for run in runs), atol=1e-6, rtol=0)
 
 
+def test_the_learner_starts_from_a_trained_agents_weights(train):
+    earlier = train(seed=1).path
+    runs = [train(n_timesteps=64, trained_agent=earlier, learn_while_collecting=on) for on in (False, True)]
+    torch.testing.assert_close(*(run.model.policies["agent"].state_dict() for run in runs), atol=1e-6, rtol=0)
+
+
 def test_old_samples_are_weighed_by_how_likely_the_learner_now_finds_them(set_up):
     network = set_up("ppo", "CartPole-v1", n_steps=3, batch_size=2).model.policies["agent"].network
     with torch.no_grad():
