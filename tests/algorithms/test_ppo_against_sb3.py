@@ -135,7 +135,9 @@ def test_a_rollout_with_terminations_and_time_limits_gives_the_same_targets(env_
 def test_defaults_are_sb3s():
     oracle = sb3.PPO("MlpPolicy", "CartPole-v1", device="cpu")
     ours_alone = {"huber_delta", "critic_learning_rate", "critic_max_grad_norm", "chunk_length", "log_barrier_coef"}
-    for name, value in PPOSettings().model_dump(exclude=ours_alone).items():
+    defaults = PPOSettings().model_dump(exclude=ours_alone)
+    assert defaults.pop("learn_while_collecting") is False  # SB3 always collects and learns in turn
+    for name, value in defaults.items():
         theirs = getattr(oracle, name)
         assert value == (theirs(1) if callable(theirs) else theirs), name
 
