@@ -49,6 +49,7 @@ def test_old_samples_are_weighed_by_how_likely_the_learner_now_finds_them(set_up
         network.actor.output.bias.copy_(torch.tensor([0.75, 0.25]).log())
     data = View({"observation": torch.zeros(3, 1, 4)}).columns() | {
         "actions": torch.tensor([0, 1, 0]).view(3, 1, 1),
+        "values": torch.ones(3, 1),
         "log_probs": torch.tensor([[0.5], [0.5], [0.1]]).log(),
         "advantages": torch.tensor([[2.0], [-4.0], [1.0]]),
     }
@@ -70,7 +71,7 @@ def test_results_do_not_depend_on_when_the_learner_works(train, monkeypatch):
     monkeypatch.setattr(Updater, "__call__", slow_update)
     assert contents_of(train(**settings).path) == usual
     assert threads == {(False, 1)}
-    monkeypatch.setattr(Background, "begin", lambda self, lesson, in_thread: begin(self, lesson, False))
+    monkeypatch.setattr(Background, "begin", lambda self, lesson, in_thread, scale: begin(self, lesson, False, scale))
     assert contents_of(train(**settings).path) == usual
 
 

@@ -11,7 +11,7 @@ from toy_networks import Dense
 
 import touchline
 from touchline.learning.native import cache_folder
-from touchline.learning.updater import Updater
+from touchline.learning.updater import Coefficients, Updater
 
 # One set of shapes for every test here, so that they share one compilation.
 SETTINGS = {"n_timesteps": 256, "batch_size": 64, "ent_coef": 0.01, "clip_range_vf": 0.3, "learning_rate": "lin_3e-3"}
@@ -39,7 +39,7 @@ def test_the_mean_of_a_dead_unit_fades_to_zero_without_ever_being_subnormal():
     layer = torch.nn.Linear(2, 1, bias=False)
     optimiser = torch.optim.Adam([{"params": [layer.weight], "rate": "rate", "max_norm": None}], fused=True)
     update = Updater(layer, lambda network, batch, _: (network(batch["x"]).sum(),) * 2, optimiser, compiled=False)
-    data, now, means = {"x": torch.tensor([[1.0, 1.0], [1.0, 0.0]])}, {"rate": torch.tensor(0.1)}, []
+    data, now, means = {"x": torch.tensor([[1.0, 1.0], [1.0, 0.0]])}, Coefficients({"rate": 0.1}, "cpu"), []
     for row in [0] + [1] * 1000:
         update(data, torch.tensor([row]), now)
         means.append(optimiser.state[layer.weight]["exp_avg"][0].tolist())

@@ -17,6 +17,7 @@ from touchline.learning.policy import Policy, PolicySettings
 from touchline.learning.returns import masked_mean
 from touchline.learning.schedules import Schedule, value_at
 from touchline.learning.state import Parts
+from touchline.learning.updater import Coefficients
 from touchline.learning.view import view_in
 
 FIGURES = ("loss", "policy_loss", "value_loss", "entropy_loss")
@@ -76,7 +77,7 @@ class A2C:
         settings, (updater,) = self.settings, self.updaters
         data, report = self.collector.take(settings.n_steps, settings.normalize_advantage)
         scheduled = {name: value_at(getattr(settings, name), done) for name in ("learning_rate", "ent_coef")}
-        now = {name: torch.tensor(value, device=self.policy.device) for name, value in scheduled.items()}
+        now = Coefficients(scheduled, self.policy.device)
         with updater.training():
             figures = updater(data, self._envs, now)
         return report | mean_figures(FIGURES, [figures]) | self.network.distribution.figures() | scheduled

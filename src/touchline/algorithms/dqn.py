@@ -26,6 +26,7 @@ from touchline.learning.replay.settings import Frequency, PrioritySettings, Repl
 from touchline.learning.schedules import Schedule, value_at
 from touchline.learning.state import Parts
 from touchline.learning.target import Target
+from touchline.learning.updater import Coefficients
 
 
 class DQNSettings(PrioritySettings, EpsilonSettings, ReplaySettings):
@@ -109,7 +110,7 @@ class DQN:
 
     def learn(self, done: float) -> dict[str, float]:
         (updater,), rate = self.updaters, value_at(self.settings.learning_rate, done)
-        now, history = {"learning_rate": torch.tensor(rate, device=self.policy.device)}, []
+        now, history = Coefficients({"learning_rate": rate}, self.policy.device), []
         with updater.training():
             for data, rows in self.replay.batches(done):
                 figures = updater(data, rows, now)

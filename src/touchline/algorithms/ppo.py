@@ -28,6 +28,7 @@ from touchline.learning.returns import masked_mean, standardised
 from touchline.learning.rollout import chunk_shape, minibatches
 from touchline.learning.schedules import Schedule, Weight, value_at
 from touchline.learning.state import Parts
+from touchline.learning.updater import Coefficients
 from touchline.learning.view import view_in
 
 logger = logging.getLogger("touchline")
@@ -124,22 +125,28 @@ def value_errors(values: Tensor, old: Tensor, returns: Tensor, clip: Tensor | No
 def reanchored(network: ActorCritic, data: Tensors, at_once: int) -> Tensors:
     """Columns [sample, row, ...] that an older policy collected, as if `network` had (Hilton et al., 2022).
 
-    Clipping then limits this round's change alone, and the advantages carry the importance weights.
+    Clipping then limits this round's change alone, of the values too. The advantages carry the importance weights.
     """
-    parts = []
+    parts, values = [], []
     for start in range(0, len(data["actions"]), at_once):
         batch = {name: column[start : start + at_once].flatten(0, 1) for name, column in data.items()}
-        parts.append(network.distribution.log_prob_and_entropy(network.act(view_in(batch))[0], batch["actions"])[0])
+        outputs, predicted, _ = network(view_in(batch))
+        parts.append(network.distribution.log_prob_and_entropy(outputs, batch["actions"])[0])
+        values.append(predicted)
     log_probs = torch.cat(parts).view_as(data["log_probs"])
     weights = (log_probs - data["log_probs"]).exp().clamp(max=_LARGEST_IMPORTANCE)
-    return data | {"log_probs": log_probs, "advantages": data["advantages"] * weights}
+    return data | {
+        "log_probs": log_probs,
+        "values": torch.cat(values).view_as(data["values"]),
+        "advantages": data["advantages"] * weights,
+    }
 
 
 class PPO:
     def __init__(self, settings: PPOSettings, policy: Policy, feed: Feed, plan: Plan) -> None:
         assert isinstance(policy.network, ActorCritic)
         self.settings, self.policy = settings, policy
-        self._background = Background(policy.network) if settings.learn_while_collecting else None
+        self._background = Background(policy.network, policy.value_scale) if settings.learn_while_collecting else None
         self.network = network = self._background.network if self._background else policy.network
         self.collector = Collector(settings, policy, feed, plan.n_envs, plan.seed, plan.acting)
         self.act, self.record = self.collector.act, self.collector.record
@@ -170,7 +177,8 @@ class PPO:
 
     def learn(self, done: float) -> dict[str, float]:
         settings = self.settings
-        data, report = self.collector.take(self._chunk_length, settings.normalize_advantage == "rollout")
+        learner_scale = self._background.next_scale() if self._background else None
+        data, report = self.collector.take(self._chunk_length, settings.normalize_advantage == "rollout", learner_scale)
         schedules = {name: getattr(settings, name) for name in SCHEDULES}
         scheduled = {name: value_at(schedule, done) for name, schedule in schedules.items() if schedule is not None}
         order = len(data["actions"]), self._samples_in_batch, settings.n_epochs, self.collector.generator
@@ -186,12 +194,12 @@ class PPO:
 
         # Tracing, CUDA graphs and a user's dropout all use state that the whole process shares.
         is_thread_safe = not (self.updaters[0].compiled or self.policy.settings.policy_kwargs.own_encoder)
-        self._background.begin(lesson, in_thread=is_thread_safe)
+        self._background.begin(lesson, is_thread_safe, learner_scale)
         return report | (self._background.hand_over() if done >= 1 else figures)
 
     def _update(self, data: Tensors, batches: Iterable[Tensor], scheduled: dict[str, float]) -> dict[str, float]:
         (updater,), history, target_kl = self.updaters, [], self.settings.target_kl
-        now = {name: torch.tensor(value, device=self.policy.device) for name, value in scheduled.items()}
+        now = Coefficients(scheduled, self.policy.device)
         with updater.training():
             for rows in batches:
                 if target_kl is not None:

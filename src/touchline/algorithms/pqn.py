@@ -22,6 +22,7 @@ from touchline.learning.returns import generalised_advantages
 from touchline.learning.rollout import Rollout, minibatches
 from touchline.learning.schedules import Schedule, value_at
 from touchline.learning.state import Parts
+from touchline.learning.updater import Coefficients
 from touchline.learning.view import View, view_in
 
 PQN_DEFAULTS = {"policy_kwargs": {"layer_norm": True, "optimizer_class": "RAdam"}}
@@ -84,7 +85,7 @@ class PQN:
     def learn(self, done: float) -> dict[str, float]:
         settings, (updater,), device = self.settings, self.updaters, self.policy.device
         data, rate = self._training_data(), value_at(settings.learning_rate, done)
-        now = {"learning_rate": torch.tensor(rate, device=device)}
+        now = Coefficients({"learning_rate": rate}, device)
         with updater.training():
             batches = minibatches(len(data["actions"]), self.batch_size, settings.n_epochs, self._generator, device)
             history = [updater(data, rows, now) for rows in batches]

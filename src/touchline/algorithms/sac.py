@@ -26,6 +26,7 @@ from touchline.learning.replay.explorer import Explorer, SdeExplorerSettings
 from touchline.learning.schedules import value_at
 from touchline.learning.state import Parts
 from touchline.learning.target import Target
+from touchline.learning.updater import Coefficients
 
 _NOISES = ("noise", "following noise")
 
@@ -138,14 +139,14 @@ class SAC:
     def learn(self, done: float) -> dict[str, float]:
         settings, (update_critics, update_actor) = self.settings, self.updaters
         rate, history = value_at(settings.learning_rate, done), []
-        now = {"learning_rate": torch.tensor(rate, device=self.policy.device)}
+        now = Coefficients({"learning_rate": rate}, self.policy.device)
         actor = self.network.actor
         noise = {} if isinstance(actor, SdeActor) else dict.fromkeys(_NOISES, actor.size)
         with update_critics.training():
             for index, (data, rows) in enumerate(self.replay.batches(done, noise)):
                 if isinstance(actor, SdeActor):  # one noise function serves a whole update
                     draws = self._generator.standard_normal(actor.draws_shape, np.float32)
-                    now |= {name: torch.tensor(draws, device=self.policy.device) for name in _NOISES}
+                    now.update(dict.fromkeys(_NOISES, self.policy.moved(torch.tensor(draws))))
                 history.append(torch.cat([update_critics(data, rows, now), update_actor(data, rows, now)]))
                 if index % settings.target_update_interval == 0:  # counted within the call, as in SB3
                     self.target.follow(settings.tau)

@@ -21,6 +21,7 @@ from touchline.learning.replay.explorer import Explorer, ExplorerSettings
 from touchline.learning.schedules import Schedule, value_at
 from touchline.learning.state import Parts
 from touchline.learning.target import Target
+from touchline.learning.updater import Coefficients
 
 DDPG_DEFAULTS = {"policy_delay": 1, "target_policy_noise": 0.0, "policy_kwargs": {"n_critics": 1}}
 
@@ -77,7 +78,7 @@ class TD3:
     def learn(self, done: float) -> dict[str, float]:
         settings, (update_critics, update_actor) = self.settings, self.updaters
         rate, critic_history, actor_history = value_at(settings.learning_rate, done), [], []
-        now = {"learning_rate": torch.tensor(rate, device=self.policy.device)}
+        now = Coefficients({"learning_rate": rate}, self.policy.device)
         with update_critics.training():
             for data, rows in self.replay.batches(done, {"noise": self.network.actor.size}):
                 critic_history.append(update_critics(data, rows, now))

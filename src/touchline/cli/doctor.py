@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         ("Atari", lambda: _steps("ALE/Pong-v5", "ale-py"), f"{reinstall} ale-py", True),
         ("Video", lambda: _films("CartPole-v1"), f"{reinstall} av pygame-ce", True),
         ("Compiler", _compiler, "install g++ (Debian: apt install g++); small networks then train faster", False),
-        ("GPU", _gpu, "optional: with an NVIDIA card, install a CUDA build of torch", False),
+        ("GPU", _gpu, "optional: with an NVIDIA card, install a CUDA build of torch that is made for it", False),
         ("Box2D", lambda: _steps("LunarLander-v3", "box2d"), install_command("box2d"), False),
         ("MuJoCo", lambda: _steps("Hopper-v5", "mujoco"), install_command("mujoco"), False),
         (
@@ -69,9 +69,14 @@ def _torch() -> str:
 def _gpu() -> str:
     import torch
 
+    from touchline.learning.hardware import fault_of_gpu
+
     if not torch.cuda.is_available():
         raise LookupError("torch sees no CUDA device")
-    return ", ".join(torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count()))
+    faults = [fault_of_gpu(index) for index in range(torch.cuda.device_count())]
+    if all(faults):
+        raise LookupError(faults[0])
+    return ", ".join(fault or torch.cuda.get_device_name(index) for index, fault in enumerate(faults))
 
 
 def _compiler() -> str:

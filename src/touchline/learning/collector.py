@@ -10,6 +10,7 @@ from touchline.learning.actor_critic import ActorCritic
 from touchline.learning.distributions import StateDependent
 from touchline.learning.feed import Feed, Outcome
 from touchline.learning.fields import Count, NonNegative, Positive, Proportion
+from touchline.learning.normalisers import ValueScale
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
 from touchline.learning.returns import explained_variance, generalised_advantages, standardised
@@ -79,8 +80,13 @@ class Collector(Parts):
         return self.rollout.length("rewards") == self._settings.n_steps
 
     @torch.no_grad()
-    def take(self, chunk_length: int, standardise: bool) -> tuple[Tensors, dict[str, float]]:
-        """The rollout as the columns [sample, row, ...] that a loss reads, and how well the critic foresaw it."""
+    def take(
+        self, chunk_length: int, standardise: bool, learner_scale: ValueScale | None = None
+    ) -> tuple[Tensors, dict[str, float]]:
+        """The rollout as the columns [sample, row, ...] that a loss reads, and how well the critic foresaw it.
+
+        `learner_scale` gives the units of the returns, if the network that learns is not the one that acts.
+        """
         settings, scale, steps = self._settings, self._policy.value_scale, self.rollout.take()
         if self._draws is not None:
             self._draws.release()
@@ -99,7 +105,7 @@ class Collector(Parts):
         )
         returns = advantages + values
         report = {"explained_variance": explained_variance(values[valued], returns[valued])}
-        if scale is not None:
+        if (scale := learner_scale or scale) is not None:
             scale.update(returns[valued])
             returns = scale.to_predictions(returns)
 

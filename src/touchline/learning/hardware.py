@@ -1,11 +1,15 @@
 """Choices of device, threads and driver. They follow from the settings and the machine, never from timing."""
 
 import ctypes
+import logging
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
+from torch import Tensor
 
 from touchline.errors import InputError
 from touchline.processes import usable_cores
@@ -19,22 +23,82 @@ _MOST_THREADS = 8
 _UPDATES_THAT_REPAY_COMPILING = 7_000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
+logger = logging.getLogger("touchline")
+
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return _best_device()
     kind, _, index = name.partition(":")
     if name != "cpu" and not (kind == "cuda" and (index.isdigit() or name == "cuda")):
         raise InputError(f"The device must be auto, cpu, cuda or cuda:N, not '{name}'.")
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"The device '{name}' is not available: torch sees {torch.cuda.device_count()} GPUs.")
+    if kind == "cuda" and (fault := fault_of_gpu(int(index or 0))):
+        raise InputError(f"The device '{name}' cannot be used: {fault}.")
     return torch.device(name)
+
+
+def fault_of_gpu(index: int) -> str | None:
+    """Say why the installed torch has no kernels for a card, or return None if it has."""
+    built_for = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not built_for:  # a build for AMD's cards names them otherwise
+        return None
+    major, minor = torch.cuda.get_device_capability(index)
+    for kind, built_major, built_minor in built_for:
+        is_new_enough = (major, minor) >= (int(built_major), int(built_minor))
+        # Binaries (sm) serve one major version. PTX (compute) is compiled for any later card.
+        if is_new_enough and (kind == "compute" or major == int(built_major)):
+            return None
+    name = torch.cuda.get_device_name(index)
+    return f"torch {torch.__version__} is not built for the {name} (capability {major}.{minor})"
+
+
+def _best_device() -> torch.device:
+    faults = []
+    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
+        fault = fault_of_gpu(index)
+        if fault is None:
+            return torch.device(f"cuda:{index}" if index else "cuda")
+        faults.append(fault)
+    if faults:
+        _warn_once(f"Using the CPU, since {faults[0]}.")
+    return torch.device("cpu")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logger.warning(message)
+
+
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """Return the tensor on `device`. It reaches a GPU through pinned memory, so the CPU need not wait."""
+    if tensor.is_cpu and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+@contextmanager
+def using_device(device: torch.device) -> Iterator[None]:
+    """Make a run's GPU the current one, and have cuDNN choose kernels that repeat bit for bit."""
+    if device.type != "cuda":
+        yield
+        return
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        with torch.cuda.device(device):
+            yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
 
 
 def has_bf16(device: torch.device) -> bool:
     """In its own instructions. Without them, bf16 is slower than 32 bits."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 

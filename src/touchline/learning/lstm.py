@@ -1,5 +1,7 @@
 """An LSTM over rows of several episodes, whose memory is wiped wherever one starts."""
 
+from typing import Any, Self
+
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +13,15 @@ class Lstm(nn.LSTM):
         super().__init__(inputs, width, layers)
         self.memory_width = 2 * layers * width
         self._rows_per_env = rows_per_env
+
+    def train(self, mode: bool = True) -> Self:
+        """Stay in training mode, outside which cuDNN gives no gradients. Without dropout, nothing else differs."""
+        return super().train(True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Lay a copy's weights end to end again, as cuDNN wants them."""
+        super().__setstate__(state)
+        self.flatten_parameters()
 
     def run(self, features: Tensor, memory: Tensor, starts: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """Features [env x time x agent, inputs] and memory [env x agent, width] -> the outputs and the new memory.

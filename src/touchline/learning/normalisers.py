@@ -33,13 +33,26 @@ class RunningMoments(nn.Module):
     mean: Tensor
     var: Tensor
     count: Tensor
+    _viewed_address: int | None = None
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros(shape, dtype=torch.float64))
         self.register_buffer("var", torch.ones(shape, dtype=torch.float64))
         self.register_buffer("count", torch.tensor(1e-4, dtype=torch.float64))
-        self._arrays = self.mean.numpy(), self.var.numpy(), self.count.numpy()
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The buffers as NumPy views, which are made again if a copy or a load has moved them."""
+        mean, var, count = self._buffers.values()
+        assert mean is not None and var is not None and count is not None
+        if mean.data_ptr() != self._viewed_address:
+            self._views = mean.numpy(), var.numpy(), count.numpy()
+            self._viewed_address = mean.data_ptr()
+        return self._views
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_viewed_address": None, "_views": None}
 
     def update(self, rows: np.ndarray) -> None:
         """Take in rows [n, *shape]. In NumPy, which is several times quicker than torch on so few numbers."""

@@ -15,6 +15,7 @@ from touchline.envs.spaces import ARRAY_SPACES, Leaves, is_byte_image
 from touchline.envs.step_format import Group, Needs
 from touchline.learning.encoders import NATURE_SMALLEST_SIDE
 from touchline.learning.fields import Count, Settings
+from touchline.learning.hardware import moved
 from touchline.learning.network import Network, Team
 from touchline.learning.network_settings import NetworkSettings
 from touchline.learning.normalisers import NormalizeSettings, ValueScale
@@ -119,7 +120,7 @@ class Policy(nn.Module):
 
     def moved(self, tensor: Tensor) -> Tensor:
         """To the network's device, through pinned memory, so that the CPU need not wait for the copy."""
-        return tensor.pin_memory().to(self.device, non_blocking=True) if tensor.is_cpu and not self._on_cpu else tensor
+        return tensor if self._on_cpu else moved(tensor, self.device)
 
     @torch.no_grad()
     def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:

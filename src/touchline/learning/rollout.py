@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from touchline.learning.hardware import moved
 from touchline.learning.pipeline import Tensors
 from touchline.learning.view import MEMORY
 
@@ -22,7 +23,7 @@ def minibatches(
         yield from repeat(torch.arange(size, device=device), epochs)
         return
     for _ in range(epochs):
-        order = torch.tensor(generator.permutation(size), device=device)
+        order = moved(torch.tensor(generator.permutation(size)), device)
         yield from order.split(batch_size)
 
 
@@ -48,6 +49,15 @@ def as_samples(steps: Tensors, n_envs: int, longest: int) -> Tensors:
     return samples
 
 
+def _stacked(steps: list[Any]) -> Tensor:
+    if not isinstance(steps[-1], Tensor):
+        return torch.from_numpy(np.array(steps))
+    device = steps[-1].device
+    if steps[0].device != device:  # the first steps are from before a resume on another device
+        steps = [step.to(device) for step in steps]
+    return torch.stack(steps)
+
+
 class Rollout:
     """Named columns. It keeps what it is given without copying, so that must not change afterwards."""
 
@@ -70,10 +80,7 @@ class Rollout:
         return columns
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {
-            name: torch.stack(steps) if isinstance(steps[-1], Tensor) else torch.from_numpy(np.array(steps))
-            for name, steps in self._columns.items()
-        }
+        return {name: _stacked(steps) for name, steps in self._columns.items()}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self._columns.clear()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -38,6 +39,17 @@ def should_compile(mode: str, policy: Policy, optimiser: torch.optim.Optimizer, 
         return False  # CUDA graphs are used only on request
     has_cnn = any(isinstance(module, ConvNet) for module in policy.network.modules())
     return not has_cnn and repays_compiling(policy.operations, batch_size, updates)
+
+
+class Coefficients(dict[str, Tensor]):
+    """The scheduled values of a round of updates, as 0-d tensors on the network's device.
+
+    `numbers` keeps them on the host too, so that an optimiser can read its rate without waiting for a GPU.
+    """
+
+    def __init__(self, values: dict[str, float], device: torch.device) -> None:
+        super().__init__({name: torch.full((), float(value), device=device) for name, value in values.items()})
+        self.numbers = {name: float(np.float32(value)) for name, value in values.items()}
 
 
 class Objective(nn.Module):
@@ -81,7 +93,7 @@ class Updater:
         self._optimiser = optimiser
         self._compiled_step: Callable[[Tensors, Tensor, Tensors], Tensor] | None = None
 
-    def __call__(self, data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
+    def __call__(self, data: Tensors, rows: Tensor, coefficients: Coefficients) -> Tensor:
         """One update on `rows` of each column of `data`, at the rates in `coefficients`. Returns the figures."""
         self.count += 1
         if self.count % _UPDATES_BETWEEN_FLUSHES == 0 and self._weights[0].is_cpu:
@@ -98,7 +110,7 @@ class Updater:
                 logger.warning("Training without compiling: %s.", reason)
                 self.compiled = False
         for group in self._optimiser.param_groups:
-            group["lr"] = coefficients[group["rate"]].item()
+            group["lr"] = coefficients.numbers[group["rate"]]
             if group.get("capturable"):  # left by a CUDA graph, perhaps on another machine
                 group["capturable"] = False
         return self._step(_gathered(data, rows), coefficients)
