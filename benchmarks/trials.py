@@ -65,7 +65,7 @@ def _train(clock: Clock, algo: str, env: str, **options: object) -> None:
     import touchline
 
     with tempfile.TemporaryDirectory() as folder:
-        options |= {"n_timesteps": clock.steps, "eval_freq": 0, "seed": 0, "verbose": 0, "device": "cpu"}
+        options = {"n_timesteps": clock.steps, "eval_freq": 0, "seed": 0, "verbose": 0, "device": "cpu"} | options
         manager = touchline.ExperimentManager(algo, env, log_folder=folder, **options)
         model = manager.setup_experiment()
         (algorithm,) = manager.training().loop.algorithms.values()
@@ -82,6 +82,18 @@ def _train(clock: Clock, algo: str, env: str, **options: object) -> None:
 def touchline_zoo(clock: Clock, algo: str, env: str, learning_starts: str = "") -> None:
     mode = "off" if "NoFrameskip" in env else "on"  # as `auto` chooses for the entry's whole length
     _train(clock, algo, env, compile=mode, **zoo_settings(algo, learning_starts))
+
+
+def touchline_gpu(clock: Clock, algo: str, env: str, graphs: str, learning_starts: str = "") -> None:
+    _train(clock, algo, env, device="cuda", compile=graphs, **zoo_settings(algo, learning_starts))
+
+
+def touchline_gpu_preset(clock: Clock, graphs: str) -> None:
+    _train(clock, "ppo", "PongNoFrameskip-v4", device="cuda", compile=graphs, preset="gpu")
+
+
+def sb3_gpu(clock: Clock, algo: str, env: str, vec_env: str, learning_starts: str = "") -> None:
+    sb3_zoo(clock, algo, env, "1", vec_env, learning_starts, device="cuda")
 
 
 def touchline_scale(clock: Clock, algo: str, env: str, n_envs: str, agents: str) -> None:
@@ -171,7 +183,9 @@ def sbx_zoo(clock: Clock, algo: str, env: str, learning_starts: str = "") -> Non
     sb3_zoo(clock, algo, env, "1", "dummy", learning_starts)
 
 
-def sb3_zoo(clock: Clock, algo: str, env: str, threads: str, vec_env: str, learning_starts: str = "") -> None:
+def sb3_zoo(
+    clock: Clock, algo: str, env: str, threads: str, vec_env: str, learning_starts: str = "", device: str = "cpu"
+) -> None:
     """The model that the Zoo builds from that file, with nothing printed and no curves."""
     import rl_zoo3.import_envs  # noqa: F401
     import torch
@@ -179,7 +193,7 @@ def sb3_zoo(clock: Clock, algo: str, env: str, threads: str, vec_env: str, learn
 
     torch.set_num_threads(int(threads))
     with tempfile.TemporaryDirectory() as folder:
-        options = {"n_timesteps": clock.steps, "eval_freq": -1, "seed": 0, "verbose": 0, "device": "cpu"}
+        options = {"n_timesteps": clock.steps, "eval_freq": -1, "seed": 0, "verbose": 0, "device": device}
         options["hyperparams"] = {"learning_starts": int(learning_starts)} if learning_starts else None
         manager = ExperimentManager(Namespace(), algo, env, folder, vec_env_type=vec_env, log_interval=-1, **options)
         model, _ = manager.setup_experiment()
