@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from touchline.envs.faults import Misfit
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.slices import MakeEnv
 from touchline.envs.step_format import Layout, Needs, Report, bytes_needed, lay_out
@@ -36,7 +37,10 @@ def count_workers(recipe: EnvRecipe, n_envs: int, vec_env: str = "auto", workers
 
 
 class ArrayPool:
-    """Write `arrays[group].actions`, call `step`, read the other arrays. A new pool has already been reset."""
+    """Write `arrays[group].actions`, call `step`, read the other arrays. A new pool has already been reset.
+
+    The envs' infos come through `arrays.infos`, once that has been asked for them.
+    """
 
     def __init__(
         self,
@@ -89,7 +93,7 @@ class ArrayPool:
         self._collect()
 
     def step_async(self, keep_infos: bool = False) -> None:
-        self._send("step", keep_infos)
+        self._send("step", keep_infos, self.arrays.infos.request)
 
     def step_wait(self) -> Report:
         if not self._waiting:
@@ -98,11 +102,20 @@ class ArrayPool:
         for other in others:
             report.episodes += other.episodes
             report.infos += other.infos
+            report.step_infos += other.step_infos
+        self.arrays.infos.latest = report.step_infos
         return report
 
-    def step(self) -> Report:
+    def step(self, when: str | None = None) -> Report:
+        """`when`, as in "at step 8", goes into the error if an env gives what does not fit."""
         self.step_async()
-        return self.step_wait()
+        try:
+            return self.step_wait()
+        except Misfit as misfit:
+            if when is None:
+                raise
+            env, *rest = misfit.place
+            raise Misfit(misfit.fault, env, when, *rest) from misfit.__cause__
 
     def check(self, when: str) -> None:
         self.arrays.check(when)
@@ -180,6 +193,8 @@ class ArrayPool:
             for transport in self._transports:
                 try:
                     results.append(transport.receive())
+                except Misfit:
+                    raise  # that env stopped in the middle of a step
                 except InputError as error:
                     refusal = error  # the other answers must still be read
                 except RunError as error:
@@ -204,7 +219,8 @@ class ArrayPool:
         worker.receive()
         worker.bind(self.layout, self.n_envs, self._memory)
         worker.receive()
-        return Report()
+        request = self.arrays.infos.request
+        return Report(step_infos=[None] * len(failed.rows) if request and request.steps else [])
 
     def _lasting(self) -> dict[str, np.ndarray]:
         return {name: array.copy() for name, array in self.arrays.lasting().items()}

@@ -1,17 +1,22 @@
 """A Gymnasium env as a team of one."""
 
+import logging
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from touchline.envs.faults import RESET_FIX, STEP_FIX, Misfit, require_spaces
 from touchline.envs.masks import find_mask, flat_mask, require_maskable, write_mask
 from touchline.envs.scoring import Scorecard
 from touchline.envs.snapshots import ActionLog, replay, stateful_layers
 from touchline.envs.spaces import Leaves, require_action_space
 from touchline.envs.step_format import SOLO, Episode, Group, Layout, Needs, StepArrays
 from touchline.errors import InputError
+
+logger = logging.getLogger("touchline")
 
 
 class GymAdapter:
@@ -21,6 +26,7 @@ class GymAdapter:
     """
 
     def __init__(self, env: gym.Env, row: int, seed: int, needs: Needs) -> None:
+        require_spaces(env)
         require_action_space(env.action_space)
         self.env = env
         self.row = row
@@ -28,11 +34,13 @@ class GymAdapter:
         self._leaves = Leaves(env.observation_space)
         self._scalar_actions = isinstance(env.action_space, gym.spaces.Discrete)
         self._mask_method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+        if self._mask_method is not None and needs.masks and not callable(self._mask_method):
+            raise InputError("The env's action_masks must be a method that returns the mask.")
         self._layers, self._info_keys = stateful_layers(env), needs.info_keys
         self._start(seed)
         self._leaves.check(self._observation)
-        self._has_stepped = False
         masked = needs.masks and self._mask() is not None
+        self._may_miss_masks = needs.masks and not masked and row == 0
         if masked:
             require_maskable(env.action_space)
         self.layout = Layout({SOLO: Group((SOLO,), env.observation_space, env.action_space, masked)})
@@ -54,16 +62,24 @@ class GymAdapter:
             self._actions.add(sent)
         action = int(sent) if self._scalar_actions else np.array(sent)  # the env's own, to keep or change
         self._observation, arrays.rewards[row, 0], terminated, truncated, self.info = self.env.step(action)
-        if not self._has_stepped:
-            self._has_stepped = True
-            self._leaves.check(self._observation)
-        arrays.terminated[row, 0] = terminated
-        arrays.truncated[row, 0] = truncated
+        if type(self.info) is not dict and not isinstance(self.info, Mapping):
+            raise Misfit(f"{STEP_FIX} Its info is {self.info!r}.")
+        if self._may_miss_masks:
+            self._warn_of_late_masks()
+        try:
+            arrays.terminated[row, 0] = terminated = bool(terminated)
+            arrays.truncated[row, 0] = truncated = bool(truncated)
+        except ValueError:
+            flags = f"{terminated!r} and {truncated!r}"
+            raise Misfit(f"terminated and truncated must each be one bool, not {flags}.") from None
         if terminated or truncated:
-            self._write(arrays.last_observations)
+            self._leaves.write(arrays.last_observations, (row, 0), self._observation)
             if arrays.last_action_masks is not None:
                 mask = None if terminated else self._mask()  # only a truncation is bootstrapped from
-                arrays.last_action_masks[row, 0] = mask if mask is not None and mask.any() else True
+                if mask is not None and mask.any():
+                    write_mask(arrays.last_action_masks[row, 0], mask)
+                else:
+                    arrays.last_action_masks[row, 0] = True
             return True
         self._publish()
         return False
@@ -119,17 +135,23 @@ class GymAdapter:
 
     def _start(self, seed: int | None) -> tuple[float, int] | None:
         self._seed, self._generator, self._actions = seed, self._generator_state(), ActionLog()
-        self._observation, self.info = self.env.reset(seed=seed)
+        result = self.env.reset(seed=seed)
+        if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping)):
+            raise Misfit(RESET_FIX)
+        self._observation, self.info = result
         return self.scorecard.take_finished()
 
-    def _write(self, target: dict[str, np.ndarray]) -> None:
-        for key, part in self._leaves.split(self._observation).items():
-            target[key][self.row, 0] = part
+    def _warn_of_late_masks(self) -> None:
+        self._may_miss_masks = False
+        if self._mask() is not None:
+            logger.warning("The env's action masks are not used, as its reset() gives none.")
 
     def _publish(self) -> None:
-        self._write(self._arrays.observations)
+        self._leaves.write(self._arrays.observations, (self.row, 0), self._observation)
         if self._arrays.action_masks is not None:
             write_mask(self._arrays.action_masks[self.row, 0], self._mask())
 
     def _mask(self) -> np.ndarray | None:
-        return find_mask(self._observation, self.info) if self._mask_method is None else flat_mask(self._mask_method())
+        if self._mask_method is None:
+            return find_mask(self._observation, self.info)
+        return flat_mask(self._mask_method(), batched=False)

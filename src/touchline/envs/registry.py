@@ -2,12 +2,14 @@
 
 import importlib.util
 import re
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from touchline.envs.faults import RENDER_FIX, cannot_make
 from touchline.envs.teams.catalogue import family_of, team_factory, team_ids
 from touchline.envs.wrappers import VELOCITIES
 from touchline.errors import InputError, did_you_mean
@@ -19,7 +21,7 @@ _WITHOUT_VELOCITIES = {name.replace("-v", "NoVel-v"): name for name in VELOCITIE
 # The packages that the Zoo imports unasked, each with a part of the ids that it registers.
 _PROVIDERS = {
     "gym_donkeycar": "donkey-",
-    "gymnasium_robotics": "Fetch[A-Z]|Hand[A-Z]",
+    "gymnasium_robotics": "^((Fetch|Hand|AdroitHand)[A-Z]|(Point|Ant)Maze_|FrankaKitchen-)",
     "highway_env": "^(exit|highway|intersection|lane-keeping|merge|parking|racetrack|roundabout|two-way|u-turn)-",
     "minigrid": "^(MiniGrid|BabyAI)-",
     "panda_gym": "^Panda",
@@ -37,11 +39,23 @@ def find_spec(env_id: str, packages: Iterable[str] = ()) -> EnvSpec:
         _register(name)
     if name not in gym.registry:
         hint = (
-            did_you_mean(name, [*gym.registry, *_WITHOUT_VELOCITIES, *team_ids()])
+            _old_gym_hint(name)
+            or did_you_mean(name, [*gym.registry, *_WITHOUT_VELOCITIES, *team_ids()])
             or f" If a module registers it, write module:{name}, or name that with --gym-packages."
         )
         raise InputError(f"There is no env '{name}'.{hint}")
     return gym.registry[name]
+
+
+def _old_gym_hint(name: str) -> str:
+    registry = getattr(sys.modules.get("gym.envs"), "registry", {})
+    if name not in getattr(registry, "env_specs", registry) or name.rpartition("-v")[0] in _gymnasiums_names():
+        return ""
+    return " The old Gym has it: write it for Gymnasium, and register it with gymnasium.register."
+
+
+def _gymnasiums_names() -> set[str]:
+    return {spec.name for spec in gym.registry.values()}
 
 
 def _register(name: str) -> None:
@@ -94,13 +108,14 @@ def make_registered(spec: EnvSpec, **kwargs: Any) -> gym.Env:
     except InputError:
         raise
     except (TypeError, ValueError, AssertionError, ImportError, gym.error.Error) as error:
-        raise InputError(f"Cannot make {spec.id}: {error}") from error
+        raise cannot_make(spec.id, error) from error
+    except AttributeError as error:
+        if "must specify an" not in str(error):  # how Gymnasium says that a space is missing
+            raise
+        raise cannot_make(spec.id, error) from error
 
 
 def _require_render_mode(spec: EnvSpec, mode: str) -> None:
     creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
     if getattr(creator, "metadata", None) is gym.Env.metadata:
-        raise InputError(
-            f"{spec.id} cannot draw. It needs a render_mode argument, a render() method, "
-            f"and '{mode}' in metadata['render_modes']."
-        )
+        raise InputError(f"{spec.id} cannot draw in the mode '{mode}'. {RENDER_FIX}")

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from touchline.envs.atari.wrappers import ClipRewardEnv
+from touchline.envs.faults import Misfit
 
 _SERVE_LEARNING = (gym.wrappers.NormalizeReward, gym.wrappers.ClipReward, ClipRewardEnv)
 
@@ -44,9 +45,12 @@ class Scored(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
-        self.scorecard.reward += reward
         self.scorecard.length += 1
+        try:
+            reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        except (TypeError, ValueError, OverflowError):
+            raise Misfit(f"The reward must be one number, not {reward!r}.") from None
+        self.scorecard.reward += reward
         return observation, reward, terminated, truncated, info
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,21 +1,21 @@
 """A slice: some of a pool's envs, stepped in turn. Transports only decide where a slice runs."""
 
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 from weakref import WeakValueDictionary
 
 import gymnasium as gym
-import numpy as np
 from pettingzoo import ParallelEnv
 
+from touchline.envs.faults import ENV_FAILURES, blame
 from touchline.envs.gym_adapter import GymAdapter
+from touchline.envs.infos import InfoRequest, copied, selected
 from touchline.envs.seeding import env_seed, global_state, load_global_state
 from touchline.envs.step_format import Layout, Needs, Report, StepArrays
 from touchline.envs.teams.adapter import TeamAdapter
-from touchline.errors import InputError, RunError
+from touchline.errors import InputError
 
 AnyEnv: TypeAlias = gym.Env | ParallelEnv
 MakeEnv = Callable[[], AnyEnv]
@@ -32,6 +32,9 @@ class Batched(Protocol):
     """A factory whose envs can also be stepped all at once, by an object with the methods of `EnvSlice`."""
 
     def make_slice(self, rows: range, seed: int, needs: Needs) -> Any: ...
+
+    def with_time_limit(self, steps: int) -> MakeEnv:
+        """A factory like this one, whose episodes are truncated after `steps` steps."""
 
 
 def open_slice(make_env: MakeEnv, rows: range, seed: int, needs: Needs) -> "EnvSlice":
@@ -61,9 +64,9 @@ class EnvSlice:
                 kind: Any = TeamAdapter if isinstance(env, ParallelEnv) else GymAdapter
                 self._adapters.append(kind(env, row, env_seed(seed, row), needs))
                 _IN_USE[id(env.unwrapped)] = env.unwrapped
-            except Exception as error:
+            except ENV_FAILURES as error:
                 self.close()
-                raise _blame(row, error) from error
+                raise blame(row, error) from error
 
     def layouts(self) -> list[Layout]:
         return [adapter.layout for adapter in self._adapters]
@@ -75,7 +78,7 @@ class EnvSlice:
     def reset(self, seed: int | None) -> None:
         self._each(lambda adapter: adapter.reset(None if seed is None else env_seed(seed, adapter.row)))
 
-    def step(self, keep_infos: bool) -> Report:
+    def step(self, keep_infos: bool, request: InfoRequest | None = None) -> Report:
         """Step each env on the actions in the arrays. An env resets in the step in which it ends."""
         report, busy = Report(), self._busy
         for adapter in self._adapters:
@@ -84,17 +87,21 @@ class EnvSlice:
                 if adapter.row in self._lost:
                     self._lost.remove(adapter.row)
                     adapter.reset(None)
+                    if request and request.steps:
+                        report.step_infos.append(None)
+                elif request:
+                    self._step_with_infos(adapter, keep_infos, request, report)
                 elif adapter.step() and (episode := adapter.restart(keep_infos)):
                     report.episodes.append(episode)
-            except Exception as error:
-                raise _blame(adapter.row, error) from error
+            except ENV_FAILURES as error:
+                raise _blame(adapter, error) from error
             busy[adapter.row] = False
         if keep_infos:
             report.infos = self.infos()
         return report
 
     def infos(self) -> list[dict[str, Any]]:
-        return [_copied(dict(adapter.info)) for adapter in self._adapters]
+        return self._each(lambda adapter: copied(dict(adapter.info)))
 
     def has(self, name: str) -> list[bool]:
         return self._each(lambda adapter: adapter.has(name))
@@ -119,7 +126,7 @@ class EnvSlice:
         self._lost = set()
         for adapter in self._adapters:
             is_back = False
-            with suppress(Exception):  # an env that has taken another course may refuse the logged actions
+            with suppress(*ENV_FAILURES):  # an env that has taken another course may refuse the logged actions
                 is_back = adapter.load_state_dict(states[adapter.row])
             if not is_back:
                 self._lost.add(adapter.row)
@@ -127,27 +134,32 @@ class EnvSlice:
 
     def close(self) -> None:
         self._each(lambda adapter: _IN_USE.pop(id(adapter.env.unwrapped), None))
-        self._each(lambda adapter: adapter.env.close())
+        self._each(_close)
+
+    def _step_with_infos(self, adapter: Adapter, keep_infos: bool, request: InfoRequest, report: Report) -> None:
+        """The infos are copied before the reset, which may clear them."""
+        ended, is_team = adapter.step(), adapter.layout.is_team
+        if request.steps:
+            report.step_infos.append(selected(adapter.info, request.steps, is_team))
+        if ended:
+            last = selected(adapter.info, request.episodes, is_team) if request.episodes else None
+            if episode := adapter.restart(keep_infos):
+                report.episodes.append(replace(episode, info=last))
 
     def _each(self, work: Callable[[Adapter], Result], limit: int | None = None) -> list[Result]:
         results = []
         for adapter in self._adapters[:limit]:
             try:
                 results.append(work(adapter))
-            except Exception as error:
-                raise _blame(adapter.row, error) from error
+            except ENV_FAILURES as error:
+                raise _blame(adapter, error) from error
         return results
 
 
-def _copied(value: Any) -> Any:
-    """`deepcopy`, with short cuts for what infos mostly hold."""
-    if type(value) is dict:
-        return {key: item if type(item) in (int, float, bool, str) else _copied(item) for key, item in value.items()}
-    return value.copy() if type(value) is np.ndarray and value.dtype != object else deepcopy(value)
+def _close(adapter: Adapter) -> None:
+    with suppress(SystemExit):  # games often end their close() so, and by then nothing is lost
+        adapter.env.close()
 
 
-def _blame(row: int, error: Exception) -> Exception:
-    """An error that carries the traceback as text, so that it reads the same from a worker."""
-    if isinstance(error, InputError):
-        return InputError(str(error))
-    return RunError(f"Env {row} raised {error!r}:\n{''.join(traceback.format_exception(error)).rstrip()}")
+def _blame(adapter: Adapter, error: BaseException) -> Exception:
+    return blame(adapter.row, error, adapter.get("scorecard").length)

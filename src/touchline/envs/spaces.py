@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from touchline.envs.faults import Misfit, require_gymnasiums
 from touchline.errors import InputError
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 ROOT = "observation"
+_MINIGRID_FIX = (
+    " For MiniGrid, set env_wrapper: minigrid.wrappers.FlatObsWrapper, which encodes the mission,"
+    " or minigrid.wrappers.ImgObsWrapper, which leaves only the image."
+)
 
 
 class Leaves:
@@ -26,6 +31,7 @@ class Leaves:
             self.spaces[key], self._paths[key] = leaf, path
         if not self.spaces:
             raise InputError(f"The observation space {space} is empty.")
+        self._fits = [_Fit(key, self._paths[key], leaf) for key, leaf in self.spaces.items()]
 
     def split(self, observation: Any) -> dict[str, Any]:
         flat = {}
@@ -53,21 +59,73 @@ class Leaves:
         return self.join({k: np.zeros(s.shape, s.dtype) + getattr(s, "start", 0) for k, s in self.spaces.items()})
 
     def check(self, observation: Any, what: str = "The env") -> None:
-        """Writing into the arrays would silently broadcast a wrong shape and round a wrong type."""
+        """Raises `Misfit` unless the observation can be written as it is. `what` gave it."""
+        for fit in self._fits:
+            fit.take(observation, what)
+
+    def write(self, target: Mapping[str, np.ndarray], at: Any, observation: Any, what: str = "The env") -> None:
+        """Check the observation, and put each of its arrays in `target[key][at]`."""
+        for fit in self._fits:
+            target[fit.key][at] = fit.take(observation, what)
+
+
+class _Fit:
+    """Checks one array of an observation, which NumPy would silently broadcast, round or wrap.
+
+    A Box's bounds are not checked: many envs overstep them, and the numbers arrive unharmed.
+    """
+
+    def __init__(self, key: str, path: tuple[Any, ...], space: Any) -> None:
+        self.key, self._path, self._space = key, path, space
+        self._shape, self._dtype = space.shape, space.dtype
+        self._has_options = bool(choice_counts(space))
+        self._members = range(0)
+        if isinstance(space, spaces.Discrete):
+            self._members = range(int(space.start), int(space.start) + int(space.n))
+        elif self._has_options:
+            self._last = space.start + (space.nvec - 1)
+
+    def take(self, observation: Any, what: str) -> Any:
+        part = observation
         try:
-            parts = self.split(observation)
-        except (KeyError, IndexError, TypeError) as error:
-            raise InputError(f"{what}'s observation lacks a part of its space ({error!r}).") from error
-        for key, part in parts.items():
-            value, space = np.asarray(part), self.spaces[key]
-            if value.dtype.kind not in "biuf":
-                raise InputError(f"{what} gave '{key}' as a {type(part).__name__}, but its space is {space}.")
-            rounded = space.dtype.kind != "f" and not np.array_equal(value, value.astype(space.dtype))
-            if value.shape != space.shape or rounded:
-                raise InputError(
-                    f"{what} gave '{key}' as {value.dtype} of shape {value.shape}, "
-                    f"but its space says {space.dtype} of shape {space.shape}."
-                )
+            for name in self._path:
+                part = part[name]
+        except (LookupError, TypeError) as error:
+            raise Misfit(f"{what}'s observation lacks a part of its space, '{self.key}'.") from error
+        if type(part) is int and part in self._members:
+            return part
+        if type(part) is not np.ndarray or part.dtype != self._dtype or part.shape != self._shape:
+            part = self._converted(part, what)
+        if self._has_options and not self._is_member(part):
+            raise Misfit(f"{what} gave '{self.key}' as {part}, which is outside its space, {self._space}.")
+        return part
+
+    def _is_member(self, value: np.ndarray) -> bool:
+        if self._members:
+            return int(value) in self._members
+        return not np.count_nonzero((value < self._space.start) | (value > self._last))
+
+    def _converted(self, part: Any, what: str) -> np.ndarray:
+        try:
+            value = np.asarray(part)
+        except ValueError:  # rows of several lengths
+            value = np.asarray(None)
+        if value.dtype.kind not in "biuf":
+            kind = type(part).__name__
+            raise Misfit(f"{what} gave '{self.key}' as a {kind}, but its space is {self._space}.")
+        example = ""
+        if value.shape == self._shape:
+            if self._dtype.kind == "f" or value.dtype == self._dtype:
+                return value  # the pool's check finds floats that are not finite
+            with np.errstate(invalid="ignore"):
+                cast = value.astype(self._dtype)
+            if not np.count_nonzero(changed := cast != value):
+                return cast
+            example = f", which cannot hold {value[changed].flat[0]}"
+        raise Misfit(
+            f"{what} gave '{self.key}' as {value.dtype} of shape {value.shape}, "
+            f"but its space says {self._dtype} of shape {self._shape}{example}."
+        )
 
 
 def _key(path: tuple[Any, ...]) -> str:
@@ -81,9 +139,12 @@ def _walk(space: spaces.Space, path: tuple[Any, ...]) -> Iterator[tuple[tuple[An
         for name, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from _walk(part, (*path, name))
     else:
+        require_gymnasiums(space, "The observation space")
+        is_minigrids = type(space).__module__.startswith("minigrid.")
         raise InputError(
             f"{type(space).__name__} observations (at '{_key(path)}') are not supported. "
             "Use Box, Discrete, MultiDiscrete or MultiBinary, alone or inside Dict and Tuple."
+            + (_MINIGRID_FIX if is_minigrids else "")
         )
 
 
@@ -95,6 +156,7 @@ def choice_counts(space: spaces.Space) -> list[int]:
 
 
 def require_action_space(space: spaces.Space) -> None:
+    require_gymnasiums(space, "The action space")
     if not isinstance(space, ARRAY_SPACES):
         raise InputError(
             f"{type(space).__name__} actions are not supported. Use Box, Discrete, MultiDiscrete or MultiBinary."

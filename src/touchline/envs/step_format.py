@@ -8,12 +8,14 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
+from touchline.envs.infos import Info, InfoChannel
 from touchline.envs.masks import without_legal_action
 from touchline.envs.spaces import Leaves, choice_counts
 from touchline.errors import RunError
 
 SOLO = "agent"  # the name of a Gymnasium env's one group, and of its one agent
 _CACHE_LINE = 64
+_LARGEST = float(np.finfo(np.float32).max)  # networks compute in float32
 
 Allocate = Callable[[tuple[int, ...], Any], np.ndarray]
 
@@ -62,6 +64,7 @@ class Episode:
     success: bool | None = None
     by_role: dict[str, float] | None = None  # where agents have several roles, which may be opposed
     extras: dict[str, str] | None = None  # the entries of its last info that were asked for, as text
+    info: Info | None = None  # its last, if the pool's `InfoChannel` was asked for that
 
 
 @dataclass
@@ -69,7 +72,8 @@ class Report:
     """What a step gives besides the arrays."""
 
     episodes: list[Episode] = field(default_factory=list)
-    infos: list[dict[str, Any]] = field(default_factory=list)  # one for each env, if they were asked for
+    infos: list[dict[str, Any]] = field(default_factory=list)  # for each env, as `Pool` shows them
+    step_infos: list[Info | None] = field(default_factory=list)  # for the `InfoChannel`
 
 
 class GroupArrays:
@@ -102,8 +106,7 @@ class GroupArrays:
             raise RunError(f"Env {env}, agent '{self.group.agents[agent]}', {when}: {fault}.")
 
     def _faults(self) -> Iterator[tuple[str, np.ndarray]]:
-        if not math.isfinite(self.rewards.sum()):
-            yield "the reward is not finite", ~np.isfinite(self.rewards)
+        yield from _unusable("the reward", self.rewards)
         yield from _not_finite(self.observations, self.last_observations)
         if self.action_masks is not None:
             stuck = without_legal_action(self.action_masks, self.group.action_space) & self.alive
@@ -130,6 +133,7 @@ class StepArrays(dict[str, GroupArrays]):
         self.last_state = {key: allocate((n_envs, *leaf.shape), leaf.dtype) for key, leaf in leaves.items()}
         self.ended = allocate((n_envs,), np.bool_)
         self.busy = allocate((n_envs,), np.bool_)  # in the middle of a step, which tells whom to blame for a crash
+        self.infos = InfoChannel()  # not shared: the pool fills it from the slices' reports
 
     def slots(self) -> dict[str, tuple[GroupArrays, int]]:
         """Each agent's arrays, and its index on their agent axis."""
@@ -166,8 +170,16 @@ class StepArrays(dict[str, GroupArrays]):
 def _not_finite(*flat_dicts: dict[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
     for flat in flat_dicts:
         for key, array in flat.items():
-            if array.dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) < array.size:
-                yield f"'{key}' is not finite", ~np.isfinite(array)
+            if array.dtype.kind == "f":
+                yield from _unusable(f"'{key}'", array)
+
+
+def _unusable(name: str, array: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    usable = np.abs(array) <= _LARGEST if array.itemsize > 4 else np.isfinite(array)
+    if np.count_nonzero(usable) < array.size:
+        value = array[~usable][0]
+        fault = f"{value:g}, which is too large for float32" if np.isfinite(value) else "not finite"
+        yield f"{name} is {fault}", ~usable
 
 
 def lay_out(layout: Layout, n_envs: int, memory: Any) -> StepArrays:

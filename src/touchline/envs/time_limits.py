@@ -51,7 +51,11 @@ class _LimitedTeam(_Limit, BaseParallelWrapper):
 
 
 def with_time_limit(make_env: MakeEnv, steps: int | None) -> MakeEnv:
-    return make_env if steps is None else partial(_make_limited, make_env, steps, False)
+    if steps is None:
+        return make_env
+    if isinstance(make_env, Batched):
+        return make_env.with_time_limit(steps)
+    return partial(_make_limited, make_env, steps, False)
 
 
 def with_backstop(make_env: MakeEnv) -> MakeEnv:

@@ -13,6 +13,7 @@ import gymnasium as gym
 import numpy as np
 from pettingzoo.utils import BaseParallelWrapper
 
+from touchline.envs.faults import RENDER_FIX
 from touchline.envs.slices import AnyEnv
 from touchline.errors import InputError
 
@@ -135,7 +136,7 @@ class _Filming:
     def _shoot(self) -> None:
         picture = self.env.render()
         if not isinstance(picture, np.ndarray):
-            raise InputError("This env draws no picture with render_mode='rgb_array', so it cannot be filmed.")
+            raise InputError(f"This env draws no picture, so it cannot be filmed. {RENDER_FIX}")
         self._video.write(captioned(picture, f"reward {round(self._score.reward, 2):g}"), self._fps)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 import cv2
 
+from touchline.envs.faults import ENV_FAILURES
 from touchline.envs.seeding import env_seed, seed_globals
 from touchline.envs.slices import EnvSlice, open_slice, serve
 from touchline.envs.step_format import lay_out
@@ -42,7 +43,7 @@ class _Server:
             return cloudpickle.dumps((self.run(method, args), None))
         except (InputError, RunError) as error:
             return pickle.dumps((None, error))
-        except Exception as error:
+        except ENV_FAILURES as error:
             return pickle.dumps((None, RunError(f"A worker failed in '{method}': {error!r}")))
 
 

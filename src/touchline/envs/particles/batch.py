@@ -1,9 +1,11 @@
 """Particle envs as one slice of a pool, stepped all at once. Their episodes begin and end together."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from touchline.envs.infos import InfoRequest
 from touchline.envs.particles.tasks import Task
 from touchline.envs.seeding import env_seed
 from touchline.envs.step_format import Group, Layout, Needs, Report, StepArrays
@@ -37,7 +39,7 @@ class ParticleSlice:
         self._start(seed)
         self._write(last=False)
 
-    def step(self, keep_infos: bool) -> Report:
+    def step(self, keep_infos: bool, request: InfoRequest | None = None) -> Report:
         task, span = self._task, self._span
         task.step([group.actions[span, slot] for group, slot in self._slots])
         rewards = task.rewards()
@@ -48,10 +50,15 @@ class ParticleSlice:
             group.rewards[span, slot], group.truncated[span, slot] = reward, ended
         self._write(last=ended)
         report = Report(infos=self.infos() if keep_infos else [])
+        if request and request.steps:
+            report.step_infos += self.infos()
         if ended:
             for row, returns in zip(self._rows, self._returns.tolist(), strict=True):
                 by_agent = dict(zip(task.agents, returns, strict=True))
                 report.episodes.append(team_episode(row, by_agent, self._steps, self._each_alone))
+            if request and request.episodes:
+                pairs = zip(report.episodes, self.infos(), strict=True)
+                report.episodes = [replace(episode, info=info) for episode, info in pairs]
             for info, *views in zip(report.infos, *task.observe(), strict=False):
                 info["final_obs"] = dict(zip(task.agents, views, strict=True))
                 info["final_info"] = {agent: {} for agent in task.agents}

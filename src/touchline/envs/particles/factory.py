@@ -1,10 +1,11 @@
 """Makes a particle task, as one env or as a slice of many."""
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from touchline.envs.particles.batch import ParticleSlice
+from touchline.envs.particles.limited import LimitedParticleSlice
 from touchline.envs.particles.single import ParticleEnv
 from touchline.envs.particles.tasks import TASKS, Task
 from touchline.envs.step_format import Needs
@@ -35,9 +36,15 @@ class ParticleFactory:
 class _BatchedParticles:
     factory: ParticleFactory
     kwargs: dict[str, Any]
+    is_limited: bool = False
 
     def __call__(self) -> TeamScored:
         return TeamScored(self.factory(**self.kwargs))
 
     def make_slice(self, rows: range, seed: int, needs: Needs) -> ParticleSlice:
-        return ParticleSlice(self.factory.task(len(rows), self.kwargs), rows, seed, needs)
+        kind = LimitedParticleSlice if self.is_limited else ParticleSlice
+        return kind(self.factory.task(len(rows), self.kwargs), rows, seed, needs)
+
+    def with_time_limit(self, steps: int) -> "_BatchedParticles":
+        longest = min(steps, self.factory.task(1, self.kwargs).max_cycles)
+        return replace(self, kwargs=self.kwargs | {"max_cycles": longest}, is_limited=True)
