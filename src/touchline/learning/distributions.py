@@ -92,7 +92,7 @@ class Categorical(Distribution):
         return -log_probs.where(legal, 0).sum(1) / legal.sum(1).clamp(min=1)
 
     def _into_space(self, actions: np.ndarray) -> np.ndarray:
-        return actions + self.space.start
+        return actions.astype(self.space.dtype) + self.space.start  # int64 + uint64 is a float
 
 
 class Gaussian(Distribution):

@@ -37,6 +37,8 @@ class _Lane(nn.Module):
         self.key = key
         self._space = space
         self._counts = choice_counts(space)
+        # Indices are worked out in int64 whatever the space's type. Where that wraps, both sides do.
+        self._start = np.array(space.start if self._counts else 0).astype(np.int64)
         is_grid = isinstance(space, spaces.Box) and len(space.shape) in (2, 3)
         self.is_image = is_byte_image(space) or (grids_are_images and is_grid)
         # As in SB3, the shortest side of an image is taken to be its channels.
@@ -61,7 +63,7 @@ class _Lane(nn.Module):
     def traced(self, raw: Tensor) -> Tensor:
         """`forward` in torch alone, which is slower but can be exported."""
         if self._counts:
-            indices = (raw - torch.tensor(np.array(self._space.start))).reshape(-1, len(self._counts))
+            indices = (raw.long() - torch.tensor(self._start)).reshape(-1, len(self._counts))
             return torch.cat([indices[:, i : i + 1] == torch.arange(n) for i, n in enumerate(self._counts)], 1).float()
         if self._normalize is not None and self.moments is not None:
             limit, deviation = self._normalize.clip_obs, (self.moments.var + self._normalize.epsilon).sqrt()
@@ -74,7 +76,7 @@ class _Lane(nn.Module):
         return frame.unsqueeze(-1) if frame.ndim == (3 if self.is_image else 1) else frame
 
     def _one_hot(self, raw: np.ndarray) -> Tensor:
-        indices = (raw.astype(np.int64) - self._space.start).reshape(len(raw), -1)
+        indices = (raw.astype(np.int64) - self._start).reshape(len(raw), -1)
         if ((indices < 0) | (indices >= self._counts)).any():
             raise InputError(f"'{self.key}' holds {raw.tolist()}, which is outside its space, {self._space}.")
         positions = torch.from_numpy(indices + np.cumsum([0, *self._counts[:-1]]))

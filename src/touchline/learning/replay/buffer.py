@@ -54,7 +54,10 @@ class ReplayBuffer:
         self._steps_waiting = self._episodes_waiting = self._inherited = 0
         self._options = settings.replay_buffer_kwargs or BufferKwargs()
         frames = self._frames(feed.raw)
-        self.store = Store(frames, actions, max(settings.buffer_size // n_envs, 1), policy.pipeline.frame_stack)
+        capacity, keeps_infos = max(settings.buffer_size // n_envs, 1), self._options.copy_info_dict
+        self.store = Store(frames, actions, capacity, policy.pipeline.frame_stack, keeps_infos)
+        if keeps_infos:
+            feed.infos.ask_for_steps()
 
         self._priorities, self._hindsight = None, None
         if isinstance(settings, PrioritySettings) and settings.prioritized_replay:
@@ -101,6 +104,8 @@ class ReplayBuffer:
             self._priorities.add(store.time % store.capacity * self._n_envs + np.arange(self._n_envs))
         last_frames = self._frames(feed.raw_last, last=True)
         terminated = outcome.terminated if self._options.handle_timeout_termination else ended
+        if store.infos is not None:
+            store.infos.write(store.time, feed.infos.latest)
         store.add(actions, feed.raw_rewards, terminated, ended, self._frames(feed.raw), last_frames)
         self._steps_waiting += 1
         self._episodes_waiting += int(ended[0])

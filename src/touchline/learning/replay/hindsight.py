@@ -16,6 +16,7 @@ class HindsightSettings(Settings):
     # Hindsight's goal was achieved in a `future` step, in the `final` one, or anywhere in the `episode`.
     goal_selection_strategy: Literal["future", "final", "episode"] = "future"
     n_sampled_goal: Count = 4  # samples that get a new goal, for each one that keeps its own
+    copy_info_dict: bool = False  # keep each step's info, for the env's `compute_reward`
 
 
 class Hindsight:
@@ -28,6 +29,8 @@ class Hindsight:
         """Which of the steps get a new goal; those goals, [chosen, ...]; and their rewards, [chosen]."""
         store, strategy = self._store, self._settings.goal_selection_strategy
         (chosen,) = generator.integers(self._settings.n_sampled_goal + 1, size=len(times)).nonzero()
+        if store.infos is not None:  # a step that stands in for a lost env's has none
+            chosen = chosen[store.infos.has(times[chosen], envs[chosen])]
         times, envs = times[chosen], envs[chosen]
         last = store.episode_end(times, envs)
         start = np.maximum(times - store.read("age", times, envs), store.oldest)
@@ -35,7 +38,7 @@ class Hindsight:
         goals = store.next_frames(ACHIEVED, generator.integers(first, last + 1), envs)
         if not len(chosen):
             return chosen, goals, np.zeros(0)
-        infos = np.array([{} for _ in chosen])
+        infos = np.array([{} for _ in chosen] if store.infos is None else store.infos.read(times, envs))
         rewards = np.asarray(self._compute_reward(store.next_frames(ACHIEVED, times, envs), goals, infos), np.float32)
         if rewards.shape not in (chosen.shape, (*chosen.shape, 1)):
             raise InputError(

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 
 from touchline.errors import InputError
+from touchline.learning.replay.infos import InfoRing
 
 Arrays = dict[str, np.ndarray]
 
@@ -24,7 +25,14 @@ class Store:
     last frames are kept apart.
     """
 
-    def __init__(self, frames: Mapping[str, np.ndarray], actions: np.ndarray, capacity: int, stack: int) -> None:
+    def __init__(
+        self,
+        frames: Mapping[str, np.ndarray],
+        actions: np.ndarray,
+        capacity: int,
+        stack: int,
+        keeps_infos: bool = False,
+    ) -> None:
         """From one step's frames and actions, [env, ...]. `capacity` counts the steps of each env."""
         self.n_envs, self.capacity, self.stack = len(actions), capacity, stack
         self.time = 0  # of the step that is to come
@@ -39,6 +47,7 @@ class Store:
         )
         self._last_frames = {key: np.zeros((0, *a.shape[1:]), a.dtype) for key, a in frames.items()}
         self._free_places: list[int] = []
+        self.infos = InfoRing(self._length, self.n_envs) if keeps_infos else None
         self._columns["last_frame"][:] = _NO_END
         self._begin_step(frames, numbers)
 
@@ -110,7 +119,8 @@ class Store:
         """It shares the rings' memory, and leaves out the rows that have not been written yet."""
         used = slice(self.time + 1)
         rings = {name: {key: ring[used] for key, ring in each.items()} for name, each in self._rings().items()}
-        return {"time": self.time, **rings, "last_frames": self._last_frames, "free": np.array(self._free_places, int)}
+        state = {"time": self.time, **rings, "last_frames": self._last_frames, "free": np.array(self._free_places, int)}
+        return state | self._packed_infos(self.first_held, self.time)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         rows = min(state["time"] + 1, self._length)
@@ -118,6 +128,7 @@ class Store:
             found = {key: ring.shape for key, ring in state[name].items()}
             if found != (needed := {key: (rows, *ring.shape[1:]) for key, ring in rings.items()}):
                 raise InputError(f"it holds {found}, where this n_envs, buffer_size and env need {needed}")
+        self._unpack_infos(state)
         self.time, self._free_places = state["time"], state["free"].tolist()
         self._last_frames = {key: np.array(frames) for key, frames in state["last_frames"].items()}
         self._columns["last_frame"][:] = _NO_END
@@ -150,6 +161,7 @@ class Store:
             "columns": {name: self._columns[name][rows] for name in _WRITTEN_ONCE},
             "ended": places != _NO_END,
             "last_frames": {key: kept[places[places != _NO_END]] for key, kept in self._last_frames.items()},
+            **self._packed_infos(start, stop),
         }
 
     def rebuild(self, head: dict[str, Any], increments: Iterable[dict[str, Any]]) -> None:
@@ -157,6 +169,7 @@ class Store:
         columns, last_frames = self._columns, {key: [kept[:0]] for key, kept in self._last_frames.items()}
         columns["last_frame"][:] = _NO_END
         for part in increments:
+            self._unpack_infos(part)
             outdated = max(self.first_held - part["start"], 0)
             rows = (part["start"] + np.arange(outdated, len(part["ended"]))) % self._length
             for name, rings in self._rings().items():
@@ -174,6 +187,15 @@ class Store:
         ends = np.minimum.accumulate(np.where(columns["last_frame"][rows] == _NO_END, self.time, times)[::-1])[::-1]
         columns["steps_to_end"][rows] = np.where(ends == self.time, _NO_END, ends - times)
         self._begin_step(head["frames"], head["age"])
+
+    def _packed_infos(self, start: int, stop: int) -> dict[str, Any]:
+        return {} if self.infos is None else {"infos": self.infos.packed(start, stop)}
+
+    def _unpack_infos(self, state: dict[str, Any]) -> None:
+        if self.infos is not None:
+            if "infos" not in state:
+                raise InputError("it holds no infos, which copy_info_dict needs")
+            self.infos.unpack(state["infos"])
 
     def _rings(self) -> dict[str, Arrays]:
         return {"frames": self.frames, "columns": self._columns}
