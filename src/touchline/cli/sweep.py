@@ -1,6 +1,7 @@
 """Train every combination of algorithms, envs, settings and seeds."""
 
 import argparse
+import logging
 import math
 from collections.abc import Iterator
 from itertools import product
@@ -52,11 +53,15 @@ def _points(arguments: argparse.Namespace, not_for_runs: list[str]) -> Iterator[
         raise InputError("A sweep finds its runs again by their seeds, so each must be 0 or more.")
     if math.prod(map(len, (arguments.algo, arguments.env, seeds, *grid.values()))) > _MOST_RUNS:
         raise InputError(f"A sweep may have at most {_MOST_RUNS:,} runs.")
+    said: set[str] = set()
     for env, algo in product(arguments.env, arguments.algo):
         conf_file = arguments.conf_file and arguments.conf_file.replace("{algo}", algo)
         spec = ExperimentManager(algo, env, conf_file=conf_file, **options).spec()
         for values in (dict(zip(grid, row, strict=True)) for row in product(*grid.values())):
             varied = spec.with_values(values, "--grid")
+            for remark in sorted(set(varied.settings.remarks) - said):
+                logging.getLogger("touchline").warning("%s", remark)
+                said.add(remark)
             yield from (Point(varied.with_options(seed=seed), values) for seed in seeds)
 
 

@@ -18,7 +18,7 @@ from touchline.learning.hardware import choose_device
 from touchline.processes import usable_cores
 from touchline.references import import_object, module_of, require_trust
 from touchline.settings.entries import Entry, sole_entry
-from touchline.settings.resolve import ResolvedSettings, differing, resolve, revised
+from touchline.settings.resolve import ResolvedSettings, differing, resolve, revised, varied
 
 FORMAT_VERSION = 1
 RECORD, CONFIG = "run.json", "config.yml"
@@ -60,20 +60,13 @@ class RunSpec:
 
     def with_values(self, values: dict[str, Any], source: str) -> Self:
         """As `with_settings`, where a key such as `policy_kwargs.net_arch` replaces only that part of its setting."""
-        data = self.settings.to_data()
-        for key, value in values.items():
-            *outer, last = key.split(".")
-            holder = data
-            for name in outer:
-                holder[name] = holder = dict(holder[name]) if isinstance(holder.get(name), dict) else {}
-            holder[last] = value
-        return self.with_settings({top: data[top] for top in (key.partition(".")[0] for key in values)}, source)
+        return replace(self, settings=varied(self.algo, self.settings, values, source))
 
     def with_options(self, **changes: Any) -> Self:
         return replace(self, options=RunOptions.checked(self.options.model_dump() | changes))
 
     def identity(self) -> dict[str, Any]:
-        """What runs that are the same work have in common."""
+        """The plain facts of which, with its settings and objects, an `Identity` is made."""
         env, start = self.recipe().to_data(), self.options.trained_agent
         return {
             "algo": self.algo,

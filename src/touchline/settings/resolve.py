@@ -1,7 +1,10 @@
 """Validates an entry and its overrides, and reports all faults at once."""
 
 import json
-from dataclasses import dataclass, replace
+import logging
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,9 +16,11 @@ from touchline.learning.fields import Settings
 from touchline.learning.policy import PolicySettings
 from touchline.learning.replay.settings import ReplaySettings
 from touchline.settings.clashes import clashes
+from touchline.settings.dropped import dropped
 from touchline.settings.entries import FORMAT_VERSION, Entry
 from touchline.settings.expressions import parse_expression
 from touchline.settings.faults import Fault, describe, faults_in
+from touchline.settings.older_keys import in_todays_keys
 from touchline.settings.run_settings import RunSettings
 from touchline.settings.yaml_file import to_yaml
 
@@ -34,6 +39,8 @@ _MAY_BE_EXPRESSIONS = (
 )
 _SWITCHES = {"true": True, "false": False}
 
+logger = logging.getLogger("touchline")
+
 
 @dataclass(frozen=True)
 class ResolvedSettings:
@@ -41,6 +48,9 @@ class ResolvedSettings:
     policy: PolicySettings
     algorithm: Settings
     origin: str  # the file or preset, and the entry
+    # What the user set, as plain data. Changes start from this, so that the rest is derived anew.
+    given: dict[str, Any] = field(default_factory=dict, compare=False)
+    remarks: tuple[str, ...] = field(default=(), compare=False)  # on older keys, and on dropped ones
 
     @property
     def has_replay(self) -> bool:
@@ -52,8 +62,7 @@ class ResolvedSettings:
 
     def to_data(self) -> dict[str, Any]:
         """One entry of a settings file, with every default spelt out."""
-        parts = (self.run, self.policy, self.algorithm)
-        data = {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
+        data = _dumped(self.run, self.policy, self.algorithm)
         if data["normalize"] and data["normalize"]["gamma"] != data["gamma"]:
             del data["gamma"]  # it is the default; spelt out, it would replace the normaliser's own
         return data
@@ -71,23 +80,31 @@ def setting_names(algo: str) -> list[str]:
 
 
 def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSettings:
-    """Each override replaces a whole top-level key, as in the Zoo."""
-    known = setting_names(algo)
-    values: dict[str, Any] = {}
-    faults: list[Fault] = []
-    for key, value in (entry.values | overrides).items():
+    """Each override replaces a whole top-level key, as in the Zoo. The remarks are logged as warnings."""
+    settings = resolve_quietly(algo, entry, overrides)
+    for remark in settings.remarks:
+        logger.warning("%s", remark)
+    return settings
+
+
+def resolve_quietly(algo: str, entry: Entry, overrides: dict[str, Any], source: str = "override") -> ResolvedSettings:
+    """Messages name `source` as the place of an override."""
+    variant, known = find_algorithm(algo), setting_names(algo)
+    values, faults = _each_spelt_out(entry.values | overrides)
+    remarks = list(dropped(_each_spelt_out(entry.values)[0], values, list(overrides)))
+    updated = in_todays_keys(algo, values, overrides, issubclass(variant.settings, ReplaySettings))
+    given = {key: value for key, value in updated.values.items() if key in known}
+    faults += updated.faults
+    for key, value in updated.values.items():
         if key in known:
-            try:
-                values[key] = _spelt_out(key, value)
-            except ValueError as error:
-                faults.append(((key,), str(error)))
-        elif key not in _UNSUPPORTED:
+            continue
+        if key not in _UNSUPPORTED:
             faults.append(((key,), f"there is no such setting for {algo}.{did_you_mean(str(key), known)}"))
         elif value not in _UNSUPPORTED[key][0]:
             faults.append(((key,), f"this is not supported for {algo}. The nearest is {_UNSUPPORTED[key][1]}"))
 
-    given = set(values)
-    for key, default in find_algorithm(algo).defaults.items():
+    values = dict(given)
+    for key, default in variant.defaults.items():
         value = values.get(key, default)
         values[key] = default | value if isinstance(default, dict) and isinstance(value, dict) else value
 
@@ -99,28 +116,93 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
             faults += faults_in(error, kind)
     if not faults:
         faults += clashes(algo, *parts)
+
+    def placed(fault: Fault) -> str:
+        return f"{source if fault[0][0] in overrides else entry.where(fault[0])}: {describe(fault)}"
+
     if faults:
         order = [*entry.values, *overrides, *known]
         faults.sort(key=lambda fault: order.index(fault[0][0]))
-        places = ["override" if path[0] in overrides else entry.where(path) for path, _ in faults]
-        raise InputError("\n".join(f"{place}: {describe(fault)}" for place, fault in zip(places, faults, strict=True)))
+        raise InputError("\n".join(map(placed, faults)))
 
     run, policy, algorithm = parts
-    policy = find_algorithm(algo).complete(policy, algorithm)
+    policy = variant.complete(policy, algorithm)
     if policy.normalize is not None and "gamma" in given:  # the Zoo's rule
         policy = policy.model_copy(update={"normalize": policy.normalize.model_copy(update={"gamma": algorithm.gamma})})
-    return ResolvedSettings(run, policy, algorithm, f"{entry.source}, entry '{entry.key}'")
+    return ResolvedSettings(
+        run,
+        policy,
+        algorithm,
+        origin=f"{entry.source}, entry '{entry.key}'",
+        given=_only(given, _dumped(*parts)),
+        remarks=tuple(f"{placed(remark)}." for remark in (*updated.remarks, *remarks)),
+    )
 
 
 def revised(algo: str, settings: ResolvedSettings, changes: dict[str, Any], source: str) -> ResolvedSettings:
-    """The settings with some top-level keys replaced. Messages name `source` as the place of a fault."""
-    return replace(resolve(algo, Entry(settings.to_data() | changes, source, algo), {}), origin=settings.origin)
+    """The settings as if `changes` had been among their overrides. Messages name `source` as the place of a fault."""
+    entry = Entry(settings.given, source, algo)
+    return replace(resolve_quietly(algo, entry, changes, source), origin=settings.origin)
+
+
+def varied(algo: str, settings: ResolvedSettings, values: dict[str, Any], source: str) -> ResolvedSettings:
+    """As `revised`, where a key such as `policy_kwargs.net_arch` replaces only that part of its setting."""
+    changes: dict[str, Any] = {}
+
+    def derived(*path: str) -> Any:
+        """What stands at `path` after the changes so far, whether or not the user wrote it."""
+        data: Any = settings.to_data()
+        with suppress(InputError):  # the changes may be valid only when all are made
+            data = revised(algo, settings, changes, source).to_data()
+        for name in path:
+            data = data.get(name) if isinstance(data, dict) else None
+        return data
+
+    for key in sorted(values, key=lambda key: key.count(".")):
+        top, *inner = key.split(".")
+        if not inner:
+            changes[top] = values[key]
+            continue
+        start = _each_spelt_out({top: changes.get(top, settings.given.get(top))})[0].get(top)
+        holder = whole = deepcopy(start) if isinstance(start, dict) else {}
+        if (top, inner[0]) == ("policy_kwargs", "optimizer_kwargs"):  # they are for the optimiser in use
+            whole.setdefault("optimizer_class", derived(top, "optimizer_class"))
+        for depth, name in enumerate(inner[:-1], start=1):
+            if not isinstance(holder.get(name), dict):  # such as one list of widths for all parts
+                part = derived(top, *inner[:depth])
+                holder[name] = part if isinstance(part, dict) else {}
+            holder = holder[name]
+        holder[inner[-1]] = values[key]
+        changes[top] = whole
+    return revised(algo, settings, changes, source)
 
 
 def differing(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
     """The keys in which two entries differ. As text, since NaN is not equal to itself."""
     text = partial(json.dumps, sort_keys=True)
     return [key for key in first | second if text(first.get(key)) != text(second.get(key))]
+
+
+def _dumped(*parts: Settings) -> dict[str, Any]:
+    return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
+
+
+def _only(given: Any, data: Any) -> Any:
+    """The validated `data`, without the keys that validation filled in."""
+    if isinstance(given, dict) and isinstance(data, dict) and given.keys() <= data.keys():
+        return {key: _only(given[key], value) for key, value in data.items() if key in given}
+    return data
+
+
+def _each_spelt_out(values: dict[str, Any]) -> tuple[dict[str, Any], list[Fault]]:
+    spelt: dict[str, Any] = {}
+    faults: list[Fault] = []
+    for key, value in values.items():
+        try:
+            spelt[key] = _spelt_out(key, value)
+        except ValueError as error:
+            faults.append(((key,), str(error)))
+    return spelt, faults
 
 
 def _spelt_out(key: str, value: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a search may vary. The built-in spaces are the YAML files here, in the format of a user's own."""
 
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -62,21 +63,24 @@ def search_space(spec: RunSpec, path: Path | None) -> Space:
     content = _built_in(spec) if path is None else read_yaml(path)
     if not isinstance(content, dict) or not content:
         raise InputError(f"{path} must map settings to a list of values, or to {{low: ..., high: ...}}.")
+    remarks: set[str] = set()
     space, faults, entry = {}, [], Entry(content, str(path or "the built-in search space"), spec.algo)
     for key, given in content.items():
         try:
-            space[str(key)] = _dimension(spec, str(key), given)
+            space[str(key)] = _dimension(spec, str(key), given, remarks)
         except InputError as error:
             faults.append(f"{entry.where((key,))}: {key}: {str(error).rpartition(f'{key}: ')[2].lstrip(': ')}")
     if faults:
         raise InputError("\n".join(faults))
+    for remark in sorted(remarks):
+        logging.getLogger("touchline").warning("%s%s", entry.source, remark)
     return space
 
 
-def _dimension(spec: RunSpec, key: str, given: Any) -> Span | Choice:
+def _dimension(spec: RunSpec, key: str, given: Any, remarks: set[str]) -> Span | Choice:
     def check(*values: Any) -> None:
         for value in values:
-            spec.with_values(_partner(key) | {key: value}, "")
+            remarks.update(spec.with_values(_partner(key) | {key: value}, "").settings.remarks)
 
     if key.partition(".")[0] in _MEASURE_THE_TRIAL:
         raise InputError("trials are compared on this, so it must be the same in all")
