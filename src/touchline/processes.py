@@ -24,18 +24,41 @@ def usable_cores() -> int:
     return min(cores, int(os.environ.get("TOUCHLINE_CORES", cores)))
 
 
+def has_posix_calls() -> bool:
+    """Whether this system has all that a `Child` needs. Windows has none of it."""
+    needed = (select, "poll"), (os, "killpg"), (signal, "SIGUSR1"), (signal, "SIGUSR2"), (signal, "SIGKILL")
+    try:
+        import fcntl  # noqa: F401
+    except ImportError:
+        return False
+    return os.name == "posix" and all(hasattr(module, name) for module, name in needed)
+
+
+def start_python(module: str, arguments: list[str], environment: dict[str, str], **options: Any) -> subprocess.Popen:
+    """A fresh interpreter that runs `module`, and finds the modules that this one does."""
+    paths = os.pathsep.join(map(str, sys.path))
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    return subprocess.Popen(command, env={**os.environ, **environment, "PYTHONPATH": paths}, **options)
+
+
+def fate_of(process: subprocess.Popen) -> str:
+    code = process.returncode
+    return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+
+
 class Child:
     """A fresh interpreter that runs `module`. Unlike multiprocessing's, it does not import the user's script."""
 
     def __init__(self, module: str, *handles: int, **environment: str) -> None:
         self.connection, theirs = Pipe()
         handles = theirs.fileno(), *handles
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, *map(str, handles)],
+        self._process = start_python(
+            module,
+            list(map(str, handles)),
+            environment,
             stdin=subprocess.PIPE,  # never written to: its closing tells the child that this process is gone
             pass_fds=handles,
             process_group=0,  # out of reach of the terminal's Ctrl-C
-            env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         )
         theirs.close()
         self.pid = self._process.pid
@@ -67,8 +90,7 @@ class Child:
     def fate(self) -> str:
         """Of a child that has hung up."""
         self.close()
-        code = self._process.returncode
-        return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+        return fate_of(self._process)
 
     def close(self) -> None:
         if self.connection.closed:

@@ -1,15 +1,12 @@
 """Runs jobs on this machine. Each slot is a process that stays, so that torch is imported once."""
 
-import signal
-from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
 import cloudpickle
 
-from touchline.experiment.signals import StopRequest
-from touchline.processes import Child, connect_to_parent
-from touchline.studies.jobs import Job, Result, attempt
+from touchline.studies.job_process import JobProcess, start_job_process
+from touchline.studies.jobs import Job, Result
 
 
 class LocalRunner:
@@ -18,13 +15,13 @@ class LocalRunner:
         self._environment = dict.fromkeys(
             ("TOUCHLINE_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(cores_each)
         )
-        self._idle: list[Child] = []
-        self._busy: dict[Child, Any] = {}
+        self._idle: list[JobProcess] = []
+        self._busy: dict[JobProcess, Any] = {}
         self._is_interrupted = False
 
     def submit(self, key: Any, job: Job) -> None:
         message = cloudpickle.dumps(job)
-        child = self._idle.pop() if self._idle else Child(__name__, **self._environment)
+        child = self._idle.pop() if self._idle else start_job_process(self._environment)
         self._busy[child] = key
         child.send(message)
 
@@ -49,27 +46,10 @@ class LocalRunner:
     def interrupt(self) -> None:
         self._is_interrupted = True
         for child in self._busy:
-            child.signal(signal.SIGUSR2)
+            child.interrupt()
 
     def close(self) -> None:
         for child in self._busy:
-            child.signal(signal.SIGKILL)
+            child.kill()
         for child in (*self._idle, *self._busy):
             child.close()
-
-
-def _serve() -> None:
-    connection, stop_request = connect_to_parent(), StopRequest()
-
-    # Not SIGTERM, which after a scheduler's own would count as a second signal.
-    def note_interruption(*_: object) -> None:
-        stop_request.signal = signal.SIGTERM
-
-    signal.signal(signal.SIGUSR2, note_interruption)
-    with suppress(EOFError, ConnectionError):
-        while True:
-            connection.send(attempt(connection.recv(), stop_request))
-
-
-if __name__ == "__main__":
-    _serve()
