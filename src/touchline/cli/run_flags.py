@@ -104,6 +104,7 @@ def _add_machine(group: Any) -> None:
 def _add_outputs(group: Any) -> None:
     add = group.add_argument
     add("-f", "--log-folder", default="logs", metavar="FOLDER", help="where runs go (default: logs)")
+    add("--name", help="a label that keeps runs apart, and names them in the report")
     add("-uuid", "--uuid", action="store_true", help="end the run folder's name with a UUID")
     add("-tb", "--tensorboard-log", metavar="FOLDER", help="put TensorBoard events here, not in the run folder")
     add("--save-replay-buffer", action="store_true", help="write the replay buffer beside the final model")

@@ -10,6 +10,8 @@ from touchline.errors import InputError
 from touchline.learning.fields import Count, Integer, Positive, Settings
 from touchline.settings.faults import validated
 
+_LONGEST_NAME = 100
+
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)]
 
 
@@ -26,7 +28,14 @@ def _interval(value: int | None) -> int | None:
     return value if value == -1 else _none_unless_positive(value)
 
 
+def _label(name: str) -> str:
+    if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
+        raise ValueError(f"expected one line of 1 to {_LONGEST_NAME} printable characters")
+    return name.strip()
+
+
 class RunOptions(Settings):
+    name: Annotated[str, AfterValidator(_label)] | None = None
     seed: Annotated[int, Field(lt=2**32), AfterValidator(_drawn_if_unset)] = Field(default=-1, validate_default=True)
     log_folder: Path = Path("logs")
     uuid: bool = False

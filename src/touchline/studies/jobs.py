@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from touchline.errors import InputError, RunError
+from touchline.experiment.identity import NOTE
 from touchline.experiment.resuming import is_finished, reopen
 from touchline.experiment.signals import StopRequest
 from touchline.experiment.spec import RunSpec, write_record
@@ -51,10 +52,13 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
-def claim(spec: RunSpec, folder: Path) -> None:
-    """Makes the folder that of a run which has not begun. From then on, starting it is the same as resuming it."""
+def claim(spec: RunSpec, folder: Path, objects: dict[str, Any]) -> None:
+    """Makes the folder that of a run which has not begun. From then on, starting it is the same as resuming it.
+
+    `objects` are the marks of its env and callbacks.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    write_record(spec.with_options(verbose=0, progress=False), folder, first_notes(spec))
+    write_record(spec.with_options(verbose=0, progress=False), folder, first_notes(spec) | {NOTE: objects})
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def _environment(**values: str) -> Iterator[None]:
         yield
     finally:
         for name in values:
-            del os.environ[name]
+            os.environ.pop(name, None)
         os.environ.update(before)
 
 
@@ -54,6 +54,8 @@ class RayRunner:
         self._most, self._cpus, self._gpus = most or sys.maxsize, cpus, gpus
         self._connection, self._running = ExitStack(), dict[Any, Any]()
         self._environment = {"TOUCHLINE_CORES": str(cpus)}
+        if not gpus:  # Ray hides the other cards only from a task that has asked for one
+            self._environment["CUDA_VISIBLE_DEVICES"] = ""
         if address == EMBEDDED:
             self._connection.enter_context(embedded_ray(usable_cores()))
             self._environment["HOME"] = str(Path.home())
@@ -113,5 +115,5 @@ def _on_a_node(message: bytes, folder: str, import_paths: list[str], environment
     with suppress(OSError):
         os.chdir(folder)
     sys.path.extend(path for path in import_paths if path not in sys.path)
-    os.environ.update(environment)
-    return attempt(message, StopRequest())
+    with _environment(**environment):  # Ray may give this process to another task
+        return attempt(message, StopRequest())

@@ -1,11 +1,17 @@
 """Keeps a runner's slots full."""
 
+import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
+import torch
+
 from touchline.errors import InputError
 from touchline.experiment.signals import StopRequest
+from touchline.experiment.spec import RunSpec
+from touchline.learning.hardware import choose_device
 from touchline.processes import usable_cores
 from touchline.references import require_extra
 from touchline.studies.jobs import Job, Result, Runner
@@ -16,10 +22,26 @@ from touchline.studies.ray_runner import RayRunner
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 
+def on_the_cpu(spec: RunSpec) -> RunSpec:
+    """For the checks of the process that hands runs out. It may have no GPU, and must hold none."""
+    return spec.with_options(device="cpu", compile="off")
+
+
 def check_resources(resources: Resources, device: str) -> None:
+    """Whether a node of Ray's has the device is checked there, when a run starts."""
+    gpus, card = resources.gpus_per_run, re.fullmatch(r"cuda(?::([0-9]+))?", device)
+    if device != "auto" and not card:
+        choose_device(device)
+    # Counting the cards, unlike choosing one, does not start CUDA.
+    if card and resources.ray is None and int(card[1] or 0) >= (cards := torch.cuda.device_count()):
+        raise InputError(f"The device '{device}' is not available: torch sees {cards} GPUs.")
     if resources.ray is not None:
-        if device.startswith("cuda") and not resources.gpus_per_run:
+        if card and not gpus:
             raise InputError("On Ray a run sees no GPU unless it asks for one: add --gpus-per-run.")
+        if card and int(card[1] or 0) >= math.ceil(gpus):
+            raise InputError("On Ray a run sees only its own GPUs, numbered from 0. Use --device cuda.")
+        if gpus > 1 and not gpus.is_integer():
+            raise InputError(f"--gpus-per-run is {gpus:g}. Above 1, Ray takes only whole numbers.")
         require_extra("ray", "ray", needed_by="--ray")
     elif resources.gpus_per_run:
         raise InputError("--gpus-per-run needs --ray, which hands GPUs out. Without it, runs share --device.")

@@ -2,6 +2,7 @@
 
 import logging
 import reprlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,8 @@ from filelock import FileLock
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from touchline.errors import InputError
+from touchline.experiment.fingerprint import fingerprint
+from touchline.experiment.identity import NOTE, Identity
 from touchline.experiment.run_folder import folder_name
 from touchline.experiment.spec import RunSpec
 from touchline.settings.resolve import differing
@@ -19,6 +22,8 @@ from touchline.studies.options import TuningOptions
 FORMAT_VERSION = 1
 FACTS = "touchline"  # the study's attribute that says what it is a search for
 OVERRIDDEN = "touchline_overridden"  # the settings that its command line replaced
+GIVEN = "given"  # a trial's searched settings, without what was derived for them
+_LONGEST_NAME_IN_A_FOLDER = 40
 _NOT_LEARNING = ("n_timesteps", "eval_freq", "eval_episodes", "n_eval_envs")
 
 logger = logging.getLogger("touchline")
@@ -32,14 +37,15 @@ class StudyPlace:
 
     @classmethod
     def of(cls, spec: RunSpec, options: TuningOptions) -> Self:
-        env, named = spec.recipe().name, f"_{options.study_name}" if options.study_name else ""
+        env, label = spec.recipe().name, options.study_name or _for_a_folder(spec.options.name)
+        named = f"_{label}" if label else ""
         folder = spec.options.log_folder / spec.algo / folder_name(f"{env}_study{named}")
         storage = options.storage or str(folder / "journal.log")
         if "://" not in storage:
             if not storage.endswith(".log"):
                 raise InputError(f"--storage takes a database URL, such as sqlite:///{storage}, or a .log file.")
             storage = str(Path(storage).resolve())
-        return cls(folder, storage, options.study_name or f"{spec.algo}-{env}")
+        return cls(folder, storage, options.study_name or f"{spec.algo}-{env}{named}")
 
     def open(self, create: bool = False, pruner: Any = None) -> optuna.Study:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -66,6 +72,12 @@ class StudyPlace:
         return JournalStorage(JournalFileBackend(self.storage, lock))
 
 
+def _for_a_folder(name: str | None) -> str | None:
+    """Names that differ give folders that differ, whatever characters they lose."""
+    safe = name and folder_name(name)[:_LONGEST_NAME_IN_A_FOLDER]
+    return safe if safe == name else f"{safe}-{fingerprint(name)[:8]}"
+
+
 def facts_of(study: optuna.Study) -> dict[str, Any] | None:
     """None for a new study."""
     facts = study.user_attrs.get(FACTS)
@@ -80,12 +92,43 @@ def changes(keys: list[str], then: dict[str, Any], now: dict[str, Any]) -> str:
     return "; ".join(f"{key} was {reprlib.repr(then.get(key))} and is {reprlib.repr(now.get(key))}" for key in keys)
 
 
+def identity_changes(known: dict[str, Any], now: Identity, study_name: str) -> list[str]:
+    """How the name, env and callback objects differ from those in a study's facts, if it has them.
+
+    A change that only a digest shows may be a harmless edit, so that is warned of and not listed.
+    """
+    then = Identity.from_data(known, known["settings"], known.get("name"), known.get(NOTE, {}))
+    labels = [{"name": each.name} for each in (then, now)]
+    if NOTE in known:
+        for shown, each in zip(labels, (then, now), strict=True):
+            shown |= {"the env": each.env.label, "the list of callbacks": [mark.label for mark in each.callbacks]}
+    if changed := differing(*labels):
+        return [f"{key} was {labels[0][key]!r} and is {labels[1][key]!r}" for key in changed]
+    for before, mark in zip((then.env, *then.callbacks), (now.env, *now.callbacks), strict=False):
+        if before.contradicts(mark):
+            logger.warning(
+                "The code or data of %s has changed since the study '%s' began. "
+                "If that can change a score, begin another with --study-name.",
+                mark.label,
+                study_name,
+            )
+    return []
+
+
+def _study_of_a_trial(spec: RunSpec, options: TuningOptions) -> optuna.Study:
+    """The run's name may be that of the study, or only its own."""
+    if spec.options.name:
+        with suppress(InputError):
+            return StudyPlace.of(spec, options).open()
+    return StudyPlace.of(spec.with_options(name=None), options).open()
+
+
 def trial_values(spec: RunSpec, options: TuningOptions, overrides: dict[str, Any]) -> dict[str, Any]:
     """The overrides, with the searched settings as trial `options.trial_id` had them.
 
     As in the Zoo an override wins, unless it only repeats one that the search was given.
     """
-    study, number = StudyPlace.of(spec, options).open(), options.trial_id
+    study, number = _study_of_a_trial(spec, options), options.trial_id
     facts, trials = facts_of(study), [trial for trial in study.trials if "settings" in trial.user_attrs]
     trial = next((trial for trial in trials if trial.number == number), None)
     if facts is None or trial is None:
@@ -101,4 +144,4 @@ def trial_values(spec: RunSpec, options: TuningOptions, overrides: dict[str, Any
     unset = ["policy"] * (None in (then["policy"], now["policy"]))  # then the observations choose it
     if changed := [key for key in differing(then, now) if key not in (*_NOT_LEARNING, *unset)]:
         logger.warning("This run differs from trial %s: %s.", number, changes(changed, then, now))
-    return values | kept
+    return values | trial.user_attrs.get(GIVEN, {}) | kept

@@ -1,6 +1,5 @@
 """A set of runs that can be asked for again: the finished ones are skipped, and the broken ones resumed."""
 
-import json
 import logging
 import shutil
 from collections import Counter
@@ -17,6 +16,7 @@ from rich.progress import track
 from touchline.errors import InputError
 from touchline.experiment.checkpoints import FOLDER as CHECKPOINTS
 from touchline.experiment.checkpoints import checkpoints_in
+from touchline.experiment.identity import Identity, objects_of
 from touchline.experiment.resuming import is_finished
 from touchline.experiment.run_folder import RunFolder, create_for, read_summary
 from touchline.experiment.signals import StopRequest
@@ -24,7 +24,7 @@ from touchline.experiment.spec import RECORD, RunSpec, read_record, settings_in
 from touchline.experiment.training import check_before_starting, with_warm_start
 from touchline.studies.jobs import Job, Result, RunJob, claim
 from touchline.studies.options import Resources
-from touchline.studies.scheduling import carry_out, check_resources
+from touchline.studies.scheduling import carry_out, check_resources, on_the_cpu
 
 _WAITING = Result("waiting")
 
@@ -40,7 +40,8 @@ class Point:
 
     def __str__(self) -> str:
         varied = "".join(f" {key}={value}" for key, value in self.varied.items())
-        return f"{self.spec.algo} {self.spec.recipe().name}{varied} seed {self.spec.options.seed}"
+        name = f" {self.spec.options.name}" if self.spec.options.name else ""
+        return f"{self.spec.algo} {self.spec.recipe().name}{name}{varied} seed {self.spec.options.seed}"
 
 
 class Sweep:
@@ -48,9 +49,9 @@ class Sweep:
         check_resources(resources, points[0].spec.options.device)
         self._resources = resources
         for point in points:
-            check_before_starting(point.spec)
+            check_before_starting(on_the_cpu(point.spec))
             point.spec = with_warm_start(point.spec)[0]
-        self._points = {_work_of(point.spec.identity(), point.spec.settings.to_data()): point for point in points}
+        self._points = {(Identity.of(point.spec).key, point.spec.options.seed): point for point in points}
         if len(self._points) < len(points):
             raise InputError(
                 "Two of the sweep's runs would be the same. Give each algorithm, env, value and seed once."
@@ -105,18 +106,20 @@ class Sweep:
                 ):  # it has lost nothing, so it takes today's options
                     with suppress(InputError), RunFolder(point.folder):
                         shutil.rmtree(point.folder / CHECKPOINTS, ignore_errors=True)
-                        claim(point.spec, point.folder)
+                        claim(point.spec, point.folder, objects_of(point.spec))
                 elif kept := _kept_options(point.spec, point.folder):
                     logger.warning("%s goes on with the %s that it began with.", point.folder, ", ".join(kept))
 
     def _find_earlier_runs(self) -> None:
-        identity = next(iter(self._points.values())).spec.identity()
         for algo in {point.spec.algo for point in self._points.values()}:
             for folder in sorted(path.parent for path in (self._log_folder / algo).glob(f"*/{RECORD}")):
                 with suppress(InputError, LookupError):  # then it is no run of this sweep
                     record = read_record(folder)
-                    work = _work_of({key: record[key] for key in identity}, settings_in(folder, record).to_data())
-                    if (point := self._points.get(work)) and point.result.status != "skipped":
+                    identity = Identity.recorded(folder, record, settings_in(folder, record).to_data())
+                    point = self._points.get((identity.key, record["seed"]))
+                    if point is None or point.result.status == "skipped":
+                        continue
+                    if not identity.env.contradicts(Identity.of(point.spec).env):
                         point.folder = folder
                         if is_finished(folder):
                             point.result = Result("skipped")
@@ -125,10 +128,6 @@ class Sweep:
 def _kept_options(spec: RunSpec, folder: Path) -> list[str]:
     asked = spec.options.model_dump(include={"device", "compile", "num_threads", "workers"}, exclude_defaults=True)
     return [name for name, value in asked.items() if read_record(folder)["options"][name] != value]
-
-
-def _work_of(identity: dict[str, Any], settings: dict[str, Any]) -> str:
-    return json.dumps([identity, settings], sort_keys=True)
 
 
 def _score(point: Point) -> str:

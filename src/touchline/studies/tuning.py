@@ -1,6 +1,7 @@
 """A search for settings. Any number of processes may work on one study, and any of them may be killed."""
 
 import json
+import logging
 import shutil
 from collections import Counter
 from collections.abc import Sequence
@@ -19,18 +20,29 @@ from touchline.experiment import seeds
 from touchline.experiment.assembly import build_loop, training_pool
 from touchline.experiment.checkpoints import FOLDER as CHECKPOINTS
 from touchline.experiment.files import write_whole
+from touchline.experiment.identity import NOTE, Identity, objects_of
 from touchline.experiment.signals import StopRequest
 from touchline.experiment.spec import RECORD, RunSpec
 from touchline.experiment.training import check_before_starting, with_warm_start
 from touchline.processes import usable_cores
-from touchline.settings.resolve import differing
+from touchline.settings.entries import Entry
+from touchline.settings.resolve import differing, resolve
 from touchline.studies.history import OWNER, History, Tried
 from touchline.studies.jobs import Job, Result, RunJob, claim
 from touchline.studies.options import AS_MANY_AS_FIT, Resources, TuningOptions
-from touchline.studies.scheduling import carry_out, check_resources
+from touchline.studies.scheduling import carry_out, check_resources, on_the_cpu
 from touchline.studies.spaces import search_space
 from touchline.studies.strategies import make_pruner, make_sampler
-from touchline.studies.study import FACTS, FORMAT_VERSION, OVERRIDDEN, StudyPlace, changes, facts_of
+from touchline.studies.study import (
+    FACTS,
+    FORMAT_VERSION,
+    GIVEN,
+    OVERRIDDEN,
+    StudyPlace,
+    changes,
+    facts_of,
+    identity_changes,
+)
 from touchline.studies.trial import TrialJob, live_trial
 
 _STEPS_AN_EVALUATION, _FEWEST_EVALUATIONS = 100_000, 4
@@ -62,13 +74,15 @@ class Tuning:
         self._period = max(total // self._evaluations, 1)
         self._space, self._place = search_space(self._base, options.search_space), StudyPlace.of(spec, options)
         check_resources(self._resources, spec.options.device)
-        check_before_starting(self._evaluated(self._base), callbacks)
+        check_before_starting(on_the_cpu(self._evaluated(self._base)), callbacks)
         self._overridden = overridden
         self._has_seed, self._start, self._mishaps = has_seed, start, Counter[int]()
 
     def _open(self) -> None:
-        with training_pool(self._base) as pool:  # what would fail in every trial should fail before there is a study
-            build_loop(self._base, pool, self._start)
+        trial_run = on_the_cpu(self._base)
+        with training_pool(trial_run) as pool:  # what would fail in every trial should fail before there is a study
+            build_loop(trial_run, pool, self._start)
+        self._objects = objects_of(self._base, self._callbacks)
         self._place.folder.mkdir(parents=True, exist_ok=True)
         self._lock, self._owned, self._begun = FileLock(self._place.folder / ".lock"), dict[int, FileLock](), 0
         with self._lock:
@@ -109,17 +123,23 @@ class Tuning:
         }
         if known is None:
             self._study.set_user_attr(OVERRIDDEN, self._overridden)
-            self._study.set_user_attr(FACTS, facts)
+            self._study.set_user_attr(FACTS, facts | {"name": spec.options.name, NOTE: self._objects})
             return facts["seeds"]
-        then = (
-            spec.with_settings(known["settings"], "the study").settings.to_data() if known["algo"] == spec.algo else {}
-        )
-        changed = differing(known | {"settings": None}, facts | {"settings": None}) + differing(then, facts["settings"])
-        if changed:
+        stored = Entry(known["settings"], "the study", spec.algo)
+        then = resolve(spec.algo, stored, {}).to_data() if known["algo"] == spec.algo else {}
+        began = {key: known.get(key) for key in facts} | {"settings": None}
+        changed = differing(began, facts | {"settings": None}) + differing(then, facts["settings"])
+        found = [changes(changed[:6], known | then, facts | facts["settings"])] if changed else []
+        now = Identity.from_data(facts, facts["settings"], spec.options.name, self._objects)
+        if found := found + identity_changes(known, now, self._place.name):
             raise InputError(
-                f"The study '{self._place.name}' began otherwise: "
-                f"{changes(changed[:6], known | then, facts | facts['settings'])}. "
+                f"The study '{self._place.name}' began otherwise: {'; '.join(found)}. "
                 "Go on as it began, or begin another with --study-name."
+            )
+        if NOTE not in known and "use_rms_prop" in self._space:
+            logging.getLogger("touchline").warning(
+                "Trials that Touchline 0.1.0 added to this study kept the starting optimiser, whatever "
+                "their use_rms_prop. To compare optimisers, begin another with --study-name."
             )
         return facts["seeds"]
 
@@ -162,10 +182,12 @@ class Tuning:
         spec = self._base.with_values(values, f"trial {trial.number}")
         searched = {key.partition(".")[0] for key in self._space}
         trial.set_user_attr("settings", {k: v for k, v in spec.settings.to_data().items() if k in searched})
+        given = {"policy_kwargs": {}} | spec.settings.given
+        trial.set_user_attr(GIVEN, {key: value for key, value in given.items() if key in searched})
         runs = []
         for seed, folder in self._run_folders(trial.number).items():
             if not (folder / RECORD).exists():
-                claim(self._evaluated(spec).with_options(seed=seed), folder)
+                claim(self._evaluated(spec).with_options(seed=seed), folder, self._objects)
             runs.append(RunJob(folder, spec, self._callbacks, self._options.ray is not None))
         pruner = optuna.pruners.NopPruner() if is_baseline else make_pruner(self._options, self._evaluations)
         return TrialJob(self._place, trial.number, pruner, runs, self._period, self._evaluations)
@@ -203,7 +225,8 @@ class Tuning:
         history.write(folder)
         if (best := history.best) is None or best.score is None:
             return None
-        settings = self._base.with_settings(trials[best.number].user_attrs["settings"], "the study").settings
+        noted = trials[best.number].user_attrs
+        settings = self._base.with_settings(noted.get(GIVEN, noted["settings"]), "the study").settings
         text = f"# Trial {best.number}, with a score of {best.score:.6g}\n{settings.to_yaml(history.env)}"
         write_whole(folder / "best.yml", text.encode())
         return Tuned(folder, folder / "best.yml", best.number, best.score)

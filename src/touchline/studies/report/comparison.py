@@ -13,6 +13,7 @@ from touchline.studies.report.records import Record
 from touchline.studies.report.statistics import Estimate, estimate
 
 _HOW_IT_IS_WATCHED = ("eval_freq", "eval_episodes", "n_eval_envs", "stats_window_size", "monitor_kwargs")
+_FOR_ANY_ALGORITHM = ("env_kwargs.", "callbacks")
 _MOST_KEYS_IN_A_NAME = 3
 _GRID_POINTS, _RESAMPLES_FOR_A_BAND = 100, 400
 
@@ -21,7 +22,7 @@ Item = TypeVar("Item")
 
 @dataclass
 class Group:
-    """Runs of one program and algorithm on one env, with the same settings and a seed each."""
+    """Runs of one program and algorithm on one env, with the same settings, callbacks and name, and a seed each."""
 
     runs: list[Record]
     settings: dict[str, str]
@@ -84,11 +85,14 @@ def _compare_on(
     env: str, runs: list[Record], names_programs: bool, numbers: dict[Hashable, int], remarks: list[str]
 ) -> EnvComparison:
     def kind_of(run: Record) -> Hashable:
-        return run.program, run.algo, run.status == "finished", tuple(sorted(_flat(run.settings).items()))
+        return run.program, run.algo, run.name, run.status == "finished", tuple(sorted(_flat(run.settings).items()))
 
     groups = [Group(_one_a_seed(same, remarks), _flat(same[0].settings)) for same in _grouped(runs, kind_of).values()]
-    for siblings in _grouped(groups, lambda group: group.runs[0].algo).values():
+    for siblings in _grouped(groups, lambda group: (group.runs[0].algo, group.runs[0].name)).values():
         _name(siblings, names_programs, numbers)
+    for namesakes in _grouped(groups, lambda group: group.name).values():  # a user's name may be any text
+        for number, group in enumerate(namesakes[1:], start=2):
+            group.name += f" ({number})"
     finished = [group for group in groups if group.is_finished]
     is_evaluated = all(run.last_evaluation is not None for group in finished for run in group.runs)
     for group in finished:
@@ -121,14 +125,17 @@ def _name(siblings: list[Group], names_programs: bool, numbers: dict[Hashable, i
         details = [f"{key.rpartition('.')[2]}={value}" for key, value in zip(keys, values, strict=True)]
         if len(keys) > _MOST_KEYS_IN_A_NAME or len({key.rpartition(".")[2] for key in keys}) < len(keys):
             details = [f"settings {numbers.setdefault((run.algo, *keys, *values), len(numbers) + 1)}"]
-        parts = [run.algo, *[run.program] * names_programs, *details, *["unfinished"] * (not group.is_finished)]
-        group.name = " · ".join(parts)
+        parts = [run.algo, run.name, names_programs and run.program, *details, not group.is_finished and "unfinished"]
+        group.name = " · ".join(part for part in parts if isinstance(part, str))
 
 
 def _differing(groups: list[Group]) -> list[str]:
-    """One algorithm's lack of another's setting is no difference."""
+    """One algorithm's lack of another's setting is no difference, but any may be given env arguments and callbacks."""
     keys = dict.fromkeys(key for group in groups for key in group.settings)
-    owners = {key: {group.runs[0].algo for group in groups if key in group.settings} for key in keys}
+    owners = {
+        key: {group.runs[0].algo for group in groups if key in group.settings or key.startswith(_FOR_ANY_ALGORITHM)}
+        for key in keys
+    }
     return [k for k in keys if len({g.settings.get(k) for g in groups if g.runs[0].algo in owners[k]}) > 1]
 
 
@@ -137,9 +144,19 @@ def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, str]:
     for key, value in settings.items():
         if isinstance(value, dict) and key in ("policy_kwargs", "env_kwargs"):
             flat |= _flat(value, f"{key}.")
+        elif prefix == "env_kwargs." and (value is None or (isinstance(value, str) and _reads_as_json(value))):
+            flat[f"{prefix}{key}"] = json.dumps(value)  # to an env, None is no default and "1" is not 1
         elif value is not None and (prefix or key not in _HOW_IT_IS_WATCHED):
             flat[f"{prefix}{key}"] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return flat
+
+
+def _reads_as_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text == "none"  # which stands for an absent key in a group's name
+    return True
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:

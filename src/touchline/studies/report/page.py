@@ -17,6 +17,7 @@ from touchline.experiment.files import write_whole
 from touchline.experiment.run_folder import folder_name
 from touchline.studies.report.comparison import EnvComparison, Group, across_envs, compare
 from touchline.studies.report.figures import COLOURS, draw_curves, draw_history
+from touchline.studies.report.objects import told_apart
 from touchline.studies.report.records import Record, read_folders
 from touchline.studies.tables import write_csv
 
@@ -32,8 +33,9 @@ def write_report(folders: Sequence[Path], output: Path, title: str, figure_forma
     found = read_folders(folders)
     if not (found.runs or found.studies):
         raise InputError("\n".join([f"There is no run or study in {', '.join(map(str, folders))}.", *found.unreadable]))
-    comparisons, remarks = compare(found.runs)
-    remarks += found.unreadable
+    runs, doubts = told_apart(found.runs)
+    comparisons, remarks = compare(runs)
+    remarks += doubts + found.unreadable
     files = output.with_name(f"{output.stem}_files")
     files.mkdir(parents=True, exist_ok=True)
 
@@ -57,10 +59,10 @@ def write_report(folders: Sequence[Path], output: Path, title: str, figure_forma
     ]
     overall = across_envs(comparisons)
     if comparisons:
-        _write_tables(files, found.runs, comparisons, overall)
+        _write_tables(files, runs, comparisons, overall)
     for remark in remarks:
         logger.warning("%s", remark)
-    content = {"sections": sections, "studies": studies, "overall": overall, "runs": found.runs, "remarks": remarks}
+    content = {"sections": sections, "studies": studies, "overall": overall, "runs": runs, "remarks": remarks}
     page = _template().render(title=title, version=__version__, today=date.today(), palette=COLOURS, **content)
     write_whole(output, page.encode(errors="replace"))
     return files
@@ -116,6 +118,7 @@ def _write_tables(files: Path, runs: list[Record], comparisons: list[EnvComparis
     write_csv(files / "curves.csv", ["env", "group", "curve", "x", "iqm", "low", "high"], points)
     names = {run.path: group.name for _, group in groups for run in group.runs}
     columns = ["program", "algo", "env", "seed", "status", "steps", "seconds", "last_evaluation", "recent_reward"]
+    columns += ["name"]
     rows = ([str(run.path), names.get(run.path), *(getattr(run, column) for column in columns)] for run in runs)
     write_csv(files / "runs.csv", ["folder", "group", *columns], rows)
 

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from touchline.errors import InputError
+from touchline.experiment.identity import Identity
 from touchline.experiment.importing import ZOO_FACTS
 from touchline.experiment.run_folder import FORMAT_VERSION
 from touchline.experiment.spec import CONFIG, RECORD, read_record
 from touchline.interop.sb3_zip import Sb3Zip
 from touchline.interop.zoo_folder import ZooFolder
 from touchline.settings.entries import Entry, sole_entry
-from touchline.settings.resolve import resolve
+from touchline.settings.resolve import resolve_quietly
 from touchline.studies.history import HISTORY, OWNER, History
 
 _RECENT_EPISODES = 100
@@ -56,6 +57,11 @@ class Record:
     curves: dict[str, Curve]  # those of `steps`, `seconds` and `evaluation` that it has
     recent_reward: float | None  # the mean of its last training episodes
     is_exact: bool = True
+    identity: Identity | None = None  # the Zoo's runs have only an env id and settings
+
+    @property
+    def name(self) -> str | None:
+        return self.identity.name if self.identity else None
 
     @property
     def last_evaluation(self) -> float | None:
@@ -105,14 +111,18 @@ def _ours(path: Path) -> Record:
         if not (path / ZOO_FACTS).exists():
             raise InputError("it is a model without a run's logs")
         return _made_by_the_zoo(path, summary | json.loads((path / ZOO_FACTS).read_bytes()))
+    identity = None
     if (path / RECORD).exists():
         record = read_record(path)
-        settings = _spelt_out(algo, json.dumps(record["settings"])) | {"trained_agent": record["trained_agent"]}
+        identity = Identity.recorded(path, record, _spelt_out(algo, json.dumps(record["settings"])))
+        settings = identity.settings | {"trained_agent": identity.trained_agent}
     else:
         settings = _spelt_out(algo, json.dumps(sole_entry(path / CONFIG).values)) if (path / CONFIG).exists() else {}
     settings = settings | {"policy": settings.get("policy") or summary.get("policy")}
-    facts = algo, summary["env"], summary["seed"], summary["status"], steps, summary.get("wall_seconds")
-    return Record(path, "Touchline", *facts, settings, *_curves(path, steps, settings), summary.get("exact", True))
+    env = identity.env.label if identity and not identity.source["id"] else summary["env"]
+    facts = algo, env, summary["seed"], summary["status"], steps, summary.get("wall_seconds")
+    curves = _curves(path, steps, settings)
+    return Record(path, "Touchline", *facts, settings, *curves, summary.get("exact", True), identity)
 
 
 def _the_zoos(path: Path) -> Record:
@@ -137,7 +147,7 @@ def _made_by_the_zoo(path: Path, facts: dict[str, Any]) -> Record:
 def _spelt_out(algo: str, entry: str) -> dict[str, Any]:
     """With their defaults, so that equal settings look equal. Those that only the Zoo has stay as they are."""
     try:
-        return resolve(algo, Entry(json.loads(entry), "", algo), {}).to_data()
+        return resolve_quietly(algo, Entry(json.loads(entry), "", algo), {}).to_data()
     except InputError:
         return json.loads(entry)
 
