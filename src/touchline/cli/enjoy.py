@@ -2,7 +2,9 @@
 
 import argparse
 import logging
+import shlex
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
 
 from touchline.cli import flags
@@ -29,6 +31,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from touchline.interop.env_choice import RetiredEnvError
+
+    try:
+        return _play(arguments)
+    except RetiredEnvError as error:
+        if arguments.run is not None:
+            raise
+        command = shlex.join(["touchline", "enjoy", str(_find(arguments)), "--env", error.successor])
+        raise InputError(f"{error} As --env also finds the run, name that by its path: {command}") from error
+
+
+def _play(arguments: argparse.Namespace) -> int:
     from rich.progress import track
 
     from touchline.experiment.evaluation import Evaluation
@@ -49,6 +63,8 @@ def run(arguments: argparse.Namespace) -> int:
         if (folder := arguments.reward_log) is not None:
             if any(folder.glob("*.monitor.csv")):
                 raise InputError(f"{folder} already holds monitor files. Give --reward-log a folder without any.")
+            # The first step comes before the files, so that an env that is refused leaves the folder free.
+            played = chain([next(played)], played)
             folder.mkdir(parents=True, exist_ok=True)
             monitor = stack.enter_context(closing(MonitorFiles(folder, recipe.name, n_envs).open()))
         for ended in track(played, "Playing", total=steps) if arguments.progress else played:

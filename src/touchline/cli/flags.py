@@ -1,7 +1,6 @@
 """Flags that several commands share."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -10,6 +9,7 @@ from touchline.errors import InputError, did_you_mean
 if TYPE_CHECKING:
     from touchline.envs.recipe import EnvRecipe
     from touchline.experiment.model import Model
+    from touchline.interop.env_choice import EnvChoice
 
 
 class Parser(argparse.ArgumentParser):
@@ -108,14 +108,24 @@ def chosen_model(arguments: argparse.Namespace, run: Any) -> Path:
     )
 
 
+def add_env_arguments(parser: argparse.ArgumentParser) -> None:
+    add_pairs(parser, "--env-kwargs", help="arguments for the env, on top of the stored ones")
+    add_gym_packages(parser)
+
+
+def chosen_env(arguments: argparse.Namespace, env_id: str | None) -> "EnvChoice":
+    from touchline.interop.env_choice import EnvChoice
+
+    return EnvChoice(env_id or None, parse_pairs(arguments.env_kwargs) or {}, tuple(arguments.gym_packages))
+
+
 def add_playing(parser: argparse.ArgumentParser) -> None:
     """The flags of commands that play a stored model."""
     add_choice_of_model(parser)
     parser.add_argument("--seed", type=whole_number, default=0, help="for the envs and sampled actions (default: 0)")
     parser.add_argument("--deterministic", action="store_true", help="the likeliest actions (default, but on Atari)")
     parser.add_argument("--stochastic", action="store_true", help="sampled actions; wins over --deterministic")
-    add_pairs(parser, "--env-kwargs", help="arguments for the env, on top of the stored ones")
-    add_gym_packages(parser)
+    add_env_arguments(parser)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
     parser.add_argument("--num-threads", type=whole_number, default=-1, metavar="N", help="torch threads (default: 1)")
 
@@ -132,6 +142,5 @@ def load_for_playing(arguments: argparse.Namespace, run: Any, env_id: str | None
 
     torch.set_num_threads(max(arguments.num_threads, 1))
     trust = [*arguments.trust, *arguments.gym_packages]
-    model = load_for(chosen_model(arguments, run), env_id, trust, arguments.device)
-    recipe = model.recipe().with_kwargs(parse_pairs(arguments.env_kwargs) or {})
-    return model, replace(recipe, source=env_id or recipe.source, packages=(*recipe.packages, *arguments.gym_packages))
+    model = load_for(chosen_model(arguments, run), chosen_env(arguments, env_id), trust, arguments.device)
+    return model, model.recipe()

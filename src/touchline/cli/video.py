@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from touchline.envs.recipe import EnvRecipe
     from touchline.envs.registry import find_family
+    from touchline.experiment.earlier_output import keeping_the_earlier
     from touchline.experiment.playback import film
     from touchline.settings.zoo_names import ATARI_WRAPPER
 
@@ -38,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         kwargs = flags.parse_pairs(arguments.env_kwargs) or {}
         recipe = EnvRecipe(arguments.env, kwargs, ((ATARI_WRAPPER, {}),) if is_atari else (), packages)
     limits = arguments.episodes, arguments.n_timesteps
-    result = film(model, recipe, arguments.output, *limits, arguments.seed, flags.is_deterministic(arguments))
+    with keeping_the_earlier(arguments.output):
+        result = film(model, recipe, arguments.output, *limits, arguments.seed, flags.is_deterministic(arguments))
     print(f"Video: {arguments.output}" + (f" ({result})" if result.episodes else ""))
     return 0

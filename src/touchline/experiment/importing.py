@@ -4,12 +4,17 @@ import logging
 import shutil
 from pathlib import Path
 
+import safetensors.numpy
+
+from touchline.envs.recipe import EnvRecipe
 from touchline.errors import InputError
 from touchline.experiment import model_file
-from touchline.experiment.files import write_json
+from touchline.experiment.files import write_json, write_whole
 from touchline.experiment.model import Model
 from touchline.experiment.platform_facts import versions
 from touchline.experiment.run_folder import FORMAT_VERSION
+from touchline.interop.env_choice import EnvChoice
+from touchline.interop.sb3_zip import is_zip
 from touchline.interop.zoo_folder import ZooFolder
 
 ZOO_FACTS = "zoo.json"
@@ -17,19 +22,25 @@ ZOO_FACTS = "zoo.json"
 logger = logging.getLogger("touchline")
 
 
-def import_run(source: Path, output: Path, env: str | None, trust: list[str], statistics: str | None) -> Model:
+def import_run(
+    source: Path, output: Path, env: EnvChoice | str | None, trust: list[str], statistics: str | None
+) -> Model:
     """Returns the final model. Of a whole folder, the best model and the logs come too."""
-    zoo, final = ZooFolder.around(source), model_file.locate(source)
-    if final.suffix != ".zip":
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise InputError(f"{output} is in use. Give --output a new or empty folder.")
+    final = model_file.locate(source)
+    zoo = ZooFolder.around(source if source.is_dir() else final)
+    if not is_zip(final):
         raise InputError(f"{source} is neither a Zoo run folder nor an SB3 zip.")
     is_whole_run = zoo is not None and source.is_dir()
     files = {model_file.FINAL_MODEL: final}
     if zoo and is_whole_run and zoo.best_model.exists():
         files[model_file.BEST_MODEL] = zoo.best_model
     models = {name: model_file.load_for(file, env, trust, statistics=statistics) for name, file in files.items()}
-    output.mkdir(parents=True, exist_ok=True)
-    for name, model in models.items():
-        model_file.save(model, output / name)
+    contents = {name: safetensors.numpy.save(*model_file.contents(model)) for name, model in models.items()}
+    output.mkdir(parents=True, exist_ok=True)  # only now, so that a refusal leaves nothing behind
+    for name, content in contents.items():
+        write_whole(output / name, content)
     for log in (*source.glob("*monitor.csv"), *source.glob("evaluations.npz")) if is_whole_run else ():
         shutil.copyfile(log, output / log.name)
 
@@ -39,9 +50,13 @@ def import_run(source: Path, output: Path, env: str | None, trust: list[str], st
         logger.warning("The Zoo keeps only the final normalisation, so the best model has that one, as it has there.")
     if zoo is None and statistics is None and model.algo not in ("ppo", "a2c", "ppo_lstm"):
         logger.warning("This zip does not tell whether it was trained with VecNormalize. If so, pass --vecnormalize.")
+    if zoo is not None:
+        _warn_if_unplayable(model)
+    # The logs tell of the env that it was trained in, whichever it is to play.
+    trained_in = EnvRecipe(zoo.arguments["env"]) if zoo and is_whole_run else model.recipe()
     facts = {
         "algo": model.algo,
-        "env": model.recipe().name,
+        "env": trained_in.name,
         "steps": model.steps,
         "seed": zoo and zoo.arguments.get("seed"),
     }
@@ -53,3 +68,10 @@ def import_run(source: Path, output: Path, env: str | None, trust: list[str], st
         {"format_version": FORMAT_VERSION, "status": "imported", **facts, "versions": versions()},
     )
     return model
+
+
+def _warn_if_unplayable(model: Model) -> None:
+    try:
+        model.require_fit()
+    except Exception as error:  # an old env's package can fail in any way
+        logger.warning("The model predicts and exports, but cannot play its own env. %s", error)

@@ -7,11 +7,12 @@ import gymnasium as gym
 import numpy as np
 
 from touchline.envs.recipe import EnvRecipe
-from touchline.envs.spaces import Leaves
-from touchline.envs.step_format import SOLO, Group, Layout
+from touchline.envs.step_format import SOLO, Layout
 from touchline.errors import InputError, did_you_mean
 from touchline.experiment import seeds
 from touchline.experiment.prediction import Batch, State, predict_group
+from touchline.interop import fit
+from touchline.interop.env_choice import layout_of, offering_a_successor
 from touchline.learning.policy import Policy
 
 
@@ -76,17 +77,18 @@ class Model:
 
     def make_env(self, **env_kwargs: Any) -> Any:
         """The env that the model was trained on, with its wrappers. Arguments go on top of the stored ones."""
-        return self.recipe().with_kwargs(env_kwargs).factory()()
+        recipe = self.recipe().with_kwargs(env_kwargs)
+        with offering_a_successor(recipe):
+            return recipe.factory()()
 
-    def require_fit(self, layout: Layout) -> None:
-        """Refuse an env that this model cannot play."""
-        ours = {name: policy.group for name, policy in self.policies.items()}
-        if list(ours) != list(layout.groups) or layout.is_team != (self.agents is not None):
-            agents = [agent for group in layout.groups.values() for agent in group.agents]
-            raise InputError(f"The env does not fit the model: it has the agents {agents}, not {list(self._groups)}.")
-        for name, group in ours.items():
-            if _interface(group) != _interface(layout.groups[name]):
-                raise InputError(f"The env does not fit the model: it has {layout.groups[name]}, not {group}.")
+    def require_fit(self, layout: Layout | None = None) -> None:
+        """Refuse an env that this model cannot play. Without a `layout`, its own env is made and looked at."""
+        fit.refuse(self.differences(layout or layout_of(self.recipe(), self.needs)))
+
+    def differences(self, layout: Layout) -> list[str]:
+        """What keeps this model from playing an env, as in `pipe: (4,) against (2,)`."""
+        groups = {name: policy.group for name, policy in self.policies.items()}
+        return list(fit.in_layouts(Layout(groups, is_team=self.agents is not None), layout))
 
     def _space(self, name: str) -> gym.Space:
         spaces = {agent: getattr(group, name) for agent, group in self._groups.items()}
@@ -101,10 +103,3 @@ class Model:
             if agent not in self._groups:
                 raise InputError(f"There is no agent '{agent}' in {self.agents}.{did_you_mean(agent, self.agents)}")
         return {str(agent): entry for agent, entry in value.items()}
-
-
-def _interface(group: Group) -> tuple[Any, ...]:
-    """What must stay the same for a policy to play. An observation's bounds may change with the env's arguments."""
-    leaves = Leaves(group.observation_space).spaces
-    kinds = {key: (s.shape, s.dtype.kind) if isinstance(s, gym.spaces.Box) else s for key, s in leaves.items()}
-    return group.agents, kinds, group.action_space, group.masked

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 
 from touchline import __version__, plain_data
 from touchline.algorithms import find_algorithm
-from touchline.envs.recipe import EnvRecipe
+from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.spaces import space_from_data, space_to_data
 from touchline.envs.step_format import SOLO, Group
 from touchline.errors import InputError, RunError, did_you_mean
@@ -23,7 +23,10 @@ from touchline.experiment.checkpoints import checkpoints_in
 from touchline.experiment.files import write_whole
 from touchline.experiment.model import Model
 from touchline.experiment.run_folder import runs_below
+from touchline.interop import fit
+from touchline.interop.env_choice import EnvChoice
 from touchline.interop.sb3_import import import_zip
+from touchline.interop.sb3_zip import is_zip
 from touchline.interop.zoo_folder import ZooFolder
 from touchline.learning.fields import Arguments, Settings
 from touchline.learning.hardware import choose_device
@@ -86,30 +89,46 @@ def load(
     trust: str | Iterable[str] = (),
     device: str = "cpu",
     seed: int = 0,
+    env: str | EnvFactory | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
 ) -> Model:
     """The model in a file or a run folder, Touchline's or the Zoo's.
 
     That is the final one, or with `best` the one that evaluated best, or that of a `checkpoint` by its steps.
     `trust` names the modules of your own that the file may import. `seed` is for sampled actions.
+    `env` takes the place of the model's own, under the same wrappers, and `env_kwargs` go on top of the stored
+    ones. With either, the env is made once to see that it fits. Otherwise it need not be installed.
     """
-    return load_for(locate(Path(path), best, checkpoint), None, trust, device, seed)
+    if not (env is None or isinstance(env, str) or callable(env)):
+        raise InputError(f"env must be an id or a function that makes the env, not a {type(env).__name__}.")
+    if not (env_kwargs is None or isinstance(env_kwargs, Mapping)):
+        raise InputError(f"env_kwargs must be a dict, not a {type(env_kwargs).__name__}.")
+    choice = EnvChoice(env, dict(env_kwargs or {}))
+    model = load_for(locate(Path(path), best, checkpoint), choice, trust, device, seed)
+    if choice.changes_the_env:
+        model.require_fit()
+    return model
 
 
 def load_for(
     path: Path,
-    env: str | None,
+    env: EnvChoice | str | None,
     trust: str | Iterable[str],
     device: str = "cpu",
     seed: int = 0,
     statistics: str | None = None,
+    to_train_in: EnvRecipe | None = None,
 ) -> Model:
-    """`env` and `statistics` say what an SB3 zip leaves open."""
+    """`env` changes the model's env. That, `statistics` and the env `to_train_in` say what an SB3 zip leaves open."""
+    choice = env if isinstance(env, EnvChoice) else EnvChoice(env)
     file, trusted = locate(path), [trust] if isinstance(trust, str) else list(trust)
-    if file.suffix == ".zip":
-        found = import_zip(file, env, trusted, choose_device(device), statistics)
-        model = Model(found.algo, {SOLO: found.policy}, lambda: found.recipe, seed, is_team=False)
+    if is_zip(file):
+        found = import_zip(file, choice, trusted, choose_device(device), statistics, to_train_in)
+        model = Model(found.algo, {SOLO: found.policy}, found.recipe, seed, is_team=False)
         model.steps = found.steps
         return model
+    if not os.access(file, os.R_OK):  # safetensors would call it missing
+        raise InputError(f"Cannot read {file}: Permission denied.")
     try:
         with safe_open(file, "pt") as stored:
             description = plain_data.decode(json.loads((stored.metadata() or {})[_METADATA_KEY]))
@@ -126,9 +145,12 @@ def load_for(
                 tensors = {name.removeprefix(f"{group}/"): stored.get_tensor(name) for name in names}
                 carried = [name for name in tensors if name.startswith(_CARRIED)]
                 policy.carried = {name.removeprefix(_CARRIED): tensors.pop(name).clone() for name in carried}
+                if encoder := policy.settings.policy_kwargs.own_encoder:
+                    # The user's code may have changed since, which is no damage to the file.
+                    fit.refuse(fit.in_weights(tensors, policy.state_dict()), f"{encoder} does not fit {file}")
                 policy.load_state_dict(tensors)
         stored_env = _StoredEnv.model_validate(description["env"]).model_dump()
-        recipe = partial(EnvRecipe.from_data, stored_env, trusted)
+        recipe = partial(choice.over, stored_env, trusted)
         model = Model(description["algo"], policies, recipe, seed, description.get("team", False))
         model.steps = description["steps"]
         if file.name == FINAL_MODEL and (later := max(checkpoints_in(file.parent), default=0)) > model.steps:
@@ -143,6 +165,8 @@ def load_for(
 
 
 def locate(path: Path, best: bool = False, checkpoint: int | str | None = None) -> Path:
+    if not path.exists() and (with_suffix := Path(f"{path}.zip")).is_file():  # as SB3 finds it
+        path = with_suffix
     if not path.exists():
         nearby = [other.name for other in path.parent.glob("*")]
         raise InputError(f"There is no run folder or model file at {path}.{did_you_mean(path.name, nearby)}")

@@ -14,6 +14,7 @@ from touchline.envs.time_limits import with_backstop
 from touchline.experiment import seeds
 from touchline.experiment.evaluation import Evaluation, evaluate, play
 from touchline.experiment.model import Model
+from touchline.interop.env_choice import offering_a_successor
 
 
 def has_display() -> bool:
@@ -24,10 +25,10 @@ def score(
     model: Model, recipe: EnvRecipe, episodes: int, n_envs: int, seed: int, deterministic: bool | None
 ) -> Evaluation:
     seed, n_envs = seeds.for_evaluation(seed), min(n_envs, episodes)
-    make_env = with_backstop(recipe.factory())
     with (
+        offering_a_successor(recipe),
         seeds.borrowing_globals(seed),
-        ArrayPool(make_env, n_envs, seed, count_workers(recipe, n_envs), model.needs) as pool,
+        ArrayPool(with_backstop(recipe.factory()), n_envs, seed, count_workers(recipe, n_envs), model.needs) as pool,
     ):
         return evaluate(play(model, pool, deterministic, seed), n_envs, episodes)
 
@@ -37,11 +38,11 @@ def watch(
 ) -> Iterator[list[Episode]]:
     """Plays some steps, in a window if `render`, and yields the episodes that each one ended."""
     seed = seeds.for_evaluation(seed)
-    make_env = recipe.factory()
-    makers = iter([recipe.with_kwargs({"render_mode": "human"}).factory()] if render else [])  # one window is enough
+    shown = iter([recipe.with_kwargs({"render_mode": "human"})] if render else [])  # one window is enough
     with (
+        offering_a_successor(recipe),
         seeds.borrowing_globals(seed),
-        ArrayPool(lambda: next(makers, make_env)(), n_envs, seed, needs=model.needs) as pool,
+        ArrayPool(lambda: next(shown, recipe).factory()(), n_envs, seed, needs=model.needs) as pool,
     ):
         yield from islice(play(model, pool, deterministic, seed), steps)
 
@@ -60,12 +61,13 @@ def film(
 
     if not has_display():
         prepare_headless_rendering()
-    seed, make_env = seeds.for_evaluation(seed), recipe.with_kwargs({"render_mode": "rgb_array"}).factory()
+    seed, drawn = seeds.for_evaluation(seed), recipe.with_kwargs({"render_mode": "rgb_array"})
     needs = Needs() if model is None else model.needs
     with (
+        offering_a_successor(recipe),
         seeds.borrowing_globals(seed),
         VideoFile(output) as video,
-        ArrayPool(lambda: filmed(with_backstop(make_env)(), video), 1, seed, needs=needs) as pool,
+        ArrayPool(lambda: filmed(with_backstop(drawn.factory())(), video), 1, seed, needs=needs) as pool,
     ):
         played = _play_randomly(pool, seed) if model is None else play(model, pool, deterministic, seed)
         return evaluate(islice(played, steps), 1, episodes)

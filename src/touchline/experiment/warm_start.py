@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from touchline.envs.recipe import EnvRecipe
 from touchline.envs.step_format import Layout
 from touchline.errors import InputError
 from touchline.experiment import model_file
 from touchline.experiment.state_file import load_state
+from touchline.interop import fit
+from touchline.interop.env_choice import EnvChoice
 from touchline.learning.policy import Policy
 from touchline.learning.replay.buffer import ReplayBuffer
 from touchline.settings.resolve import ResolvedSettings, revised
@@ -20,9 +23,11 @@ logger = logging.getLogger("touchline")
 
 
 class WarmStart:
-    def __init__(self, path: Path, trust: Iterable[str], env: str | None) -> None:
+    def __init__(self, path: Path, trust: Iterable[str], env: str | None, recipe: EnvRecipe | None = None) -> None:
+        """`env` is the new run's id, and `recipe` its whole env, with the arguments and the wrappers."""
         self._path, self._folder = path, path if path.is_dir() else path.parent
-        self._model = model_file.load_for(path, env, trust)
+        choice = EnvChoice(env, packages=recipe.packages if recipe else ())
+        self._model = model_file.load_for(path, choice, trust, to_train_in=recipe)
 
     def fitted(self, algo: str, settings: ResolvedSettings) -> ResolvedSettings:
         """The settings, with the model's architecture and preprocessing of observations in place of their own."""
@@ -37,14 +42,25 @@ class WarmStart:
             logger.warning("These settings follow %s: %s.", self._path, ", ".join(replaced))
         return fitted
 
+    def require_fit(self, layout: Layout) -> None:
+        """Refuse an env for which a new network would not take the model's weights, or would misread them."""
+        differences = self._model.differences(layout)
+        for name, policy in self._model.policies.items():
+            if name in layout.groups:
+                differences += fit.in_order(policy.group.observation_space, layout.groups[name].observation_space)
+            if policy.state_space is not None and layout.state_space is not None:
+                states = policy.state_space, layout.state_space
+                in_state = [*fit.in_observations(*states), *fit.in_order(*states)]
+                differences += [f"the global state's {difference}" for difference in in_state]
+        fit.refuse(differences, f"The env does not fit {self._path}")
+
     def give_weights(self, policies: dict[str, Policy], layout: Layout) -> None:
-        self._model.require_fit(layout)
+        self.require_fit(layout)
         for name, policy in policies.items():
             earlier = self._model.policies[name]
-            try:
-                policy.load_state_dict(earlier.state_dict())
-            except RuntimeError as error:
-                raise InputError(f"{self._path} does not fit this run: {' '.join(str(error).split())[:300]}") from None
+            weights = earlier.state_dict()
+            fit.refuse(fit.in_weights(weights, policy.state_dict()), f"This run's network does not fit {self._path}")
+            policy.load_state_dict(weights)
             policy.carried = dict(earlier.carried)
 
     def give_replay(self, replay: ReplayBuffer) -> None:

@@ -1,55 +1,68 @@
 """From an SB3 zip, and the Zoo's folder around it, to a policy that takes the same actions."""
 
-import math
+import logging
 import pickle
 import zipfile
 import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
+from gymnasium import spaces
 
 from touchline.algorithms import find_algorithm
-from touchline.envs.array_pool import ArrayPool
-from touchline.envs.atari.options import AtariOptions
-from touchline.envs.recipe import EnvRecipe, Wrappers
-from touchline.envs.registry import find_family, find_spec
-from touchline.envs.spaces import ROOT
-from touchline.envs.step_format import SOLO, Group, Needs
+from touchline.envs.recipe import EnvRecipe
+from touchline.envs.spaces import Leaves, is_byte_image
+from touchline.envs.step_format import SOLO, Group, Layout, Needs
 from touchline.errors import InputError
-from touchline.interop.plain_pickle import as_floats, read_plain
+from touchline.interop import fit
+from touchline.interop.env_choice import EnvChoice, layout_of
+from touchline.interop.sb3_architecture import has_a_noise_network, network_settings
+from touchline.interop.sb3_env import env_settings, recipe_for
+from touchline.interop.sb3_spaces import before_stacking, count_frames
 from touchline.interop.sb3_weights import copy_weights
 from touchline.interop.sb3_zip import Sb3Zip
+from touchline.interop.vec_normalize import VecNormalizeFile
 from touchline.interop.zoo_folder import ZooFolder
 from touchline.learning.policy import Policy
 from touchline.learning.q_network import QNetwork
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve
-from touchline.settings.run_settings import RunSettings
-from touchline.settings.zoo_names import ATARI_WRAPPER
 
 NO_STATISTICS = "none"
-_NORMALISER_KEYS = ("norm_obs", "norm_reward", "clip_obs", "clip_reward", "gamma", "epsilon")
 _SIGNS_OF_DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, OSError, AttributeError)
+
+logger = logging.getLogger("touchline")
 
 
 @dataclass(frozen=True)
 class Imported:
     algo: str
     policy: Policy
-    recipe: EnvRecipe
+    recipe: Callable[[], EnvRecipe]  # a function, since it may need code that the policy does not
     steps: int
 
 
 def import_zip(
-    path: Path, env: str | None, trusted: list[str], device: torch.device, statistics: str | None
+    path: Path,
+    choice: EnvChoice,
+    trusted: list[str],
+    device: torch.device,
+    statistics: str | None,
+    to_train_in: EnvRecipe | None = None,
 ) -> Imported:
-    """`env` replaces the folder's env id. `statistics` is the path of a VecNormalize pickle, or `NO_STATISTICS`."""
+    """`statistics` is the path of a VecNormalize pickle, or `NO_STATISTICS`.
+
+    The policy must fit the env `to_train_in`, or else one that `choice` changes. The model's own env may be missing.
+    """
     try:
-        return _import(Sb3Zip(path), ZooFolder.around(path), env, trusted, device, statistics)
+        return _import(Sb3Zip(path), ZooFolder.around(path), choice, trusted, device, statistics, to_train_in)
     except InputError:
         raise
+    except PermissionError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     except (*_SIGNS_OF_DAMAGE, LookupError, TypeError, ValueError, RuntimeError) as error:
         reason = " ".join(repr(error).split())[:400]
         raise InputError(f"{path} is damaged, or is not an SB3 model that can be imported: {reason}") from error
@@ -58,129 +71,111 @@ def import_zip(
 def _import(
     model: Sb3Zip,
     zoo: ZooFolder | None,
-    env: str | None,
+    choice: EnvChoice,
     trusted: list[str],
     device: torch.device,
     statistics: str | None,
+    to_train_in: EnvRecipe | None,
 ) -> Imported:
-    algo, entry, source = model.algo, zoo.settings if zoo else {}, str(zoo.inner / "config.yml" if zoo else model.path)
+    algo = model.algo
     find_algorithm(algo)
+    if zoo is None and choice.kwargs and choice.source is None:
+        raise InputError(f"{model.path} does not name its env, so --env-kwargs needs --env.")
     normaliser = _normaliser(model, zoo, statistics)
     weights = model.tensors("policy.pth")
-    has_cnn = any("features_extractor.cnn." in name for name in weights)
-    is_dict = model.shape("observation_space") is None
-    values: dict[str, Any] = {
-        key: entry[key] for key in ("env_wrapper", "env_kwargs", "frame_stack", "vec_env_wrapper") if key in entry
-    }
-    values |= {
-        "n_timesteps": 1,
-        "policy": "MultiInputPolicy" if is_dict else "CnnPolicy" if has_cnn else "MlpPolicy",
-        "policy_kwargs": model.policy_kwargs,
-        "use_sde": model.data.get("use_sde", False),
-        "normalize": normaliser and _normalize_settings(normaliser),
-    }
-    if algo == "tqc":
-        values["top_quantiles_to_drop_per_net"] = model.data["top_quantiles_to_drop_per_net"]
-    if env is not None and zoo is None and find_family(env) == "atari" and has_cnn:
-        values["env_wrapper"] = ATARI_WRAPPER
-    settings = resolve(algo, Entry(values, source, algo), {})
-    if encoder := settings.policy.policy_kwargs.own_encoder:
-        raise InputError(f"{model.path} has its own encoder, {encoder}. Only SB3's MLPs and CNNs can be imported.")
+    seen = Group((SOLO,), model.space("observation_space"), model.space("action_space"), model.is_masked)
+    values = env_settings(zoo) | network_settings(model, weights, seen.observation_space)
+    values |= {"n_timesteps": 1, "normalize": normaliser and normaliser.settings}
+    settings = resolve(algo, Entry(values, str(zoo.inner / "config.yml" if zoo else model.path), algo), {})
+    has_cnn = values["policy"] == "CnnPolicy"
+    recipe = partial(recipe_for, settings.run, zoo, choice, trusted, has_cnn)
 
-    recipe = _recipe(settings.run, zoo, env, trusted)
-    if isinstance(recipe.source, str):
-        with ArrayPool(recipe.factory(), 1, 0, needs=Needs(masks=False)) as pool:
-            group = pool.layout.groups[SOLO]
+    frames, needs = settings.policy.frame_stack, Needs(masks=seen.masked)
+    if to_train_in is not None or choice.changes_the_env:
+        layout = layout_of(to_train_in or recipe(), needs)
+        _refuse_normalised_images(normaliser, layout)
+        if zoo is None and not layout.is_team:
+            frames = _guess_frames(model, seen.observation_space, layout.groups[SOLO].observation_space)
+        group = _group(seen, frames, layout)
+        fit.refuse(fit.in_layouts(Layout({SOLO: group}), layout), f"The env does not fit {model.path}")
+    elif zoo is not None:
+        group = _group(seen, frames, _layout_if_at_hand(recipe, needs))
     else:
-        group = Group((SOLO,), model.space("observation_space"), model.space("action_space"))
-    chosen, stored = settings.policy, model.shape("observation_space")
-    if zoo is None and stored and group.observation_space.shape:
-        stack = math.prod(stored) // math.prod(group.observation_space.shape)
-        chosen = chosen.model_copy(update={"frame_stack": max(stack, 1)})
+        group = seen
+    _refuse_normalised_images(normaliser, Layout({SOLO: group}), has_cnn)
+
     with torch.random.fork_rng(devices=[]):
-        policy = Policy(group, chosen, device)
-    _require_same_spaces(model, policy)
-    copy_weights(weights, policy.network)
+        policy = Policy(group, settings.policy.model_copy(update={"frame_stack": frames}), device)
+    _require_the_same_images(model, seen.observation_space, policy)
+    loses_noise = has_a_noise_network(model, weights)
+    copy_weights(weights, policy.network, with_noise=not loses_noise)
+    if loses_noise:
+        logger.warning(
+            "%s has an sde_net_arch, which is left out: its likeliest actions are the same, but its noise is new.",
+            model.path,
+        )
     if normaliser is not None:
-        _copy_statistics(normaliser, policy)
+        normaliser.copy_to(policy)
     if isinstance(policy.network, QNetwork):
-        policy.network.exploration_rate.fill_(model.data["exploration_rate"])
-    if algo in ("sac", "tqc") and "log_ent_coef" in (variables := model.tensors("pytorch_variables.pth")):
-        policy.carried["log_temperature"] = variables["log_ent_coef"].detach()
-    return Imported(algo, policy, recipe, int(model.data["num_timesteps"]))
+        policy.network.exploration_rate.fill_(model.number("exploration_rate"))
+    if algo in ("sac", "tqc") and (log_temperature := model.variable("log_ent_coef")) is not None:
+        policy.carried["log_temperature"] = log_temperature.detach()
+    return Imported(algo, policy, recipe, int(model.number("num_timesteps")))
 
 
-def _recipe(run: RunSettings, zoo: ZooFolder | None, env: str | None, trusted: list[str]) -> EnvRecipe:
-    arguments = zoo.arguments if zoo else {}
-    data = {"id": env or arguments.get("env"), "factory": None, "kwargs": run.env_kwargs, "wrappers": run.wrappers}
-    own = EnvRecipe(env or "").modules  # the user has just named these
-    recipe = EnvRecipe.from_data(data | {"packages": arguments.get("gym_packages") or []}, [*trusted, *own])
-    wrappers: Wrappers = ()
-    for path, options in recipe.wrappers:
-        wrappers += _as_in_sb3(recipe, options) if path == ATARI_WRAPPER else ((path, options),)
-    return replace(recipe, wrappers=wrappers)
+def _layout_if_at_hand(recipe: Callable[[], EnvRecipe], needs: Needs) -> Layout | None:
+    try:
+        return layout_of(recipe(), needs)
+    except Exception:  # an old env's package can fail in any way. Playing meets that again, and tells of it
+        return None
 
 
-def _as_in_sb3(recipe: EnvRecipe, options: dict[str, Any]) -> Wrappers:
-    """Atari preprocessing that gives SB3's frames."""
-    own_skip = (find_spec(str(recipe.source), recipe.packages).kwargs | recipe.kwargs).get("frameskip", 4)
-    if own_skip == 1:
-        return ((ATARI_WRAPPER, options | {"grayscale_before_max": False}),)
-    # SB3 skips on top of the env's own skip. Only the separate wrappers do that too.
-    atari = AtariOptions(**options)
-    if atari.action_repeat_probability:
-        raise InputError("A model with action_repeat_probability on an env that skips frames cannot be imported.")
-    chain = {
-        "NoopResetEnv": atari.noop_max and {"noop_max": atari.noop_max},
-        "MaxAndSkipEnv": atari.frame_skip > 1 and {"skip": atari.frame_skip},
-        "EpisodicLifeEnv": atari.terminal_on_life_loss and {},
-        "FireResetEnv": {},
-        "WarpFrame": dict(zip(("width", "height"), atari.size, strict=True)),
-        "ClipRewardEnv": atari.clip_reward and {},
-    }
-    return tuple((f"touchline.envs.{name}", given) for name, given in chain.items() if isinstance(given, dict))
+def _group(seen: Group, frames: int, layout: Layout | None) -> Group:
+    """The spaces of the model's env, given those that its network has `seen`, and the env's if they are known."""
+    env = None if layout is None or layout.is_team else layout.groups[SOLO]
+    observations = before_stacking(seen.observation_space, frames, env and env.observation_space)
+    has_its_actions = env is not None and not any(fit.in_actions(seen.action_space, env.action_space))
+    actions = env.action_space if env and has_its_actions else seen.action_space
+    return Group((SOLO,), observations, actions, seen.masked)
 
 
-def _require_same_spaces(model: Sb3Zip, policy: Policy) -> None:
-    group, stored = policy.group, model.shape("observation_space")
-    actions = model.space("action_space")
-    if actions != group.action_space:
-        raise InputError(f"{model.path} acts in {actions}, and the env in {group.action_space}.")
-    if stored and len(stored) > 1:
-        entry = policy.pipeline.inputs[ROOT]
-        if stored != (shape := (entry.shape[-1], *entry.shape[:-1]) if entry.is_image else entry.shape):
-            raise InputError(f"{model.path} sees observations shaped {stored}, and the env gives {shape}.")
+def _guess_frames(model: Sb3Zip, seen: spaces.Space, env: spaces.Space) -> int:
+    """Outside a Zoo folder, only the sizes tell of a frame stack."""
+    frames = count_frames(seen, env)
+    if frames > 1 and not any(map(is_byte_image, Leaves(seen).spaces.values())):
+        logger.warning(
+            "%s sees %s times as many numbers as the env gives, which is taken to be a frame stack.", model.path, frames
+        )
+    return frames
 
 
-def _normaliser(model: Sb3Zip, zoo: ZooFolder | None, statistics: str | None) -> dict[str, Any] | None:
-    """The attributes of its VecNormalize, if it had one."""
+def _require_the_same_images(model: Sb3Zip, seen: spaces.Space, policy: Policy) -> None:
+    """SB3 and the pipeline both take the shortest side for the channels, but SB3 looks after stacking."""
+    for key, leaf in Leaves(seen).spaces.items():
+        entry = policy.pipeline.inputs[key]
+        if entry.is_image and leaf.shape != (shape := (entry.shape[-1], *entry.shape[:-1])):
+            fit.refuse(
+                [f"{key}, with the channels first: {leaf.shape} against {shape}"], f"The env does not fit {model.path}"
+            )
+
+
+def _refuse_normalised_images(normaliser: VecNormalizeFile | None, layout: Layout, has_cnn: bool = False) -> None:
+    normalised = normaliser.observations if normaliser else {}
+    for group in layout.groups.values():
+        for key, leaf in Leaves(group.observation_space).spaces.items():
+            if key in normalised and (has_cnn or is_byte_image(leaf)):
+                raise InputError("Models whose images were normalised by VecNormalize cannot be imported.")
+
+
+def _normaliser(model: Sb3Zip, zoo: ZooFolder | None, statistics: str | None) -> VecNormalizeFile | None:
     if statistics == NO_STATISTICS:
         return None
     path = Path(statistics) if statistics else zoo.statistics if zoo else None
     if path is not None and path.exists():
-        return dict(read_plain(path).state)
+        return VecNormalizeFile(path)
     if statistics or model.shows_normalisation or (zoo and zoo.settings.get("normalize") not in (None, False, "False")):
         raise InputError(
             f"{model.path} was trained with normalisation, and {path or 'the file of its statistics'} is missing. "
             "Without that it would act wrongly. Name the file in `touchline import --vecnormalize`."
         )
     return None
-
-
-def _normalize_settings(normaliser: dict[str, Any]) -> dict[str, Any]:
-    numbers = {key: normaliser[key] for key in _NORMALISER_KEYS}
-    return {k: v if isinstance(v, bool) else as_floats(v).item() for k, v in numbers.items()} | {
-        "norm_obs_keys": normaliser.get("norm_obs_keys")
-    }
-
-
-def _copy_statistics(normaliser: dict[str, Any], policy: Policy) -> None:
-    def moments_in(record: Any) -> dict[str, torch.Tensor]:
-        return {name: torch.from_numpy(as_floats(record.state[name])) for name in ("mean", "var", "count")}
-
-    for key, moments in policy.pipeline.moments.items():
-        if policy.pipeline.inputs[key].is_image:
-            raise InputError("Models whose images were normalised by VecNormalize cannot be imported.")
-        stored = normaliser["obs_rms"]
-        moments.load_state_dict(moments_in(stored[key] if isinstance(stored, dict) else stored))
-    policy.carried |= {f"return_{name}": value for name, value in moments_in(normaliser["ret_rms"]).items()}

@@ -1,4 +1,4 @@
-"""A run folder that RL Baselines3 Zoo wrote."""
+"""A run folder that RL Baselines3 Zoo wrote, or one as its `push_to_hub` lays it out."""
 
 import re
 from dataclasses import dataclass
@@ -9,23 +9,31 @@ from typing import Any, Self
 from touchline.errors import InputError
 from touchline.settings.yaml_file import read_yaml
 
+_ON_THE_HUB = ("args.yml", "config.yml", "env_kwargs.yml")
+
 
 @dataclass(frozen=True)
 class ZooFolder:
     path: Path
-    inner: Path  # named after the env. It holds the settings and the statistics
+    inner: Path  # holds the settings and the statistics. It is named after the env, or on the Hub is `path` itself
 
     @classmethod
     def around(cls, path: Path) -> Self | None:
         """The Zoo's run that `path` is, or is a model of."""
         folder = path if path.is_dir() else path.parent
+        if all((folder / name).exists() for name in _ON_THE_HUB):
+            return cls(folder, folder)
         inner = sorted(found.parent for found in folder.glob("*/args.yml"))
+        inner = [each for each in inner if not all((each / name).exists() for name in _ON_THE_HUB)]
         if len(inner) > 1 and path.is_file():
             inner = [each for each in inner if each.name == path.stem]
         return cls(folder, inner[0]) if len(inner) == 1 and (inner[0] / "config.yml").exists() else None
 
     @property
     def final_model(self) -> Path:
+        if self.inner == self.path:
+            name = f"{self.arguments.get('algo')}-{self.arguments.get('env')}"
+            return self.path / f"{name.replace('/', '-')}.zip"
         return self.path / f"{self.inner.name}.zip"
 
     @property
@@ -34,7 +42,7 @@ class ZooFolder:
 
     @property
     def statistics(self) -> Path:
-        return self.inner / "vecnormalize.pkl"
+        return self.inner / ("vec_normalize.pkl" if self.inner == self.path else "vecnormalize.pkl")
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
