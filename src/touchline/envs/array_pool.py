@@ -3,6 +3,7 @@
 import logging
 import os
 import weakref
+from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from touchline.envs.slices import MakeEnv
 from touchline.envs.step_format import Layout, Needs, Report, bytes_needed, lay_out
 from touchline.envs.transports import InProcess, SharedMemory, Transport, Worker
 from touchline.errors import InputError, RunError
-from touchline.processes import usable_cores
+from touchline.processes import has_posix_calls, usable_cores
 
 _USUAL = Needs()
 USUAL_TIMEOUT = 600.0
@@ -32,7 +33,7 @@ def count_workers(recipe: EnvRecipe, n_envs: int, vec_env: str = "auto", workers
         return min(workers, n_envs)
     most = min(usable_cores(), n_envs)
     if vec_env == "auto":
-        return most if most > 1 and os.name == "posix" and recipe.is_slow else 0
+        return most if most > 1 and has_posix_calls() and recipe.is_slow else 0
     return most if vec_env == "subproc" else 0
 
 
@@ -56,11 +57,13 @@ class ArrayPool:
         """A worker may take `timeout` seconds to answer. Up to `restarts` times, one that fails is replaced."""
         if n_envs < 1 or seed < 0:
             raise InputError(f"n_envs must be 1 or more and the seed 0 or more; got {n_envs} and {seed}.")
-        if workers and os.name != "posix":
+        if workers and not has_posix_calls():
             raise InputError("Worker processes need Linux or macOS. Use vec_env 'dummy'.")
         self.n_envs = n_envs
         self.workers = workers
         self.restarts = 0  # so far
+        # Names, arguments and keywords, for the envs of a worker that is replaced.
+        self.calls_to_repeat: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = []
         self._seed, self._restarts_left = seed, restarts if workers else 0
         self._before: dict[str, np.ndarray] | None = None  # the arrays before a request that a worker may fail in
         self._transports: list[Transport] = []
@@ -217,6 +220,10 @@ class ArrayPool:
         seed = int(np.random.SeedSequence([self._seed, self.restarts]).generate_state(1)[0])
         self._transports[self._transports.index(failed)] = worker = self._start_worker(failed.rows, seed)
         worker.receive()
+        for call in self.calls_to_repeat:
+            worker.send("call", *call)
+            with suppress(InputError, RunError):  # a reading may need an episode that is under way
+                worker.receive()
         worker.bind(self.layout, self.n_envs, self._memory)
         worker.receive()
         request = self.arrays.infos.request

@@ -27,6 +27,12 @@ _SEED_FIX = (
 )
 _GYM_FIX = "Use Gymnasium's: `import gymnasium as gym` and `from gymnasium import spaces`."
 _WRAPPING_MODULES = ("gymnasium.core", "gymnasium.wrappers.", "touchline.envs.")
+_CHECKER = "gymnasium.utils.passive_env_checker"
+_CHECKER_FIXES = {
+    "env_step_passive_checker": STEP_FIX,
+    "env_reset_passive_checker": RESET_FIX,
+    "env_render_passive_checker": RENDER_FIX,
+}
 
 
 class Misfit(InputError):
@@ -116,19 +122,23 @@ def _fix_for(error: BaseException) -> str | None:
 
     It is told from that error and not looked for beforehand, since a wrapper may make up for it.
     """
-    text, (*_, (frame, _)) = str(error), traceback.walk_tb(error.__traceback__)
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     module, method = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-    if re.search(r"\breset\(\) (got an unexpected keyword|missing .*) .*'(seed|options)'", text):
+    text, line = str(error), traceback.extract_tb(error.__traceback__)[-1].line or ""
+
+    def calls(name: str) -> bool:
+        """Whether the line that failed passes that method on to an env."""
+        return re.search(rf"(env|super\(\))\.{re.escape(name)}\(", line) is not None
+
+    if calls("reset") and re.search("argument.*'(seed|options)'", text):
         return _SEED_FIX
-    if re.search(r"\brender\(\) missing .*'mode'", text) or frame.f_code is gym.Env.render.__code__:
+    if frame.f_code is gym.Env.render.__code__ or re.search(r"render\(\) missing .*'mode'", text):
         return RENDER_FIX
-    if module == "gymnasium.utils.passive_env_checker":
-        fixes = {"env_step_passive_checker": STEP_FIX, "env_reset_passive_checker": RESET_FIX}
-        return fixes.get(method, "What it gave does not fit its observation_space.")
-    if "unpack" in text and method in ("step", "reset"):
-        line = traceback.extract_tb(error.__traceback__)[-1].line or ""
-        if module.startswith(_WRAPPING_MODULES) or re.search(rf"(env|super\(\))\.{method}\(", line):
-            return STEP_FIX if method == "step" else RESET_FIX
+    if module == _CHECKER and isinstance(error, AssertionError | gym.error.Error):
+        return _CHECKER_FIXES.get(method, "Its observation does not fit its observation_space.")
+    is_wrapping = module.startswith(_WRAPPING_MODULES) or calls(method)
+    if "unpack" in text and method in ("step", "reset") and is_wrapping:
+        return STEP_FIX if method == "step" else RESET_FIX
     return None
 
 
