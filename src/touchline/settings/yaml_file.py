@@ -1,11 +1,13 @@
 """YAML files, read into plain data that remembers its lines, within limits on size and nesting."""
 
 import io
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.composer import Composer
+from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
@@ -18,6 +20,7 @@ MAX_VALUES = 100_000  # after aliases are expanded
 _TAG = "tag:yaml.org,2002:"
 _COLLECTION_TAGS: dict[type, str] = {MappingNode: _TAG + "map", SequenceNode: _TAG + "seq"}
 _ORDERED_PAIRS = _TAG + "python/object/apply:collections.OrderedDict"
+_UNKNOWN_ALIAS = "unknown alias"  # no tag in a file can hold a space
 # The Zoo reads YAML 1.1, where these are booleans. As text, "no" would be true to an env.
 _BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 PLAIN_WORDS: dict[str, bool | None] = {
@@ -37,9 +40,32 @@ class Located(dict[Any, Any]):
     def __init__(self) -> None:
         super().__init__()
         self.lines: dict[Any, int] = {}
+        self.anchored: set[Any] = set()  # the keys whose values have an `&anchor`
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Stands where a value could not be read, so that only those who need the value are refused."""
+
+    message: str
 
 
 def read_yaml(path: Path) -> Any:
+    return flawless(read_with_flaws(path))
+
+
+def flawless(value: Any) -> Any:
+    """The value itself, or an InputError for the first `Flaw` in it."""
+    if isinstance(value, Flaw):
+        raise InputError(value.message)
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            flawless(item)
+    return value
+
+
+def read_with_flaws(path: Path) -> Any:
+    """Only broken syntax and the limits refuse the whole file."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -72,11 +98,23 @@ def to_yaml(data: Any) -> str:
     return text.getvalue()
 
 
+class _Composer(Composer):
+    """Leaves an alias without an anchor for the reader to judge."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.parser.peek_event()
+        if isinstance(event, AliasEvent) and event.anchor not in self.anchors:
+            self.parser.get_event()
+            return ScalarNode(_UNKNOWN_ALIAS, event.anchor, event.start_mark, event.end_mark)
+        return super().compose_node(parent, index)
+
+
 class _Reader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._values = 0
         self._yaml = YAML(typ="safe", pure=True)
+        self._yaml.Composer = _Composer
 
     def read(self, content: bytes) -> Any:
         depth = 0
@@ -86,36 +124,37 @@ class _Reader:
         root = self._yaml.compose(content)
         return None if root is None else self._value(root, 0)
 
-    def _fault(self, where: Any, message: str) -> InputError:
-        return InputError(f"{self._path}, line {where.start_mark.line + 1}: {message}.")
+    def _flaw(self, where: Any, message: str) -> Flaw:
+        return Flaw(f"{self._path}, line {where.start_mark.line + 1}: {message}.")
 
     def _check_depth(self, where: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise self._fault(where, f"nested deeper than the limit of {MAX_DEPTH}")
+            raise InputError(self._flaw(where, f"nested deeper than the limit of {MAX_DEPTH}").message)
 
     def _value(self, node: Node, depth: int) -> Any:
         self._check_depth(node, depth)
         self._values += 1
         if self._values > MAX_VALUES:
-            raise self._fault(node, f"the file expands to more than the limit of {MAX_VALUES:,} values")
+            too_many = f"the file expands to more than the limit of {MAX_VALUES:,} values"
+            raise InputError(self._flaw(node, too_many).message)
         if isinstance(node, ScalarNode):
             return self._scalar(node)
         if isinstance(node, SequenceNode) and node.tag == _TAG + "python/tuple":
             return tuple(self._value(item, depth + 1) for item in node.value)
         if node.tag == _ORDERED_PAIRS:
-            return self._mapping(self._as_pairs(node), depth)
+            return self._ordered_pairs(node, depth)
         if node.tag != _COLLECTION_TAGS[type(node)]:
-            raise self._fault(node, f"the tag {node.tag} is not allowed")
+            return self._flaw(node, f"the tag {node.tag} is not allowed")
         if isinstance(node, SequenceNode):
             return [self._value(item, depth + 1) for item in node.value]
-        return self._mapping(node, depth)
+        return self._mapping(node.value, depth)
 
-    def _as_pairs(self, node: Node) -> MappingNode:
+    def _ordered_pairs(self, node: Node, depth: int) -> Located | Flaw:
         """The Zoo saves a run's settings as a list that holds a list of [key, value]."""
         match node.value:
             case [SequenceNode(value=pairs)] if all(isinstance(p, SequenceNode) and len(p.value) == 2 for p in pairs):
-                return MappingNode(_COLLECTION_TAGS[MappingNode], [tuple(pair.value) for pair in pairs])
-        raise self._fault(node, "an OrderedDict must hold pairs")
+                return self._mapping([pair.value for pair in pairs], depth)
+        return self._flaw(node, "an OrderedDict must hold pairs")
 
     def _scalar(self, node: ScalarNode) -> Any:
         kind = str(node.tag).removeprefix(_TAG)
@@ -123,28 +162,40 @@ class _Reader:
             return node.value if node.style else PLAIN_WORDS.get(node.value, node.value)
         if kind.startswith("python/name:"):  # a class in those settings, which stays a name
             return kind.removeprefix("python/name:")
+        if kind == _UNKNOWN_ALIAS:
+            return self._flaw(node, f"*{node.value} has no &{node.value} above it")
         if kind not in ("null", "bool", "int", "float"):
-            raise self._fault(node, f"the tag {node.tag} is not allowed")
+            return self._flaw(node, f"the tag {node.tag} is not allowed")
         try:
-            return self._yaml.constructor.construct_object(node)
+            # Not by `construct_object`, which takes a node that it has failed on for a cycle.
+            constructor = self._yaml.constructor
+            return constructor.yaml_constructors[node.tag](constructor, node)
         except (ValueError, LookupError):
-            raise self._fault(node, f"'{node.value}' is not a valid {kind}") from None
+            return self._flaw(node, f"'{node.value}' is not a valid {kind}")
 
-    def _mapping(self, node: Node, depth: int) -> Located:
-        mapping, merged = Located(), []
-        for key, value_node in node.value:
+    def _mapping(self, pairs: list[Any], depth: int) -> Located | Flaw:
+        mapping = Located()
+        merged: list[Located] = []  # in order of precedence
+        for key, value_node in pairs:
             if not isinstance(key, ScalarNode):
-                raise self._fault(key, "a key must be a plain name")
+                return self._flaw(key, "a key must be a plain name")
             value = self._value(value_node, depth + 1)
-            name = self._scalar(key) if key.tag == _TAG + "int" else key.value
+            name = self._scalar(key) if key.tag in (_TAG + "int", _UNKNOWN_ALIAS) else key.value
+            if isinstance(name, Flaw):
+                return name
             if key.tag == _TAG + "merge":
-                merged += value if isinstance(value, list) else [value]
-                if not all(isinstance(source, Located) for source in merged):
-                    raise self._fault(key, "<< merges only mappings")
-            elif name in mapping:
-                raise self._fault(key, f"'{name}' is already set on line {mapping.lines[name]}; remove one")
-            else:
+                sources = value if isinstance(value, list) else [value]
+                for source in sources:
+                    if not isinstance(source, Located):
+                        return source if isinstance(source, Flaw) else self._flaw(key, "<< merges only mappings")
+                merged = sources + merged  # as in the Zoo, a second `<<` wins over the first
+            elif name not in mapping:
                 mapping[name], mapping.lines[name] = value, key.start_mark.line + 1
+                if value_node.anchor:
+                    mapping.anchored.add(name)
+            elif value != mapping[name]:
+                repeat = f"'{name}' is already set on line {mapping.lines[name]}, to something else; remove one"
+                mapping[name] = self._flaw(key, repeat)
         for source in merged:
             for name in [name for name in source if name not in mapping]:
                 mapping[name], mapping.lines[name] = source[name], source.lines[name]
