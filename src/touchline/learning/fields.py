@@ -1,10 +1,16 @@
 """What all settings classes share: strictness, and the types of their fields."""
 
+import logging
+import os
+from enum import Enum
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError, WrapValidator
 
 from touchline import plain_data
+
+logger = logging.getLogger("touchline")
 
 
 class Settings(BaseModel):
@@ -16,7 +22,7 @@ class Name(str):
 
 
 def _number(value: Any) -> Any:
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
         raise ValueError("expected a number")
     if isinstance(value, str):
         try:
@@ -42,20 +48,41 @@ def one_message(message: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
-def _require_plain(value: Any) -> None:
+def _as_data(value: Any) -> Any:
+    """The value in the types that a file gives back, so that a resumed run gets what the first one got."""
     if isinstance(value, Name):
         raise ValueError(f"the name {value} cannot be passed on; give numbers, quoted text, lists or mappings")
-    if type(value) in (list, tuple) or isinstance(value, dict):
-        for item in value.items() if isinstance(value, dict) else value:
-            _require_plain(item)
-    elif not isinstance(value, None | int | float | str):
-        raise ValueError(f"a {type(value).__name__} cannot be stored; give numbers, text, lists or mappings")
+    if isinstance(value, dict):
+        return {_as_data(key): _as_data(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_as_data, value))
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, np.floating):
+        return float(value)
+    if isinstance(value, np.bool_ | np.integer | np.str_):
+        return value.item()
+    if not isinstance(value, None | int | float | str):
+        raise ValueError(f"a {type(value).__name__} cannot be stored; {_instead_of(value)}")
+    if isinstance(value, Enum):  # it stays a member, as the env may compare it with `is`
+        logger.warning("%r is stored as %r, which a resumed run or a loaded model gets.", value, value.value)
+    return value
+
+
+def _instead_of(value: Any) -> str:
+    if isinstance(value, Enum):
+        return f"give its value, {value.value!r}, and turn that back with {type(value).__name__}(value)"
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        return "give its .tolist()"
+    if isinstance(value, tuple | set | frozenset | range):
+        return "give list(...) or tuple(...) of it"
+    return "give numbers, text, paths, lists or mappings"
 
 
 def _plain(value: Any) -> Any:
-    _require_plain(value)
+    data = _as_data(value)
     try:
-        return plain_data.decode(value)
+        return plain_data.decode(data)
     except TypeError as error:
         raise ValueError(f"a malformed !mapping: {error}") from None
 

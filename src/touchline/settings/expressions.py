@@ -13,36 +13,82 @@ MAX_LENGTH = 10_000
 MAX_DEPTH = 20
 
 _CONSTANTS = {"true": True, "false": False, "null": None, "inf": math.inf}
-_ARITHMETIC = re.compile(r"(?=.*[*/+])[\d._e*/+ -]+|.*\b(np|math)\..*")  # the Zoo would evaluate these
+_AS_TEXT = "If it is text, put it in quotes that the shell keeps, as in \"key:'text'\""
+
+# Flag values that were meant as Python, even where they are not valid.
+_OPENING = re.compile(r"[(\[{]|dict\s*\(")
+_MEANT_AS_PYTHON = re.compile(
+    r"""
+      [A-Za-z_][\w.]* \( (.*\) | [^)]*)  # a call, closed or not
+    | [-\d., ]+ , [-\d., ]+ [)\]]        # a list without its opening bracket
+    | '[^']*' | "[^"]*"                  # quoted text with a bad escape
+    | lambda\b .* : .* [(\[] .*
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# Text that opens with a bracket all the same, such as `[old] maps/a.txt` or `{name}.csv`.
+_BRACKETED_WORD = re.compile(r"[(\[{][\w .-]*[)\]}][\s/\\.-]*\w.*", re.DOTALL)
 
 
 def parse_expression(text: str) -> Any:
     """Numbers, text, lists, mappings, `dict(...)` and dotted names, which become `Name`. Else a ValueError."""
+    return _value(_tree(text), text.strip(), 0)
+
+
+def parse_flag_value(text: str) -> Any:
+    """The value in a flag's `key:value`. Text needs no inner quotes: `lin_3e-4` and `'lin_3e-4'` are the same.
+
+    What is no literal is text, unless it was plainly meant as one, or as Python for the Zoo to evaluate.
+    """
+    word = text.strip()
+    is_collection = _OPENING.match(word) and not _BRACKETED_WORD.fullmatch(word)
+    try:
+        value = parse_expression(word)
+    except ValueError as error:
+        if is_collection or _MEANT_AS_PYTHON.fullmatch(word) or _is_arithmetic(word):
+            raise ValueError(f"{error}. {_AS_TEXT}") from None
+        return text
+    if isinstance(value, Name) and _is_arithmetic(word):
+        raise ValueError(f"{value} is not evaluated: give the number. {_AS_TEXT}")
+    is_quoted = type(value) is str
+    is_bare_tuple = isinstance(value, tuple) and not is_collection  # 0,99
+    has_comment = "#" in word and not (is_collection or is_quoted)  # Python would read 1#2 as 1
+    if isinstance(value, Name) or is_bare_tuple or has_comment:
+        return PLAIN_WORDS.get(word, word)
+    return value
+
+
+def _tree(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise ValueError(f"an expression may have at most {MAX_LENGTH:,} characters")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python's remarks on odd escapes and numbers
-            tree = ast.parse(text.strip(), mode="eval")
+            return ast.parse(text.strip(), mode="eval").body
     except (RecursionError, MemoryError):
         raise ValueError(f"an expression may nest at most {MAX_DEPTH} deep") from None
     except SyntaxError as error:
         raise ValueError(f"cannot read the expression: {error.msg}") from None
-    return _value(tree.body, text.strip(), 0)
 
 
-def parse_flag_value(text: str) -> Any:
-    """The value in a flag's `key:value`. Text needs no inner quotes: `lin_3e-4` and `'lin_3e-4'` are the same."""
+def _is_arithmetic(text: str) -> bool:
+    """Whether it computes with numbers and `np.` or `math.` alone, as `1/3` does and `maps/3` does not."""
     try:
-        value = parse_expression(text)
+        nodes = list(ast.walk(_tree(text)))
     except ValueError:
-        if any(bracket in text for bracket in "([{") or _ARITHMETIC.fullmatch(text):
-            raise
-        return text
-    if isinstance(value, Name) and value.startswith(("np.", "math.")):
-        raise ValueError(f"{value} is not evaluated: give the number")
-    is_bare = isinstance(value, Name) or (isinstance(value, tuple) and not text.lstrip().startswith("("))
-    return PLAIN_WORDS.get(text.strip(), text.strip()) if is_bare else value  # 0,99 is no tuple
+        return False
+    computes = False
+    for node in nodes:
+        match node:
+            case ast.Attribute(value=ast.Name(id="math"), attr=name) if not hasattr(math, name):
+                return False  # a file, such as math.txt
+            case ast.Name(id="np" | "math"):
+                computes = computes or any(isinstance(other, ast.Attribute) for other in nodes)
+            case ast.Name() | ast.Constant(value=str()):
+                return False
+            case ast.Add() | ast.Mult() | ast.Div() | ast.FloorDiv() | ast.Pow():
+                computes = True  # a minus does not count, for the sake of dates and ranges
+    return computes
 
 
 def _value(node: ast.expr, text: str, depth: int) -> Any:
@@ -57,6 +103,8 @@ def _value(node: ast.expr, text: str, depth: int) -> Any:
             return value
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=ast.Constant(value=int() | float() as value)):
             return -value if isinstance(sign, ast.USub) else value
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Name(id=name)) if name.lower() == "inf":
+            return -math.inf
         case ast.List(elts=items):
             return [inner(item) for item in items]
         case ast.Tuple(elts=items):
