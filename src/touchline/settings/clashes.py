@@ -57,6 +57,9 @@ def idle_settings(policy: Any, algorithm: Settings) -> Iterator[Fault]:
         yield from _unused(algorithm, ["sde_sample_freq", "use_sde_at_warmup"], "use_sde: true")
     if isinstance(policy, ActorCriticSettings) and not (isinstance(policy, LstmSettings) or network.gru_hidden_size):
         yield from _unused(algorithm, ["chunk_length"], "a GRU or an LSTM")
+    turns_off_rms_prop = isinstance(algorithm, A2CSettings) and not algorithm.use_rms_prop
+    if turns_off_rms_prop and network.optimizer_class.startswith("RMSprop"):
+        yield ("use_rms_prop",), "it has no effect, as policy_kwargs names an optimizer_class"
 
 
 def _unused(settings: Settings, keys: list[str], needed: str, *place: str) -> Iterator[Fault]:
