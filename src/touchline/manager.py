@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from touchline.algorithms import find_algorithm
 from touchline.envs.pool import Pool
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.registry import find_family, find_source
@@ -21,6 +20,7 @@ from touchline.experiment.run_folder import read_summary
 from touchline.experiment.signals import StopRequest
 from touchline.experiment.spec import RunSpec
 from touchline.experiment.training import Training, check_before_starting, with_warm_start
+from touchline.settings import sb3_habits
 from touchline.settings.entries import find_entry
 from touchline.settings.faults import validated
 from touchline.settings.resolve import ResolvedSettings, resolve, setting_names
@@ -29,8 +29,9 @@ from touchline.studies.options import TuningOptions
 if TYPE_CHECKING:
     from touchline.studies.tuning import Tuned, Tuning
 
-# Settings that have a flag of their own, and so an argument here.
+# Settings that have a flag of their own, which gives None when it is left out.
 _SHORTCUTS = ("n_timesteps", "env_kwargs", "eval_env_kwargs", "eval_freq", "eval_episodes", "n_eval_envs")
+_ARGUMENTS = ("conf_file", "preset", "hyperparams", "callbacks")
 
 
 @dataclass(frozen=True)
@@ -43,26 +44,30 @@ class Run:
 
 
 class ExperimentManager:
-    """Carries out one run, a stage at a time. The options are the flags of `touchline train`: see `docs/python.md`."""
+    """Carries out one run, a stage at a time. Takes the flags of `touchline train`, and any setting by its name.
+
+    `docs/python.md` lists them.
+    """
 
     def __init__(
         self,
-        algo: str,
+        algo: str | type,
         env: str | EnvFactory,
-        *,
+        *misplaced: Any,
         conf_file: str | os.PathLike[str] | None = None,
         preset: str | None = None,
         hyperparams: dict[str, Any] | None = None,
         callbacks: Sequence[Any] = (),
         **options: Any,
     ) -> None:
-        find_algorithm(algo)
-        if not (isinstance(env, str) or callable(env)):
-            raise InputError(f"env must be an id, or a function that makes a new env each time, not {env!r}.")
-        options = {key: value for key, value in options.items() if value is not None}
-        self._algo, self._env, self._callbacks = algo, env, _listed(callbacks)
+        self._algo, self._env = sb3_habits.algorithm_name(algo), env
+        sb3_habits.check_env(env)
+        if misplaced:
+            raise InputError(f"All but the algorithm and the env is given by name, {sb3_habits.CALL}.")
+        options, settings = _options_and_settings(self._algo, sb3_habits.respelt(options))
+        self._overrides, self._callbacks = _callbacks_apart((hyperparams or {}) | settings, callbacks)
+        sb3_habits.check_schedules(self._overrides)
         self._conf_file, self._preset = None if conf_file is None else Path(conf_file), preset
-        self._overrides = (hyperparams or {}) | {key: options.pop(key) for key in _SHORTCUTS if key in options}
         self._tuning = validated(TuningOptions, {k: options.pop(k) for k in TuningOptions.model_fields if k in options})
         self._options = RunOptions.checked(options)
         self._has_seed = self._options.seed == options.get("seed")
@@ -172,19 +177,12 @@ class ExperimentManager:
             return None  # reported when the env is made
 
 
-def train(algo: str, env: str | EnvFactory, **options: Any) -> Run:
-    """Set up a run, train, and save the model. Takes `ExperimentManager`'s options, and any setting by its name.
+def train(algo: str | type, env: str | EnvFactory, *misplaced: Any, **options: Any) -> Run:
+    """Set up a run, train, and save the model. Takes what `ExperimentManager` takes.
 
     After Ctrl-C or SIGTERM it saves the model and a checkpoint, and then lets the signal take its course.
     """
-    known = {"conf_file", "preset", "hyperparams", "callbacks", *_SHORTCUTS}
-    known |= {*RunOptions.model_fields, *TuningOptions.model_fields}
-    settings = {key: options.pop(key) for key in list(options) if key not in known}
-    for key in settings.keys() - set(setting_names(algo)):
-        if hint := did_you_mean(key, [*known, *setting_names(algo)]):
-            raise InputError(f"There is no option or setting '{key}'.{hint}")
-    options["hyperparams"] = (options.get("hyperparams") or {}) | settings
-    manager = ExperimentManager(algo, env, **options)
+    manager = ExperimentManager(algo, env, *misplaced, **options)
     if manager.setup_experiment() is None:
         raise InputError("train() makes one run. To tune, call ExperimentManager(...).hyperparameters_optimization().")
     return _carried_out(manager.training())
@@ -198,15 +196,29 @@ def resume(
     callbacks: Sequence[Any] = (),
     trust: str | Iterable[str] = (),
     verbose: int = 1,
+    device: str | None = None,
+    **sb3_spellings: Any,
 ) -> Run:
     """Go on with a run from its newest whole checkpoint, in its own folder. `n_timesteps` raises its total.
 
     Give again the `callbacks` that were objects, and the `env` if that was a function.
+    `device` replaces the recorded one.
     """
+    given = sb3_habits.respelt({"n_timesteps": n_timesteps, "verbose": verbose, "device": device} | sb3_spellings)
+    n_timesteps = given.pop("n_timesteps")
+    options = {key: value for key in ("verbose", "device") if (value := given.pop(key)) is not None}
+    objects = _callback_objects([*sb3_habits.listed(callbacks), *sb3_habits.listed(given.pop("callback", None))])
+    if given:
+        raise InputError(
+            f"resume() takes no {', '.join(given)}: a run goes on as it began. "
+            "To change a setting, start a new run with train(..., trained_agent=path)."
+        )
+    if env is not None:
+        sb3_habits.check_env(env)
     trusted = [trust] if isinstance(trust, str) else list(trust)
     if is_finished(path := Path(path), n_timesteps):
         return Run(path, load(path, trust=trusted), read_summary(path))
-    return _carried_out(reopen(path, n_timesteps, env, trusted, _listed(callbacks), verbose=verbose))
+    return _carried_out(reopen(path, n_timesteps, env, trusted, objects, **options))
 
 
 def _carried_out(training: Training) -> Run:
@@ -215,5 +227,38 @@ def _carried_out(training: Training) -> Run:
     return Run(training.path, training.model, training.summary())
 
 
-def _listed(callbacks: Any) -> list[Any]:
-    return list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
+def _options_and_settings(algo: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """None leaves an option at its default, but is a value for a setting such as `target_kl`."""
+    option_names, known = [*RunOptions.model_fields, *TuningOptions.model_fields], setting_names(algo)
+    options, settings = {}, {}
+    for key, value in arguments.items():
+        if key in option_names:
+            options[key] = value
+        elif key in known:
+            if value is not None or key not in _SHORTCUTS:
+                settings[key] = value
+        elif advice := sb3_habits.advice_on(key):
+            if value is not None:
+                raise InputError(f"There is no option or setting '{key}'.{advice}")
+        elif hint := did_you_mean(key, [*_ARGUMENTS, *option_names, *known]):
+            raise InputError(f"There is no option or setting '{key}'.{hint}")
+        elif value is not None:
+            settings[key] = value  # to be judged with the rest
+    return {key: value for key, value in options.items() if value is not None}, settings
+
+
+def _callbacks_apart(settings: dict[str, Any], callbacks: Any) -> tuple[dict[str, Any], list[Any]]:
+    """SB3 takes objects as `callback`, which here is the setting that names them."""
+    given = sb3_habits.listed(settings.get("callback"))
+    objects = [callback for callback in given if not sb3_habits.is_named(callback)]
+    if objects:
+        named = list(filter(sb3_habits.is_named, given))
+        others = {key: value for key, value in settings.items() if key != "callback"}
+        settings = others | {"callback": named} if named else others
+    return settings, _callback_objects([*sb3_habits.listed(callbacks), *objects])
+
+
+def _callback_objects(callbacks: list[Any]) -> list[Any]:
+    for callback in callbacks:
+        sb3_habits.check_callback_object(callback)
+    return callbacks
