@@ -133,6 +133,16 @@ class ArrayPool:
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         return self._ask_each_env("call", name, args, kwargs)
 
+    def try_call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any] | None:
+        """As `call`, but returns None if an env raises, and the pool stays open."""
+        self.require_idle()
+        results: list[Any] = []
+        for transport in self._transports:
+            transport.send("call", name, args, kwargs)
+            with suppress(InputError, RunError):
+                results += transport.receive()
+        return results if len(results) == self.n_envs else None
+
     def call_first(self, name: str, /, *args: Any) -> Any:
         """As `call`, on env 0 alone."""
         self.require_idle()
