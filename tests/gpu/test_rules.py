@@ -44,7 +44,7 @@ def test_a_capture_changes_nothing_and_a_replay_runs_no_python(gpu):
 def test_a_graph_cannot_wait_for_the_host(gpu):
     ones = torch.ones(2, device="cuda")
     with (
-        pytest.raises(RuntimeError, match="capture|capturing"),
+        pytest.raises(RuntimeError, match="captur"),
         torch.cuda.stream(torch.cuda.current_stream()),
         torch.cuda.graph(torch.cuda.CUDAGraph()),
     ):

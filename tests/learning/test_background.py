@@ -90,3 +90,26 @@ def test_learning_and_envs_each_get_half_of_the_cores_unless_told(monkeypatch, c
     options = {"n_timesteps": 1, "n_envs": 4, "eval_freq": 0, "verbose": 0, "vec_env": "subproc", "device": "cpu"}
     summary = touchline.train("ppo", "ALE/Pong-v5", preset="fast", **options, **asked).summary
     assert (summary["workers"], summary["threads"]) == expected
+
+
+LAGGING = {"n_steps": 16, "batch_size": None, "n_epochs": 8, "learn_while_collecting": True}
+
+
+def test_values_are_clipped_round_the_learners_own(train):
+    """In a round's first update no value has moved yet, so even a tiny limit changes nothing."""
+    settings = LAGGING | {"n_epochs": 1, "n_timesteps": 160, "learning_rate": 1e-2}
+    free, clipped = (train(clip_range_vf=limit, **settings) for limit in (None, 1e-4))
+    weights = [run.model.policies["agent"].state_dict() for run in (free, clipped)]
+    torch.testing.assert_close(*weights, atol=1e-5, rtol=0)
+
+
+def test_the_actors_values_are_read_in_the_units_that_it_learned_them_in(set_up):
+    """The first two rollouts are both the untrained network's, whose units are 0 and 1."""
+    settings = LAGGING | {"n_steps": 2, "n_timesteps": 4, "gamma": 0.5, "gae_lambda": 0}
+    loop = set_up("ppo", "toy_envs:OneState-v0", normalize_values=True, learning_rate=0, **settings)
+    policy = loop.model.policies["agent"]
+    with torch.no_grad():
+        value = policy.network.value(loop.feeds["agent"].view)[0].item()
+    list(loop)
+    assert policy.value_scale.count.item() == pytest.approx(4, abs=1e-3)
+    assert policy.value_scale.mean.item() == pytest.approx(1 + 0.5 * value, abs=1e-3)

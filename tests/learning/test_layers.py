@@ -1,5 +1,6 @@
 from copy import deepcopy
 
+import numpy as np
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -78,3 +79,12 @@ def test_a_copy_collects_with_its_own_weights():
     copy.output.bias.data += 1
     with torch.inference_mode():
         torch.testing.assert_close((mlp(features)[0], copy(features)[0]), (before, before + 1))
+
+
+def test_a_copied_policy_normalises_by_the_statistics_that_it_is_given(train):
+    first, second = (train(seed=seed, normalize=True).model for seed in (0, 1))
+    raw = {"observation": np.full((1, 4), 0.1, np.float32)}
+    copy = deepcopy(first.policies["agent"])
+    copy.load_state_dict(second.policies["agent"].state_dict())
+    assert torch.equal(*(policy.pipeline(raw)["observation"] for policy in (copy, second.policies["agent"])))
+    assert not torch.equal(*(policy.pipeline(raw)["observation"] for policy in (copy, first.policies["agent"])))
