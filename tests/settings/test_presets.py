@@ -1,45 +1,79 @@
+"""Every entry of every preset trains. Only sizes are cut, and never raised."""
+
 from importlib.util import find_spec
 
 import pytest
+import torch
 
+import touchline
+from touchline.algorithms import ALGORITHMS
 from touchline.settings.entries import PRESETS
 from touchline.settings.yaml_file import read_yaml
 
 STAND_INS = {"default": "FrozenLake-v1", "atari": "PongNoFrameskip-v4", "football": "football/5_vs_5"}
+FOR_BOX_ACTIONS = ("sac", "tqc", "td3", "ddpg")
+ROUNDS = 3  # of learning
+SMALL = {
+    "n_timesteps": 256,
+    "n_envs": 2,
+    "n_steps": 8,
+    "n_epochs": 2,
+    "batch_size": 16,
+    "buffer_size": 1000,
+    "learning_starts": 16,
+    "train_freq": 4,
+    "gradient_steps": 2,
+}
 
 
-@pytest.mark.parametrize("key", read_yaml(PRESETS / "ppo" / "default.yml"))
-def test_every_entry_trains(train, key):
-    run = train(STAND_INS.get(key, key), n_timesteps=32, n_steps=16, vec_env="dummy")
-    assert (run.summary["status"], run.summary["settings"]) == ("finished", f"the default preset, entry '{key}'")
+def entries():
+    """An algorithm that borrows another's presets takes the first entry of each."""
+    for algo, variant in ALGORITHMS.items():
+        for path in sorted((PRESETS / variant.presets).glob("*.yml")):
+            keys = list(read_yaml(path))
+            owner = "rmappo" if path.stem == "paper" else variant.presets
+            for key in keys if algo == owner else keys[:1]:
+                is_slow = key.startswith("football") or (key.endswith("-v4") and f"{key[:-1]}5" in keys)
+                yield pytest.param(algo, path.stem, key, marks=[pytest.mark.slow] * is_slow)
 
 
-@pytest.mark.parametrize(
-    ("algo", "preset", "key"),
-    [
-        (algo, preset, key)
-        for algo, preset in (("mappo", "default"), ("rmappo", "paper"))
-        for key in read_yaml(PRESETS / "mappo" / f"{preset}.yml")
-    ],
-)
-def test_every_entry_for_teams_trains(train, algo, preset, key):
+class Rounds:
+    """Ends the run once a few rounds of learning have changed every group's weights."""
+
+    def on_start(self, run):
+        self.count, self.model, self.weights = 0, run.model, weights(run.model)
+
+    def on_step(self, progress):
+        if progress.learned:
+            before, self.weights = self.weights, weights(self.model)
+            self.count += not any(map(torch.equal, before, self.weights))
+        return self.count < ROUNDS
+
+
+def weights(model):
+    policies = model.policies.values()
+    return [torch.cat([weight.detach().flatten() for weight in policy.parameters()]) for policy in policies]
+
+
+def check_that_it_trains(algo, preset, key, limits):
+    env = "InvertedPendulum-v5" if key == "default" and algo in FOR_BOX_ACTIONS else STAND_INS.get(key, key)
+    values = touchline.ExperimentManager(algo, env, preset=preset).read_hyperparameters()[1]
+    sizes = {name: min(values[name], limit) for name, limit in limits.items() if values.get(name) is not None}
+    options = {"seed": 0, "eval_freq": 0, "verbose": 0, "device": "cpu", "num_threads": 1, "vec_env": "dummy"}
+    rounds = Rounds()
+    run = touchline.train(algo, env, preset=preset, compile="off", callbacks=[rounds], **sizes, **options)
+    assert (run.summary["status"], run.summary["settings"]) == ("finished", f"the {preset} preset, entry '{key}'")
+    assert rounds.count == ROUNDS
+    assert all(group.isfinite().all() for group in rounds.weights)
+
+
+@pytest.mark.parametrize(("algo", "preset", "key"), list(entries()))
+def test_every_entry_trains(algo, preset, key):
     if key.startswith("football") and not find_spec("gfootball_engine"):
         pytest.skip("gfootball is not installed: make football")
-    run = train(STAND_INS.get(key, key), algo, preset=preset, n_timesteps=16, n_steps=8, vec_env="dummy")
-    assert (run.summary["status"], run.summary["settings"]) == ("finished", f"the {preset} preset, entry '{key}'")
+    check_that_it_trains(algo, preset, key, SMALL)
 
 
-@pytest.mark.parametrize(
-    ("algo", "preset", "key"),
-    [
-        (algo, path.stem, key)
-        for algo in ("dqn", "qrdqn", "pqn", "sac", "tqc", "td3")
-        for path in sorted((PRESETS / algo).glob("*.yml"))
-        for key in read_yaml(path)
-        if not key.endswith("-v4")  # the same values as v5's
-    ],
-)
-def test_every_other_algorithms_entries_train(train, algo, preset, key):
-    env = "InvertedPendulum-v5" if key == "default" and algo in ("sac", "tqc", "td3") else STAND_INS.get(key, key)
-    run = train(env, algo, preset=preset, n_timesteps=48, vec_env="dummy")
-    assert (run.summary["status"], run.summary["settings"]) == ("finished", f"the {preset} preset, entry '{key}'")
+@pytest.mark.slow
+def test_the_gpu_preset_trains_with_all_of_its_envs_and_whole_minibatches():
+    check_that_it_trains("ppo", "gpu", "atari", {"n_timesteps": 4096, "n_steps": 8, "n_epochs": 1})
