@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from touchline.errors import InputError
+from touchline.errors import InputError, RunError
 
 
 def import_package(name: str) -> ModuleType:
@@ -15,6 +15,11 @@ def import_package(name: str) -> ModuleType:
         return import_module(name)
     except (ImportError, ValueError, TypeError) as error:
         raise InputError(f"Cannot import '{name}': {error}") from error
+    except SystemExit as stop:  # which would end the command unexplained, even with status 0
+        raise RunError(
+            f"Importing '{name}' called sys.exit({stop.code!r}). "
+            'Put the module\'s script under `if __name__ == "__main__":`.'
+        ) from stop
 
 
 def install_command(extra: str) -> str:

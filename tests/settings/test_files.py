@@ -147,3 +147,10 @@ def test_every_preset_is_valid_and_survives_the_config_file(preset):
         resolved = resolve(preset.parent.name, Entry(values, "preset", key), {})
         assert read(resolved.to_yaml("CartPole-v1"), algo=preset.parent.name) == resolved.to_data()
         assert key in ("default", "atari") or preset.parent.name == "mappo" or find_spec(key).id == key
+
+
+@pytest.mark.parametrize(("flag", "name", "status"), [("--gym-packages", "exits", 1), ("--conf-file", "exits.py", 2)])
+def test_a_module_that_exits_on_import_is_no_success(command, monkeypatch, flag, name, status):
+    Path("exits.py").write_text("import sys; sys.exit(0)")
+    monkeypatch.syspath_prepend(Path.cwd())
+    assert "exits" in command("train", "--dry-run", flag, name, status=status)

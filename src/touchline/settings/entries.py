@@ -121,5 +121,5 @@ def _run_python(path: Path) -> Any:
     try:
         names = runpy.run_path(str(path)) if path.suffix == ".py" else vars(import_module(str(path)))
         return dict(names["hyperparams"])
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"Cannot get the dict `hyperparams` from {path}: {error!r}") from error
