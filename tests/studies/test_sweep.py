@@ -57,3 +57,14 @@ def test_a_signal_to_one_run_fails_that_run_alone(command):
     grid = ["--grid", "n_timesteps", "128", "64"]
     table = command("sweep", "--env", "CartPole-v1", "--seeds", "0", "--n-jobs", "1", *grid, *QUICK, mishap, status=1)
     assert table.endswith("1 failed, 1 finished\n")
+
+
+def test_a_run_that_has_lost_its_summary_and_checkpoints_keeps_what_is_left(command, monkeypatch):
+    command("train", "--seed", "0", *QUICK)
+    run = Path("logs/ppo/CartPole-v1_1")
+    (run / "summary.json").unlink()
+    left = [path.rename(path.with_suffix(".damaged")) for path in list(run.glob("checkpoints/*"))]
+    monkeypatch.setattr("touchline.studies.sweep.carry_out", lambda *_: [])
+    command("sweep", "--env", "CartPole-v1", "--seeds", "0", *QUICK)
+    assert left
+    assert all(path.exists() for path in left)

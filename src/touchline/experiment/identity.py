@@ -101,8 +101,8 @@ def _env_mark(spec: RunSpec) -> Mark:
         return Mark(spec.recipe().name)
     # Any module may register any id. The code behind it is left out, as an id has a version for that.
     entry: Any = registered.entry_point
-    if isinstance(entry, type):
-        entry = f"{entry.__module__}:{entry.__qualname__}"
+    if callable(entry):
+        entry = getattr(entry, "__module__", None), _name_of(entry), list(_plain_arguments(entry))
     parts = entry, sorted(registered.kwargs.items()), registered.max_episode_steps, registered.additional_wrappers
     return Mark(spec.recipe().name, fingerprint(parts))
 
@@ -129,7 +129,7 @@ def _plain_arguments(factory: Any) -> Iterator[str]:
         state = getattr(getattr(factory, "__self__", factory), "__dict__", {})
         values = [(f"{key}=", value) for key, value in state.items() if not key.startswith("_")]
     for key, value in values:
-        if isinstance(value, type | FunctionType) and not value.__module__.startswith("gymnasium"):
+        if isinstance(value, type | FunctionType) and not str(value.__module__).startswith("gymnasium"):
             yield f"{key}{_name_of(value)}"
         elif isinstance(value, int | float) or (isinstance(value, str) and _ENV_ID.fullmatch(value)):
             yield f"{key}{value}"

@@ -1,6 +1,5 @@
 """All that a run is made from, and its record in the run's folder."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,15 +12,14 @@ from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.errors import InputError
 from touchline.experiment.files import write_json, write_whole
 from touchline.experiment.options import RunOptions
-from touchline.experiment.run_folder import runs_below
+from touchline.experiment.record import FORMAT_VERSION, RECORD, read_record
 from touchline.learning.hardware import choose_device
 from touchline.processes import usable_cores
 from touchline.references import import_object, module_of, require_trust
 from touchline.settings.entries import Entry, sole_entry
 from touchline.settings.resolve import ResolvedSettings, differing, resolve, revised, varied
 
-FORMAT_VERSION = 1
-RECORD, CONFIG = "run.json", "config.yml"
+CONFIG = "config.yml"
 
 
 @dataclass(frozen=True)
@@ -82,23 +80,6 @@ def write_record(spec: RunSpec, folder: Path, notes: dict[str, Any]) -> None:
     options = spec.options.model_dump(mode="json", exclude={"seed", "trained_agent", "trust", "log_folder"})
     content = {"settings": spec.settings.to_data(), "origin": spec.settings.origin, "options": options, "notes": notes}
     write_json(folder / RECORD, {"format_version": FORMAT_VERSION, **spec.identity(), **content})
-
-
-def read_record(folder: Path) -> dict[str, Any]:
-    path = folder / RECORD
-    if not folder.is_dir():
-        raise InputError(f"There is no run folder at {folder}.")
-    if not path.exists():
-        advice = runs_below(folder) or " `touchline train -i` starts a new run from its model."
-        raise InputError(f"{folder} has no {RECORD}, and so is no run that can be resumed.{advice}")
-    try:
-        record = json.loads(path.read_bytes())
-        version = record["format_version"]
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged: {error!r}") from error
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path} is in format {version}. This version reads format {FORMAT_VERSION}: upgrade it.")
-    return record
 
 
 def settings_in(folder: Path, record: dict[str, Any]) -> ResolvedSettings:

@@ -22,6 +22,7 @@ from touchline.settings.expressions import parse_expression
 from touchline.settings.faults import Fault, describe, faults_in
 from touchline.settings.older_keys import in_todays_keys
 from touchline.settings.run_settings import RunSettings
+from touchline.settings.sb3_habits import advice_on
 from touchline.settings.yaml_file import to_yaml
 
 # Keys of the Zoo's that some or all algorithms lack: the values that change nothing, and the nearest equivalent.
@@ -99,7 +100,8 @@ def resolve_quietly(algo: str, entry: Entry, overrides: dict[str, Any], source: 
         if key in known:
             continue
         if key not in _UNSUPPORTED:
-            faults.append(((key,), f"there is no such setting for {algo}.{did_you_mean(str(key), known)}"))
+            hint = advice_on(key) or did_you_mean(str(key), known)
+            faults.append(((key,), f"there is no such setting for {algo}.{hint}"))
         elif value not in _UNSUPPORTED[key][0]:
             faults.append(((key,), f"this is not supported for {algo}. The nearest is {_UNSUPPORTED[key][1]}"))
 

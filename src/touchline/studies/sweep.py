@@ -1,7 +1,6 @@
 """A set of runs that can be asked for again: the finished ones are skipped, and the broken ones resumed."""
 
 import logging
-import shutil
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,10 +16,11 @@ from touchline.errors import InputError
 from touchline.experiment.checkpoints import FOLDER as CHECKPOINTS
 from touchline.experiment.checkpoints import checkpoints_in
 from touchline.experiment.identity import Identity, objects_of
+from touchline.experiment.record import RECORD, read_record
 from touchline.experiment.resuming import is_finished
 from touchline.experiment.run_folder import RunFolder, create_for, read_summary
 from touchline.experiment.signals import StopRequest
-from touchline.experiment.spec import RECORD, RunSpec, read_record, settings_in
+from touchline.experiment.spec import RunSpec, settings_in
 from touchline.experiment.training import check_before_starting, with_warm_start
 from touchline.studies.jobs import Job, Result, RunJob, claim
 from touchline.studies.options import Resources
@@ -57,6 +57,7 @@ class Sweep:
                 "Two of the sweep's runs would be the same. Give each algorithm, env, value and seed once."
             )
         self._log_folder, self._is_verbose = points[0].spec.options.log_folder, is_verbose
+        self._passed_over: set[Path] = set()
         self._find_earlier_runs()
 
     @property
@@ -101,11 +102,10 @@ class Sweep:
                 point.folder = point.folder or create_for(point.spec)
                 if point.result.status == "skipped":
                     continue
-                if not (
-                    any(checkpoints_in(point.folder)) or read_summary(point.folder).get("steps")
-                ):  # it has lost nothing, so it takes today's options
+                if not _has_begun(point.folder):  # it has nothing to lose, so it takes today's options
                     with suppress(InputError), RunFolder(point.folder):
-                        shutil.rmtree(point.folder / CHECKPOINTS, ignore_errors=True)
+                        if first := checkpoints_in(point.folder).get(0):
+                            first.unlink()
                         claim(point.spec, point.folder, objects_of(point.spec))
                 elif kept := _kept_options(point.spec, point.folder):
                     logger.warning("%s goes on with the %s that it began with.", point.folder, ", ".join(kept))
@@ -113,21 +113,39 @@ class Sweep:
     def _find_earlier_runs(self) -> None:
         for algo in {point.spec.algo for point in self._points.values()}:
             for folder in sorted(path.parent for path in (self._log_folder / algo).glob(f"*/{RECORD}")):
-                with suppress(InputError, LookupError):  # then it is no run of this sweep
-                    record = read_record(folder)
-                    identity = Identity.recorded(folder, record, settings_in(folder, record).to_data())
-                    point = self._points.get((identity.key, record["seed"]))
-                    if point is None or point.result.status == "skipped":
-                        continue
-                    if not identity.env.contradicts(Identity.of(point.spec).env):
-                        point.folder = folder
-                        if is_finished(folder):
-                            point.result = Result("skipped")
+                try:
+                    self._consider(folder)
+                except (InputError, LookupError) as error:
+                    self._pass_over(folder, str(error))
+
+    def _consider(self, folder: Path) -> None:
+        record = read_record(folder)
+        identity = Identity.recorded(folder, record, settings_in(folder, record).to_data())
+        point = self._points.get((identity.key, record["seed"]))
+        if point is None or point.result.status == "skipped":
+            return
+        if identity.env.contradicts(Identity.of(point.spec).env):
+            self._pass_over(folder, f"{identity.env.label} was registered otherwise then.")
+            return
+        point.folder = folder
+        if is_finished(folder):
+            point.result = Result("skipped")
+
+    def _pass_over(self, folder: Path, reason: str) -> None:
+        if folder not in self._passed_over:
+            self._passed_over.add(folder)
+            logger.warning("%s does not count as a run of this sweep: %s", folder, reason)
+
+
+def _has_begun(folder: Path) -> bool:
+    """Whether it holds more than the checkpoint of step 0."""
+    saved = {*folder.glob(f"{CHECKPOINTS}/[!.]*"), *folder.glob("*model.safetensors")}
+    return bool(saved - {checkpoints_in(folder).get(0)} or read_summary(folder).get("steps"))
 
 
 def _kept_options(spec: RunSpec, folder: Path) -> list[str]:
     asked = spec.options.model_dump(include={"device", "compile", "num_threads", "workers"}, exclude_defaults=True)
-    return [name for name, value in asked.items() if read_record(folder)["options"][name] != value]
+    return [name for name, value in asked.items() if read_record(folder)["options"].get(name) != value]
 
 
 def _score(point: Point) -> str:

@@ -19,10 +19,12 @@ from touchline.errors import InputError, RunError
 from touchline.experiment import seeds
 from touchline.experiment.assembly import build_loop, training_pool
 from touchline.experiment.checkpoints import FOLDER as CHECKPOINTS
+from touchline.experiment.checkpoints import checkpoints_in
 from touchline.experiment.files import write_whole
 from touchline.experiment.identity import NOTE, Identity, objects_of
+from touchline.experiment.record import RECORD
 from touchline.experiment.signals import StopRequest
-from touchline.experiment.spec import RECORD, RunSpec
+from touchline.experiment.spec import RunSpec
 from touchline.experiment.training import check_before_starting, with_warm_start
 from touchline.processes import usable_cores
 from touchline.settings.entries import Entry
@@ -172,7 +174,8 @@ class Tuning:
         self._study.sampler = make_sampler(options, seeds.derive(self._seeds[0], "trial", number))
         trial = self._study.ask()
         if trial.number != number:  # a machine that shares the storage, but not the folder, came in between
-            shutil.rmtree(self._folder(number))
+            with suppress(OSError):  # only while it is empty
+                self._folder(number).rmdir()
         self._own(trial.number)
         return trial
 
@@ -208,7 +211,9 @@ class Tuning:
                 live_trial(self._study, number).set_user_attr("error", result.error)
             self._study.tell(number, result.score, _STATES[result.status])
             for folder in () if self._base.options.save_freq else self._run_folders(number).values():
-                shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+                # A run that failed on the way has no model, so its checkpoints are all that is left of it.
+                if result.status != "failed" or not any(checkpoints_in(folder)):
+                    shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
             self._owned.pop(number).release()
             tuned = self._write_results()
         outcome = result.status if result.score is None else f"score {result.score:.2f}"

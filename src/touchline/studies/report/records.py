@@ -16,8 +16,9 @@ import numpy as np
 from touchline.errors import InputError
 from touchline.experiment.identity import Identity
 from touchline.experiment.importing import ZOO_FACTS
+from touchline.experiment.record import RECORD, read_record
 from touchline.experiment.run_folder import FORMAT_VERSION
-from touchline.experiment.spec import CONFIG, RECORD, read_record
+from touchline.experiment.spec import CONFIG
 from touchline.interop.sb3_zip import Sb3Zip
 from touchline.interop.zoo_folder import ZooFolder
 from touchline.settings.entries import Entry, sole_entry
