@@ -36,7 +36,9 @@ def __getattr__(name: str) -> Any:
     if name in ("envs", "callbacks"):
         return import_module(f"touchline.{name}")
     if name not in _HOMES:
-        raise AttributeError(f"module 'touchline' has no attribute {name!r}")
+        is_sb3s_class = name in ("A2C", "DDPG", "DQN", "PPO", "QRDQN", "SAC", "TD3", "TQC")
+        hint = f'. Call touchline.train("{name.lower()}", env_id, ...)' if is_sb3s_class else ""
+        raise AttributeError(f"module 'touchline' has no attribute {name!r}{hint}")
     return getattr(import_module(f"touchline.{_HOMES[name]}"), name)
 
 

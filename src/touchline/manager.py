@@ -1,7 +1,7 @@
 """The front door: from names and settings to a run."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,8 +64,10 @@ class ExperimentManager:
         sb3_habits.check_env(env)
         if misplaced:
             raise InputError(f"All but the algorithm and the env is given by name, {sb3_habits.CALL}.")
+        if not isinstance(hyperparams, Mapping | None):
+            raise InputError(f"hyperparams must be a dict, as in {{'gamma': 0.9}}, not {hyperparams!r}.")
         options, settings = _options_and_settings(self._algo, sb3_habits.respelt(options))
-        self._overrides, self._callbacks = _callbacks_apart((hyperparams or {}) | settings, callbacks)
+        self._overrides, self._callbacks = _callbacks_apart({**(hyperparams or {}), **settings}, callbacks)
         sb3_habits.check_schedules(self._overrides)
         self._conf_file, self._preset = None if conf_file is None else Path(conf_file), preset
         self._tuning = validated(TuningOptions, {k: options.pop(k) for k in TuningOptions.model_fields if k in options})

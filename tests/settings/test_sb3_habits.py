@@ -32,6 +32,10 @@ class Theirs(theirs.BaseCallback):
         return True
 
 
+def time_limited(env):
+    return gym.wrappers.TimeLimit(env, 5)
+
+
 def settings(algo="ppo", **options):
     return ExperimentManager(algo, ENV, **options).read_hyperparameters()[1]
 
@@ -73,6 +77,17 @@ def test_a_script_in_sb3s_words_trains_the_same_run_and_resumes(same_weights):
 @pytest.mark.parametrize(("given", "name"), [("PPO", "ppo"), (RecurrentPPO, "ppo_lstm")])
 def test_an_algorithm_by_sb3s_name_or_class(given, name):
     assert settings(given) == settings(name)
+
+
+def test_sb3s_objects_are_answered_where_a_name_or_path_belongs():
+    with pytest.raises(InputError, match="give its zip"):
+        settings(trained_agent=PPO("MlpPolicy", ENV))
+    with pytest.raises(AttributeError, match=r'touchline.train\("ppo"'):
+        touchline.PPO("MlpPolicy", ENV)
+
+
+def test_a_wrapper_may_be_given_as_a_function():
+    assert settings(env_wrapper=time_limited)["env_wrapper"] == [{f"{__name__}.time_limited": {}}]
 
 
 def test_a_callback_object_comes_on_top_of_the_named_ones(train):
@@ -118,6 +133,7 @@ def test_a_wrong_algorithm_or_env_is_answered_with_the_call(arguments, message):
         ({"tb_log_name": "a"}, "with name"),
         ({"reset_num_timesteps": False}, r"resume\(path"),
         ({"eval_env": ENV}, "eval_env_kwargs"),
+        ({"hyperparams": "gamma:0.9"}, "must be a dict"),
         ({"gama": 0.9}, "Did you mean 'gamma'"),
         ({"callback": Theirs()}, r"touchline\.callbacks\.Callback"),
         ({"callback": theirs.CheckpointCallback(1, "a")}, r"Use touchline\.callbacks\.CheckpointCallback"),

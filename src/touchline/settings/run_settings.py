@@ -18,9 +18,9 @@ def _named(entry: Any) -> tuple[str, Any]:
     if isinstance(entry, dict) and len(entry) != 1:
         raise ValueError("each is a path, or a path with its arguments indented beneath it")
     name, arguments = next(iter(entry.items())) if isinstance(entry, dict) else (entry, None)
-    path = path_of(name) if isinstance(name, type) else name
+    path = path_of(name) if callable(name) else name
     if not isinstance(path, str) or "." not in path:
-        raise ValueError("expected module.YourClass, or a class defined at the top level of an importable module")
+        raise ValueError("expected a path as in module.Name, or a class or function at the top level of a module")
     return str(path), {} if arguments is None else arguments
 
 

@@ -92,6 +92,8 @@ def respelt(arguments: dict[str, Any]) -> dict[str, Any]:
         ours["verbose"] = int(ours["verbose"])
     if isinstance(ours.get("device"), torch.device):
         ours["device"] = str(ours["device"])
+    if _sb3_base(type(ours.get("trained_agent")), "BaseAlgorithm"):
+        raise InputError("trained_agent is a path. Save the SB3 model, and give its zip.")
     return ours
 
 
