@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from broken_runs import SMALL, broken, resume
 from run_contents import contents_of
 from toy_callbacks import Crash, Mishap
 from toy_envs import Counter, Legacy, OneState, Unrepeatable
@@ -21,7 +22,6 @@ from touchline.experiment.run_folder import RunFolder
 
 SHORT = {"env_kwargs": {"max_episode_steps": 11}}
 STACKED = {"normalize": True, "frame_stack": 2, **SHORT}
-SMALL = {"policy_kwargs": {"net_arch": [8]}}
 WRAPPING = {"buffer_size": 60, "learning_starts": 10, "gradient_steps": 2, **SMALL, **STACKED}
 DROPOUT = {"features_extractor_class": "toy_networks.Dense", "features_extractor_kwargs": {"dropout": 0.2}}
 BEHIND = {"learn_while_collecting": True}
@@ -50,20 +50,6 @@ CASES = {
         "mappo", "football/academy_3_vs_1_with_keeper", {"vec_env": "dummy", "eval_freq": 0}, marks=needs_football
     ),
 }
-
-
-def broken(train, *arguments, at=150, **options):
-    """A run that crashed some steps after its checkpoint at step 106."""
-    with pytest.raises(Crash):
-        train(
-            *arguments,
-            **{"n_timesteps": 256, "save_freq": 106, "log_folder": "broken", "callbacks": [Mishap(at)]} | options,
-        )
-    return next(Path("broken").glob("*/*"))
-
-
-def resume(path, **options):
-    return touchline.resume(path, callbacks=[Mishap()], verbose=0, **options)
 
 
 @pytest.mark.parametrize(("algo", "env", "settings"), CASES.values(), ids=CASES)

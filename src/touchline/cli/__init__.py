@@ -13,6 +13,7 @@ from touchline import __version__
 from touchline.cli import doctor, enjoy, evaluate, export, import_model, report, resume, sweep, train, tune, video
 from touchline.cli.flags import Parser, exit_status
 from touchline.errors import InputError, RunError
+from touchline.experiment.streams import forgiving, forgiving_output
 
 _COMMANDS = {
     "train": train,
@@ -49,9 +50,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         _show_messages(getattr(arguments, "verbose", 1))
         if arguments.command in (train.run, resume.run, tune.run, sweep.run) and "torch" not in sys.modules:
             _import_the_trainer()
-        return arguments.command(arguments)
+        with forgiving_output():
+            return arguments.command(arguments)
     except (InputError, RunError, OSError) as error:
-        print(f"touchline: {error}", file=sys.stderr)
+        print(f"touchline: {error}", file=forgiving(sys.stderr))
         return _BAD_INPUT if isinstance(error, InputError) else _FAILED
     except KeyboardInterrupt as stop:
         return exit_status(*stop.args or [signal.SIGINT])

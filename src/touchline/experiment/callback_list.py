@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from touchline.errors import InputError
+from touchline.experiment.attributes import fingerprints
 from touchline.experiment.loop import Progress
 from touchline.experiment.model import Model
 from touchline.references import import_object
@@ -36,6 +37,8 @@ class CallbackList:
                 raise InputError(f"callbacks takes objects, and {callback.__name__} is a class. Call it.")
             _require_callback(type(callback))
         self._callbacks, self._started = [*named, *given], False
+        self._at_the_start: list[dict[str, int]] = []  # the fingerprints of each one's attributes
+        self.forgotten: list[str] = []  # what callbacks knew at the checkpoint, and have lost
         self.names = [type(callback).__name__ for callback in self._callbacks]
         for name, callback in zip(self.names, self._callbacks, strict=True):
             if getattr(callback, "needs_evaluation", False) and settings.eval_freq <= 0:
@@ -44,6 +47,7 @@ class CallbackList:
     def start(self, run: RunHandle) -> None:
         self._started = True
         self._call_each("on_start", run)
+        self._at_the_start = [fingerprints(callback) for callback in self._callbacks]
 
     def update(self, progress: Progress) -> None:
         if self.stopped_by is None:
@@ -56,17 +60,36 @@ class CallbackList:
             self._call_each("on_end")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"stopped_by": self.stopped_by, "names": self.names, "states": self._call_each("state_dict")}
+        states = self._call_each("state_dict")
+        unsaved = [self._changed(index) if state is None else {} for index, state in enumerate(states)]
+        return {"stopped_by": self.stopped_by, "names": self.names, "states": states, "unsaved": unsaved}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Each callback gets the state of the one that had its name."""
-        self.stopped_by, names, states = state["stopped_by"], list(state["names"]), list(state["states"])
-        for name, callback in zip(self.names, self._callbacks, strict=True):
-            if name in names:
-                saved = states.pop(names.index(name))
-                names.remove(name)
-                if saved is not None:
-                    callback.load_state_dict(saved)
+        self.stopped_by = state["stopped_by"]
+        unmatched = list(state["names"])
+        for own, (name, callback) in enumerate(zip(self.names, self._callbacks, strict=True)):
+            if name not in unmatched:
+                continue
+            index = unmatched.index(name)
+            unmatched[index] = None
+            if state["states"][index] is not None:
+                callback.load_state_dict(state["states"][index])
+            elif "unsaved" in state:  # 0.1.0 did not look
+                self._compare(own, state["unsaved"][index])
+
+    def _changed(self, index: int) -> dict[str, int]:
+        """Returns the fingerprints of the attributes that have changed since the run began."""
+        now, before = fingerprints(self._callbacks[index]), self._at_the_start[index]
+        return {name: mark for name, mark in now.items() if before.get(name) != mark}
+
+    def _compare(self, index: int, unsaved: dict[str, int]) -> None:
+        # Dropped, they count as changed at the next checkpoint too.
+        now = {name: self._at_the_start[index].pop(name, None) for name in unsaved}
+        if lost := [name for name in unsaved if now[name] != unsaved[name]]:
+            self.forgotten.append(
+                f"the callback {self.names[index]} has no state_dict(), and has lost its {', '.join(lost)}"
+            )
 
     def _call_each(self, method: str, *args: Any) -> list[Any]:
         return [getattr(each, method)(*args) if hasattr(each, method) else None for each in self._callbacks]

@@ -1,13 +1,15 @@
 """A run's `checkpoints` folder. `docs/resuming.md` gives the format."""
 
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from touchline.errors import InputError
+from touchline.experiment.files import reading
 from touchline.experiment.state_file import Arrays, Damaged, load_state, peek, save_state
 from touchline.learning.replay.store import Store
 
@@ -15,8 +17,8 @@ FOLDER = "checkpoints"
 _ROLLING_KEPT = 2
 _BYTES_IN_AN_INCREMENT = 2**26
 _ROOT = "!run"  # no group of the model in the same file has this name
-
-logger = logging.getLogger("touchline")
+_INCREMENT = re.compile(r"replay-(\d+)-(\d+)\.safetensors")
+_DRAFT = re.compile(r"\..+\.safetensors\.part|\.tmp\w{6}")  # ours and safetensors', left by a kill
 
 
 def checkpoints_in(run_folder: Path) -> dict[int, Path]:
@@ -27,25 +29,40 @@ def checkpoints_in(run_folder: Path) -> dict[int, Path]:
     return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
 
-def newest_whole(run_folder: Path) -> dict[str, Any] | None:
-    """The state in the newest checkpoint that is as it was written, with all of its replay. None if there is none."""
-    faults = []
+def newest_whole(run_folder: Path, device: torch.device | None = None) -> tuple[dict[str, Any] | None, list[str]]:
+    """Returns the state in the newest checkpoint that is as it was written, with all of its replay.
+
+    That is None if there is none. With it come the faults of the later ones. A file that is
+    unreadable may be whole, so that is an error.
+    """
+    with suppress(FileNotFoundError), reading(run_folder / FOLDER):
+        list((run_folder / FOLDER).iterdir())  # a glob takes an unreadable folder for an empty one
+    faults: list[str] = []
     for path in reversed(checkpoints_in(run_folder).values()):
         try:
-            state = load_state(path).get(_ROOT)
+            state = load_state(path, device=device).get(_ROOT)
             if state is None:
                 raise Damaged(f"{path} is not a checkpoint")
             for _ in _increments(path.parent, state):
                 pass
+            return state, faults
         except Damaged as fault:
-            faults.append(str(fault))
-            continue
-        for reason in faults:
-            logger.warning("%s. Falling back to %s.", reason, path.name)
-        return state
-    if faults:
-        raise InputError("No checkpoint is whole.\n" + "\n".join(dict.fromkeys(faults)))
-    return None
+            if f"{fault}." not in faults:
+                faults.append(f"{fault}.")
+    return None, faults
+
+
+def files_after(run_folder: Path, state: dict[str, Any]) -> list[Path]:
+    """Returns the checkpoints and the replay files that were written after this state."""
+    later = [path for steps, path in checkpoints_in(run_folder).items() if steps > state["steps"]]
+    time = state["head"]["time"] if state["head"] else 0
+    return later + [path for path, stop in _increments_in(run_folder / FOLDER).items() if stop > time]
+
+
+def _increments_in(folder: Path) -> dict[Path, int]:
+    """Returns the replay files, each with the time after its last step."""
+    matches = ((path, _INCREMENT.fullmatch(path.name)) for path in folder.glob("replay-*"))
+    return {path: int(match[2]) for path, match in matches if match}
 
 
 def _increments(folder: Path, state: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -78,13 +95,10 @@ class Checkpoints:
         self._prune()
 
     def continue_from(self, state: dict[str, Any]) -> None:
-        """Brings back the replay, and sets aside the damaged checkpoints that came later."""
+        """Brings back the replay."""
         self._increments = state["increments"]
         if self._store is not None:
             self._store.rebuild(state["head"], _increments(self._folder, state))
-        for steps, path in checkpoints_in(self._run_folder).items():
-            if steps > state["steps"]:
-                path.replace(path.with_suffix(".damaged"))
 
     def _write_increments(self, store: Store) -> None:
         self._increments = [increment for increment in self._increments if increment[1] > store.first_held]
@@ -102,13 +116,17 @@ class Checkpoints:
         paths = checkpoints_in(self._run_folder).values() if self._store is not None else ()
         self._needs = {path: self._needs[path] if path in self._needs else _needed_by(path) for path in paths}
         needed = set().union(*self._needs.values())
-        drafts = *self._folder.glob(".*.part"), *self._folder.glob(".tmp*")  # ours and safetensors', left by a kill
-        for path in (*self._folder.glob("replay-*"), *drafts):
-            if path.name not in needed:
-                path.unlink()
+        unneeded = [path for path in _increments_in(self._folder) if path.name not in needed]
+        drafts = [path for path in self._folder.glob(".*") if _DRAFT.fullmatch(path.name)]
+        for path in (*unneeded, *drafts):
+            path.unlink()
 
 
 def _needed_by(checkpoint: Path) -> set[str]:
-    with suppress(InputError, LookupError):
-        return {_increment_name(start, stop) for start, stop, _ in peek(checkpoint)[_ROOT]["increments"]}
-    return set()
+    """One that is damaged or unreadable may be put right, and then need any of the files."""
+    present = {path.name for path in _increments_in(checkpoint.parent)}
+    with suppress(InputError, LookupError, TypeError, ValueError):
+        named = {_increment_name(start, stop) for start, stop, _ in peek(checkpoint)[_ROOT]["increments"]}
+        if named <= present:
+            return named
+    return present

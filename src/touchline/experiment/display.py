@@ -10,6 +10,7 @@ from rich.progress import Progress as Bar
 
 from touchline.experiment.logs import Statistics
 from touchline.experiment.loop import Progress
+from touchline.experiment.streams import forgiving, say
 
 _SECONDS_BETWEEN_LINES = 10.0
 _SECONDS_BETWEEN_REDRAWS = 0.2
@@ -21,10 +22,12 @@ class Display:
         self._total = total
         self._bar: Bar | None = None
         self._period = _SECONDS_BETWEEN_LINES
-        if force_bar or sys.stdout.isatty():
+        stdout = forgiving(sys.stdout)
+        if force_bar or stdout.isatty():
             # Redrawn from the loop: a thread would fight it for the interpreter.
             columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
-            self._bar = Bar(*columns, console=Console(force_terminal=True), auto_refresh=False, expand=True)
+            console = Console(file=stdout, force_terminal=True)
+            self._bar = Bar(*columns, console=console, auto_refresh=False, expand=True)
             self._task = self._bar.add_task("starting", total=total)
             self._period = _SECONDS_BETWEEN_REDRAWS
         self._due = time.monotonic() + self._period
@@ -46,7 +49,7 @@ class Display:
 
     def _show(self) -> None:
         self._due = time.monotonic() + self._period
-        score, speed = self._statistics.mean_reward, self._steps / self._statistics.seconds
+        score, speed = self._statistics.mean_reward, self._statistics.speed(self._steps)
         left = timedelta(seconds=round(max(self._total - self._steps, 0) / speed)) if speed else "?"
         status = (
             f"{self._steps:,}/{self._total:,} steps | score {'-' if score is None else f'{score:.1f}'} | "
@@ -60,6 +63,6 @@ class Display:
 
     def _print(self, line: str) -> None:
         if self._bar is None:
-            print(line, flush=True)
+            say(line)
         else:
             self._bar.console.print(line, markup=False, highlight=False)

@@ -12,10 +12,11 @@ from touchline.envs.array_pool import ArrayPool
 from touchline.envs.step_format import Episode
 from touchline.experiment import model_file, seeds
 from touchline.experiment.evaluation import Evaluation, evaluate, mean_by_role, play
-from touchline.experiment.files import write_whole
+from touchline.experiment.files import reading, write_whole
 from touchline.experiment.loop import Progress
 from touchline.experiment.model import Model
 from touchline.experiment.run_folder import FORMAT_VERSION
+from touchline.experiment.set_aside import SetAside
 from touchline.settings.run_settings import RunSettings
 
 _HISTORY = "evaluations.npz"
@@ -77,14 +78,21 @@ class Evaluator:
         return {"history": history, "best": self._best}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Also puts its files back as they were then."""
         self.history = {steps: Evaluation([Episode(**e) for e in episodes]) for steps, episodes in state["history"]}
         self._best = state["best"]
+
+    def open(self, aside: SetAside) -> None:
+        """Puts its files back as they were in the state. A later best model may never come again."""
+        best = self._folder / model_file.BEST_MODEL
+        with reading(best):
+            is_later = best.exists() and best.read_bytes() != self._best
+        if is_later:
+            aside.keep([best, self._folder / _HISTORY], "The best model since the checkpoint")
         if self._best is None:
             for name in (model_file.BEST_MODEL, _HISTORY):
                 (self._folder / name).unlink(missing_ok=True)
         else:
-            write_whole(self._folder / model_file.BEST_MODEL, self._best)
+            write_whole(best, self._best)
             self._write_history()
 
     def _write_history(self) -> None:

@@ -1,25 +1,14 @@
-"""Observers that keep records, in the Zoo's formats and under its names."""
+"""The figures that a run logs, under the Zoo's names."""
 
-import csv
-import json
-import logging
-import os
 import time
-from collections import defaultdict, deque
-from pathlib import Path
+from collections import deque
 from statistics import fmean
-from typing import Any, Self
+from typing import Any
 
 from touchline.envs.step_format import Episode
 from touchline.experiment.evaluation import mean_by_role
-from touchline.experiment.files import sync
 from touchline.experiment.loop import Progress
-from touchline.experiment.run_folder import FORMAT_VERSION
-
-_SECONDS_BETWEEN_FLUSHES = 1.0
-_SUCCESS = "is_success"
-
-logger = logging.getLogger("touchline")
+from touchline.learning.native import seconds_compiling
 
 
 class Statistics:
@@ -31,6 +20,22 @@ class Statistics:
         self._counted = 0
         self._held: dict[str, float] = {}
         self._started = time.monotonic()
+        self._earlier_seconds = 0.0  # before this start of the run
+        self._set_up_seconds = 0.0
+        self._compiling_before = seconds_compiling()
+
+    def begin(self) -> None:
+        """Marks the end of the set-up, just before the first step."""
+        self._set_up_seconds += self.seconds - self._earlier_seconds
+
+    def speed(self, steps: int) -> float:
+        """Returns the steps in a second, leaving out set-up and compiling."""
+        seconds = self.seconds - self._seconds_not_training
+        return steps / seconds if seconds > 0 else 0.0
+
+    @property
+    def _seconds_not_training(self) -> float:
+        return self._set_up_seconds + seconds_compiling() - self._compiling_before
 
     @property
     def seconds(self) -> float:
@@ -51,7 +56,7 @@ class Statistics:
         if not (is_due or (progress.is_last and (self._in_episodes or self._held))):
             return
         progress.figures, self._held = self._held, {}
-        progress.figures["time/fps"] = progress.steps / self.seconds
+        progress.figures["time/fps"] = self.speed(progress.steps)
         if (mean_reward := self.mean_reward) is not None:
             progress.figures["rollout/ep_rew_mean"] = mean_reward
             progress.figures["rollout/ep_len_mean"] = fmean(episode.length for episode in self.recent)
@@ -63,86 +68,17 @@ class Statistics:
         """It holds nothing open."""
 
     def state_dict(self) -> dict[str, Any]:
-        recent = [vars(episode) for episode in self.recent]
-        return {"recent": recent, "counted": self._counted, "held": self._held, "seconds": self.seconds}
+        return {
+            "recent": [vars(episode) for episode in self.recent],
+            "counted": self._counted,
+            "held": self._held,
+            "seconds": self.seconds,
+            "set_up_seconds": self._seconds_not_training,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.recent = deque((Episode(**episode) for episode in state["recent"]), self.recent.maxlen)
         self._counted, self._held = state["counted"], dict(state["held"])
         self._started = time.monotonic() - state["seconds"]
-
-
-class MonitorFiles:
-    """`<env>.monitor.csv`, a row an episode. The files are not held open, as there may be thousands."""
-
-    def __init__(self, folder: Path, env_name: str, n_envs: int, info_keys: tuple[str, ...] = ()) -> None:
-        self._paths = [folder / f"{env}.monitor.csv" for env in range(n_envs)]
-        self._started = self._flushed = time.time()
-        self._header = json.dumps({"t_start": self._started, "env_id": env_name, "format_version": FORMAT_VERSION})
-        self._keys = [key for key in info_keys if key != _SUCCESS]
-        self._has_success: bool | None = _SUCCESS in info_keys or None  # if that is open, the first episode tells
-        self._rows: dict[int, list[list[Any]]] = defaultdict(list)
-        self._sizes = [0] * n_envs  # as far as they are safely on the disk
-
-    def open(self) -> Self:
-        """Trims each file to the size in the state, which for a new one is nothing but the header."""
-        for path, size in zip(self._paths, self._sizes, strict=True):
-            found = path.stat().st_size if path.exists() else 0
-            if found < size:
-                logger.warning("%s has lost rows since the checkpoint.", path)
-                size = path.read_bytes().rfind(b"\n") + 1 if found else 0
-            if size and self._has_success is not None:
-                os.truncate(path, size)
-            else:
-                self._write_header(path)
-        return self
-
-    def update(self, progress: Progress) -> None:
-        self.record(progress.episodes)
-
-    def record(self, episodes: list[Episode]) -> None:
-        now = time.time()
-        for episode in episodes:
-            if self._has_success is None:
-                self._has_success = episode.success is not None
-                for path in self._paths:
-                    self._write_header(path)
-            row = [round(episode.reward, 6), episode.length, round(now - self._started, 6)]
-            extras = [(episode.extras or {})[key] for key in self._keys]
-            self._rows[episode.env].append([*row, *[bool(episode.success)] * self._has_success, *extras])
-        if now - self._flushed > _SECONDS_BETWEEN_FLUSHES:
-            self._flush()
-
-    def close(self) -> None:
-        self._flush()
-
-    def state_dict(self) -> dict[str, Any]:
-        self._flush()
-        for env, path in enumerate(self._paths):
-            if (size := path.stat().st_size) != self._sizes[env]:
-                self._sizes[env] = size
-                if self._has_success is not None:  # a header alone is written again anyway
-                    sync(path)
-        seconds = time.time() - self._started
-        return {
-            "sizes": list(self._sizes),
-            "header": self._header,
-            "has_success": self._has_success,
-            "seconds": seconds,
-        }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._sizes, self._header, self._has_success = state["sizes"], state["header"], state["has_success"]
-        self._started = time.time() - state["seconds"]
-
-    def _write_header(self, path: Path) -> None:
-        with path.open("w", newline="", encoding="utf-8") as file:
-            file.write(f"#{self._header}\n")
-            csv.writer(file, lineterminator="\n").writerow([*"rlt", *[_SUCCESS] * bool(self._has_success), *self._keys])
-
-    def _flush(self) -> None:
-        self._flushed = time.time()
-        while self._rows:
-            env, rows = self._rows.popitem()
-            with self._paths[env].open("a", newline="", encoding="utf-8") as file:
-                csv.writer(file, lineterminator="\n").writerows(rows)
+        self._earlier_seconds = state["seconds"]
+        self._set_up_seconds = state.get("set_up_seconds", 0.0)

@@ -71,9 +71,10 @@ class Loop:
         while not self.finished:
             for algorithm, _, _ in learners:
                 algorithm.act()
-            episodes = pool.step().episodes
+            when = f"at step {model.steps + pool.n_envs}"
+            episodes = pool.step(when).episodes
             model.steps += pool.n_envs
-            pool.check(f"at step {model.steps}")
+            pool.check(when)
             progress = Progress(model.steps, episodes)
             for algorithm, feed, prefix in learners:
                 algorithm.record(feed.advance())

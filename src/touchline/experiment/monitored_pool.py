@@ -6,7 +6,7 @@ from typing import Any
 from touchline.envs.pool import Pool
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.step_format import Episode
-from touchline.experiment.logs import MonitorFiles
+from touchline.experiment.monitor_files import MonitorFiles
 from touchline.experiment.run_folder import create_numbered
 
 

@@ -8,10 +8,12 @@ from touchline.experiment.callback_list import CallbackList
 from touchline.experiment.curves import TensorBoardFiles
 from touchline.experiment.display import Display
 from touchline.experiment.evaluator import Evaluator
-from touchline.experiment.logs import MonitorFiles, Statistics
+from touchline.experiment.logs import Statistics
 from touchline.experiment.loop import Observer, Progress
 from touchline.experiment.model import Model
+from touchline.experiment.monitor_files import MonitorFiles
 from touchline.experiment.run_folder import create_numbered, folder_name
+from touchline.experiment.set_aside import SetAside
 from touchline.experiment.spec import RunSpec
 from touchline.experiment.tracking import Tracker, new_identity
 from touchline.learning.state import Parts
@@ -41,10 +43,12 @@ class Observers(Parts):
         self._spec, self._folder, self._notes, run = spec, folder, notes, spec.settings.run
         self.statistics = Statistics(run.stats_window_size, _log_interval(spec), spec.settings.has_replay)
         self._monitor = MonitorFiles(folder, spec.recipe().name, run.n_envs, run.info_keys)
-        self._curves = TensorBoardFiles(folder, notes["curves"] and Path(notes["curves"]))
+        elsewhere = Path(notes["curves"]) if notes["curves"] else None
+        self.curves = TensorBoardFiles(folder, elsewhere, notes["tracker"]["id"])
+        self._evaluator = evaluator
         # In the order in which they see each step: those that add figures before those that show them.
         parts: dict[str, Any] = {"statistics": self.statistics, "monitor": self._monitor, "evaluator": evaluator}
-        parts |= {"callbacks": callbacks, "curves": self._curves}
+        parts |= {"callbacks": callbacks, "curves": self.curves}
         super().__init__(**parts)
         self._tracker: Tracker | None = None
         self._watching: list[Observer] = []
@@ -52,10 +56,16 @@ class Observers(Parts):
         for observer in filter(None, parts.values()):
             self._add(observer)
 
-    def open(self, steps: int) -> None:
+    def losses(self) -> list[str]:
+        """Says which logs do not hold what they held in the state that was loaded."""
+        return [*self._monitor.losses(), *self.curves.losses()]
+
+    def open(self, steps: int, aside: SetAside) -> None:
         options = self._spec.options
-        self._monitor.open()
-        self._curves.open()
+        self._monitor.open(aside)
+        self.curves.open(aside)
+        if self._evaluator is not None:
+            self._evaluator.open(aside)
         if options.track:
             self._tracker = Tracker(self._spec, self._folder, self._notes["tracker"])
             self._add(self._tracker)

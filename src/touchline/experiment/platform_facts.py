@@ -34,7 +34,11 @@ def versions() -> dict[str, str]:
 def platform_facts(device: torch.device, threads: int, workers: int) -> dict[str, str]:
     processor = f"{torch.cpu.get_capabilities().get('cpu_name')} ({torch.backends.cpu.get_cpu_capability()})"
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
-    return versions() | {
+    # Each card has a generator of its own, so even one of the same kind is a change.
+    card = {"the GPU": f"cuda:{device.index or 0}"} if device.type == "cuda" else {}
+    return {
+        **versions(),
+        **card,
         "the processor": processor,
         "the device": name,
         "threads": str(threads),

@@ -8,11 +8,13 @@ from typing import Any
 
 from touchline.envs.recipe import EnvFactory
 from touchline.errors import InputError
-from touchline.experiment.checkpoints import FOLDER, newest_whole
+from touchline.experiment.checkpoints import checkpoints_in, newest_whole
+from touchline.experiment.going_back import require_little_lost
 from touchline.experiment.model_file import FINAL_MODEL
+from touchline.experiment.record import read_notes, read_record
 from touchline.experiment.run_folder import RunFolder, read_summary
 from touchline.experiment.signals import StopRequest
-from touchline.experiment.spec import RunSpec, read_record, recorded_spec
+from touchline.experiment.spec import RunSpec, recorded_spec
 from touchline.experiment.training import Training
 from touchline.learning.exploration import EpsilonSettings
 from touchline.learning.hardware import choose_device
@@ -32,35 +34,41 @@ def reopen(
     **options: Any,
 ) -> Training:
     """`patience` is the seconds to wait for another process to let go of the run."""
-    read_record(path)  # before a lock is put into what may be no run
+    read_notes(path)  # before a lock is put into what may be no run
     with ExitStack() as on_failure:
         folder = on_failure.enter_context(RunFolder(path, patience))
-        spec, saved = recorded_spec(path, env, trust), newest_whole(path)
+        spec = recorded_spec(path, env, trust)
+        recorded_device = spec.options.device
         needs_workers = spec.options.vec_env == "dummy" and (
             options.get("env_timeout") or options.get("restart_workers")
         )
         spec = spec.with_options(**options, **({"vec_env": "auto"} if needs_workers else {}))
-        if saved is None and read_summary(path).get("steps"):
-            raise InputError(f"{path / FOLDER} holds no checkpoint. `touchline train -i` starts from the run's model.")
+        missing_device = None
         try:
-            choose_device(spec.options.device)
+            device = choose_device(spec.options.device)
         except InputError:  # a run that has begun goes on where it can, and records the difference
-            if saved is None:
+            if "device" in options or not checkpoints_in(path):
                 raise
+            missing_device, device = recorded_device, choose_device("auto")
             spec = spec.with_options(device="auto")
+        saved, faults = newest_whole(path, None if str(device) == recorded_device else device)
+        require_little_lost(path, saved, faults)
+        if saved is not None:
+            for fault in faults:
+                logger.warning("%s Falling back to %s.", fault, checkpoints_in(path)[saved["steps"]].name)
         if n_timesteps is not None:
             spec = _stretched(spec, n_timesteps, saved["steps"] if saved else 0)
-        training = Training(spec, callbacks, folder, saved, stop_request)
+        training = Training(spec, callbacks, folder, saved, stop_request, missing_device)
         on_failure.pop_all()
     return training
 
 
 def is_finished(path: Path, n_timesteps: int | None = None) -> bool:
     """Whether a resume, to that total, would have nothing to do."""
-    summary, total = read_summary(path), read_record(path).get("settings", {}).get("n_timesteps")
+    summary, total = read_summary(path), read_record(path)["settings"].get("n_timesteps")
     if summary.get("status") != "finished" or n_timesteps not in (None, total) or not (path / FINAL_MODEL).exists():
         return False
-    return bool(summary["stopped_by"]) or summary["steps"] >= total
+    return bool(summary.get("stopped_by")) or (isinstance(total, int) and summary.get("steps", 0) >= total)
 
 
 def _stretched(spec: RunSpec, total: int, steps: int) -> RunSpec:

@@ -77,11 +77,13 @@ def runs_below(folder: Path) -> str:
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
-    """Empty if there is none to be read."""
+    """Empty if there is none to be read, or if its figures are not numbers."""
     try:
-        return dict(json.loads((folder / "summary.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
+        summary = dict(json.loads((folder / "summary.json").read_bytes()))
+    except (OSError, ValueError, TypeError, RecursionError):
         return {}
+    figures = (summary.get(key, 0) for key in ("steps", "wall_seconds"))
+    return summary if all(isinstance(figure, int | float) for figure in figures) else {}
 
 
 def find_run(log_folder: Path, algo: str, env_name: str, exp_id: int) -> Path:

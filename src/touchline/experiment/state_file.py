@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 
 from touchline import plain_data
 from touchline.errors import InputError, RunError
-from touchline.experiment.files import replacing
+from touchline.experiment.files import reading, replacing
 
 FORMAT_VERSION = 1
 _STATE, _CHECKSUM = "touchline_state", "touchline_checksum"
@@ -47,16 +47,30 @@ def save_state(state: dict[str, Any], path: Path, arrays: Arrays | None = None, 
     return checksum
 
 
-def load_state(path: Path, checksum: str | None = None) -> dict[str, Any]:
-    """With a `checksum`, only the very file that `save_state` returned it for will do."""
+def size_in_a_state(value: Any) -> int | None:
+    """Returns about how many bytes the value would take, or None if a state cannot hold it."""
+    arrays: Arrays = {}
+    try:
+        text = json.dumps(plain_data.encode(_set_aside(value, "", arrays)))
+    except (InputError, TypeError, RecursionError):
+        return None
+    return len(text) + sum(array.nbytes for array in arrays.values())
+
+
+def load_state(path: Path, checksum: str | None = None, device: torch.device | None = None) -> dict[str, Any]:
+    """With a `checksum`, only the very file that `save_state` returned it for will do.
+
+    Tensors that were on a GPU go to `device`. Without one they go back to that GPU, or to the CPU
+    if this machine lacks it.
+    """
     with _opened(path) as file:
-        metadata = file.metadata()
+        metadata = file.metadata() or {}
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        state = _described(path, metadata)
         expected = metadata.pop(_CHECKSUM, None)  # the first replay files had none
+        # Before the format's version is believed, since that may be what was damaged.
         if (checksum or expected) not in (None, _checksum(arrays, metadata)):
             raise ValueError("its checksum does not match")
-        return _put_back(state, arrays)
+        return _put_back(_described(path, metadata), arrays, device)
 
 
 def peek(path: Path) -> dict[str, Any]:
@@ -68,11 +82,15 @@ def peek(path: Path) -> dict[str, Any]:
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
-        with safe_open(path, "np") as file:
-            yield file
+        with reading(path):
+            path.open("rb").close()  # safetensors calls a file missing, whatever keeps it shut
+            with safe_open(path, "np") as file:
+                yield file
     except InputError:
         raise
-    except (SafetensorError, OSError, LookupError, TypeError, ValueError, RecursionError) as error:
+    except FileNotFoundError as error:
+        raise Damaged(f"{path} is missing") from error
+    except (SafetensorError, LookupError, TypeError, ValueError, RecursionError) as error:
         raise Damaged(f"{path} is damaged, or is not one of Touchline's: {error}") from error
 
 
@@ -128,7 +146,7 @@ def _set_aside(value: Any, name: str, arrays: Arrays) -> Any:
     )
 
 
-def _put_back(value: Any, arrays: Arrays) -> Any:
+def _put_back(value: Any, arrays: Arrays, device: torch.device | None) -> Any:
     match value:
         case {"!array": name}:
             return arrays[name]
@@ -136,13 +154,21 @@ def _put_back(value: Any, arrays: Arrays) -> Any:
             return arrays[name][()]
         case {"!bytes": name}:
             return arrays[name].tobytes()
-        case {"!tensor": name, "order": order, "on": device}:
-            is_there = (torch.device(device).index or 0) < torch.cuda.device_count()
+        case {"!tensor": name, "order": order, "on": saved_on}:
             # A copy, as rounding depends on the alignment that torch gives its own memory.
-            tensor = torch.tensor(arrays[name], device=device if is_there else "cpu")
+            tensor = torch.tensor(arrays[name], device=_place_for(saved_on, device))
             return tensor.permute(np.argsort(order).tolist())
         case dict():
-            return {key: _put_back(item, arrays) for key, item in value.items()}
+            return {key: _put_back(item, arrays, device) for key, item in value.items()}
         case list() | tuple():
-            return type(value)(_put_back(item, arrays) for item in value)
+            return type(value)(_put_back(item, arrays, device) for item in value)
     return value
+
+
+def _place_for(saved_on: str, device: torch.device | None) -> torch.device | str:
+    kind, _, index = saved_on.partition(":")
+    if kind != "cuda":
+        return "cpu"
+    if device is not None:
+        return device
+    return saved_on if int(index or 0) < torch.cuda.device_count() else "cpu"

@@ -14,19 +14,24 @@ from touchline.experiment import model_file
 from touchline.experiment.assembly import build_loop, evaluation_pool, training_pool
 from touchline.experiment.callback_list import CallbackList, RunHandle
 from touchline.experiment.checkpoints import Checkpoints
+from touchline.experiment.env_calls import EnvCalls
 from touchline.experiment.evaluation import Evaluation
 from touchline.experiment.evaluator import Evaluator
+from touchline.experiment.exactness import DriverWatch, facts_of
 from touchline.experiment.files import write_json
+from touchline.experiment.going_back import set_aside_what_came_later
 from touchline.experiment.loop import Progress
 from touchline.experiment.observers import Observers
-from touchline.experiment.platform_facts import differences, platform_facts, versions
-from touchline.experiment.run_folder import FORMAT_VERSION, RunFolder, create_for
+from touchline.experiment.platform_facts import differences, versions
+from touchline.experiment.record import read_notes
+from touchline.experiment.run_folder import FORMAT_VERSION, RunFolder, create_for, read_summary
+from touchline.experiment.set_aside import SetAside
 from touchline.experiment.signals import StopRequest
-from touchline.experiment.spec import RunSpec, read_record, write_record
+from touchline.experiment.spec import RunSpec, write_record
 from touchline.experiment.state_file import save_state
+from touchline.experiment.streams import say
 from touchline.experiment.warm_start import WarmStart
-from touchline.learning.hardware import choose_device, choose_threads, keep_freed_memory, using_threads
-from touchline.learning.native import find_compiler
+from touchline.learning.hardware import choose_device, choose_threads, keep_freed_memory, using_device, using_threads
 from touchline.references import module_of, require_extra
 from touchline.settings.clashes import idle_settings
 from touchline.settings.faults import describe
@@ -61,6 +66,7 @@ class Training:
     """Everything is built and checked before a new run's folder is made, so bad input leaves nothing behind.
 
     Given a `folder`, which it then owns, it goes on from the checkpoint `saved`, or without one from the start.
+    A `missing_device` is one that the run could not have today. It stays in the record, as it may be back.
     """
 
     def __init__(
@@ -70,7 +76,10 @@ class Training:
         folder: RunFolder | None = None,
         saved: dict[str, Any] | None = None,
         stop_request: StopRequest | None = None,
+        missing_device: str | None = None,
     ) -> None:
+        self._missing_device = missing_device
+        self._drivers: DriverWatch | None = None  # only a resumed run has one
         self.status, self.stop_request = "ready", stop_request or StopRequest()
         self._saved, self._seconds = saved, 0.0
         self._pending: Progress | None = None  # a step that has been taken, and not yet observed
@@ -87,9 +96,11 @@ class Training:
                 self.model.require_fit(eval_pool.layout)
             self.spec = self._with_choices_made(spec)
 
-            self._notes = first_notes(self.spec) if folder is None else read_record(folder.path)["notes"]
+            self._notes = first_notes(self.spec) if folder is None else read_notes(folder.path)
             self._folder = resources.enter_context(folder or RunFolder(create_for(self.spec)))
             self.path = self._folder.path
+            self._aside = SetAside(self.path)
+            self._env_calls = EnvCalls(self.loop.pool)
             self._checkpoints = Checkpoints(self.path, self.loop.replay.store if self.loop.replay else None)
             if eval_pool is not None:
                 run, seed = spec.settings.run, spec.options.seed
@@ -104,7 +115,13 @@ class Training:
         if self.status != "ready":
             raise InputError(f"This run has already been trained (it is {self.status}).")
         keep_freed_memory()
-        with self._resources, using_threads(self.spec.options.num_threads or 1), self.stop_request.listening():
+        options = self.spec.options
+        with (
+            self._resources,
+            using_threads(options.num_threads or 1),
+            using_device(choose_device(options.device)),
+            self.stop_request.listening(),
+        ):
             self.status = "running"
             try:
                 with Observers(self.spec, self.path, self._notes, self._evaluator, self._callbacks) as self._observers:
@@ -167,14 +184,16 @@ class Training:
 
     def _begin(self) -> None:
         save_model = partial(model_file.save, self.model)
-        pool = self.loop.pool
-        self._callbacks.start(RunHandle(self.path, self.model, pool.n_envs, save_model, self._save_replay, pool.call))
-        if (saved := self._saved) is not None:
-            self._restore(saved)
+        n_envs, saved = self.loop.pool.n_envs, self._saved
+        handle = RunHandle(self.path, self.model, n_envs, save_model, self._save_replay, self._env_calls)
+        with self._env_calls.starting():
+            self._callbacks.start(handle)
+            if saved is not None:
+                self._restore(saved)
         self._saved = None
-        self._observers.open(self.model.steps)
+        self._observers.open(self.model.steps, self._aside)
         if self.spec.options.verbose > 0:
-            print(self._opening_line(), flush=True)
+            say(self._opening_line())
         if saved is None:
             self._checkpoint()  # at once, which also shows early whether the state can be saved
         else:
@@ -183,12 +202,17 @@ class Training:
     def _train(self) -> None:
         steps, options = iter(self.loop), self.spec.options
         period, due = self._kept_every(), time.monotonic() + options.checkpoint_seconds
+        self._observers.statistics.begin()
         while progress := self._pending or next(steps, None):
             self._pending = progress
             if self._evaluator is not None and not self._evaluator.prepare(progress):
                 return
             self._pending = None
+            if progress.episodes:
+                self._env_calls.see(progress.episodes)
             self._observers.update(progress)
+            if self._drivers is not None:
+                self._doubt(self._env_calls.doubts + (self._drivers.changes() if progress.learned else []))
             if self._callbacks.stopped_by and not self.loop.finished:
                 self.loop.finished = True
                 self._pending = Progress(progress.steps, [], is_last=True)  # for the last evaluation
@@ -221,16 +245,21 @@ class Training:
             "observers": self._observers.state_dict(),
             "pending": self._pending and self._pending.to_data(),
             "n_timesteps": self.loop.n_timesteps,
-            "platform": self._platform(),
+            "platform": facts_of(self.spec, self.loop),
+            "env_calls": self._env_calls.state_dict(),
         }
+        if self._drivers is not None:  # taking the state has waited for any update in a thread
+            self._doubt(self._drivers.changes())
         keep = bool(steps and period and steps % period == 0)
         self._checkpoints.write(state, model_file.contents(self.model), steps, keep)
         self._seconds = self._observers.statistics.seconds
         self._write_summary()
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        reasons = differences(saved["platform"], self._platform())
+        """Loads the state, and records the resume. No file changes until all of the state fits."""
+        summary = read_summary(self.path)
         try:
+            reasons = self._env_calls.repeat(saved.get("env_calls"), saved["loop"]["pool"]["envs"])
             if lost := self.loop.load_state_dict(saved["loop"]):
                 reasons.append(f"envs {lost} did not return to their saved state, so their episodes are cut short")
             self._checkpoints.continue_from(saved)
@@ -238,24 +267,37 @@ class Training:
             if isinstance(error, RunError):
                 raise
             raise InputError(f"The checkpoint does not fit the env or network as they are now: {error!r}") from error
-        if self.loop.is_compiled and self.spec.options.device == "cpu" and find_compiler() is None:
-            reasons.append("the update was compiled, and now there is no compiler")
+        reasons = differences(saved["platform"], facts_of(self.spec, self.loop)) + reasons
+        if self.spec.options.device != "cpu" and self.spec.settings.policy.policy_kwargs.own_encoder:
+            reasons.append("on a GPU, the kernels of your own encoder may not repeat")
+        self._drivers = DriverWatch(self.loop, summary)
         if (names := saved["observers"]["callbacks"]["names"]) != self._callbacks.names:
             reasons.append(f"the callbacks were {names} and are {self._callbacks.names}")
         self._observers.load_state_dict(saved["observers"])
+        reasons += self._callbacks.forgotten + self._observers.losses()
         self._pending = saved["pending"] and Progress.from_data(saved["pending"])
         self._seconds = self._observers.statistics.seconds
+        set_aside_what_came_later(self.path, saved, self._observers.curves.own_files(), self._aside)
         if self.loop.n_timesteps > max(saved["n_timesteps"], self.model.steps):
+            if self.loop.finished:
+                results = [self.path / model_file.FINAL_MODEL, self.path / "summary.json"]
+                self._aside.keep(results, "The finished model")
             self.loop.finished, self._callbacks.stopped_by = False, None
-        if reasons:
-            logger.warning("This resume is not exact: %s.", "; ".join(reasons))
-        self._notes["resumes"].append({"steps": self.model.steps, "exact": not reasons, "reasons": reasons})
-        device = read_record(self.path)["options"]["device"]  # a GPU that is missing today may be back next time
-        write_record(self.spec.with_options(device=device), self.path, self._notes)
+        self._notes["resumes"].append({"steps": self.model.steps, "exact": True, "reasons": []})
+        self._doubt(reasons)
+        self._write_record()
 
-    def _platform(self) -> dict[str, str]:
-        options = self.spec.options
-        return platform_facts(choose_device(options.device), options.num_threads or 1, self.loop.pool.workers)
+    def _doubt(self, reasons: list[str]) -> None:
+        """Records that this resume is not exact, if there is a reason that is new."""
+        resume = self._notes["resumes"][-1]
+        if new := [reason for reason in dict.fromkeys(reasons) if reason not in resume["reasons"]]:
+            logger.warning("This resume is not exact: %s.", "; ".join(new))
+            resume.update(exact=False, reasons=resume["reasons"] + new)
+            self._write_record()
+
+    def _write_record(self) -> None:
+        device = self._missing_device or self.spec.options.device
+        write_record(self.spec.with_options(device=device), self.path, self._notes)
 
     def _save_replay(self, path: Path) -> None:
         if (replay := self.loop.replay) is not None:

@@ -8,10 +8,14 @@ import logging
 import os
 import platform
 import shutil
+import subprocess
 import tempfile
+import threading
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +34,7 @@ _OPTIONS = {
     "cpp.vec_isa_ok": True,  # else a test program is built and run for each instruction set that the CPU has
 }
 _THIN = 4
+_this_thread = threading.local()
 
 
 class CannotCompile(Exception):
@@ -40,6 +45,25 @@ def find_compiler() -> str | None:
     return shutil.which(os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++"))
 
 
+def compiler_version() -> str:
+    compiler = find_compiler()
+    return "missing" if compiler is None else _version_of(compiler)
+
+
+@cache
+def _version_of(compiler: str) -> str:
+    try:
+        answer = subprocess.run([compiler, "--version"], capture_output=True, check=False)
+    except OSError:
+        return "broken"
+    return answer.stdout.decode(errors="replace").partition("\n")[0] or "unknown"
+
+
+def seconds_compiling() -> float:
+    """Returns the time that this thread has spent on tracing, building and loading steps."""
+    return getattr(_this_thread, "seconds", 0.0)
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("TOUCHLINE_CACHE") or Path.home() / ".cache" / "touchline")
 
@@ -48,22 +72,29 @@ def compile_natively(function: Callable[..., Any], arguments: list[Tensor]) -> N
     """`function` for contiguous arguments of these shapes. It may change them in place; this call does not."""
     if find_compiler() is None:
         raise CannotCompile("there is no C++ compiler (see `touchline doctor`)")
+    started = time.monotonic()
     try:
         with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
             warnings.simplefilter("ignore")  # torch's own deprecations
             examples = tuple(argument.clone() for argument in arguments)
             graph = _trace(function, examples)
             package = cache_folder() / f"step-{_fingerprint(graph, examples)}.pt2"
-            if package.exists():
-                with suppress(RuntimeError):  # a damaged one is built again
+            with suppress(OSError, RuntimeError):  # a damaged or unreadable one is built again
+                if package.exists():
                     return _load(package)
-            _build(graph, examples, package)
-            return _load(package)
+            logger.info("Compiling the update. Later runs with these settings will find it in %s.", package.parent)
+            with tempfile.TemporaryDirectory() as folder:
+                built = Path(folder) / package.name
+                _build(graph, examples, built)
+                _add_to_cache(built, package)
+                return _load(built)
     except CannotCompile:
         raise
     except Exception as error:
         first_line = str(error).strip().partition("\n")[0]
         raise CannotCompile(f"{type(error).__name__}: {first_line}") from error
+    finally:
+        _this_thread.seconds = seconds_compiling() + time.monotonic() - started
 
 
 def _load(package: Path) -> Native:
@@ -111,10 +142,15 @@ def _fingerprint(graph: torch.fx.GraphModule, examples: tuple[Tensor, ...]) -> s
 def _build(graph: torch.fx.GraphModule, examples: tuple[Tensor, ...], package: Path) -> None:
     from torch._inductor import aoti_compile_and_package
 
-    logger.info("Compiling the update. Later runs with these settings will find it in %s.", package.parent)
-    package.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=package.parent) as folder:
-        draft = Path(folder) / package.name
-        program = torch.export.export(graph, examples)
-        aoti_compile_and_package(program, package_path=str(draft), inductor_configs=dict(_OPTIONS))
-        draft.replace(package)
+    program = torch.export.export(graph, examples)
+    aoti_compile_and_package(program, package_path=str(package), inductor_configs=dict(_OPTIONS))
+
+
+def _add_to_cache(built: Path, package: Path) -> None:
+    """The cache only saves time, so the state of its disk must not decide how a run trains."""
+    try:
+        package.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=package.parent) as folder:
+            shutil.copyfile(built, Path(folder) / package.name).replace(package)
+    except OSError as error:
+        logger.warning("The compiled update cannot be kept in %s: %s.", package.parent, error.strerror)
