@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from pettingzoo.classic.rps import rps
+from pettingzoo.utils import BaseParallelWrapper
 from toy_envs import Counter
 from toy_teams import Forbidden, Hidden, Recall, Relay, Rivals, Secret, Toy, Twins, Unequal
 
@@ -162,9 +164,26 @@ def test_sharing_a_reward_among_several_roles_must_be_spelt_out(train, tmp_path)
 
 
 def test_separate_policies_are_scored_apart(train):
-    run = train("pettingzoo/pettingzoo.classic.rps_v2", "mappo", share_policy=False, eval_freq=999, vec_env="dummy")
-    sides = run.summary["last_evaluation"]["mean_reward_by_role"]
-    assert sides["player_0"] == -sides["player_1"]
+    """Whatever they play, the agents of the relay earn 1+2+3+4+5, 11+12 and 24+25."""
+    run = train(Relay, "mappo", share_policy=False, eval_freq=999)
+    scores = run.summary["last_evaluation"]
+    assert scores["mean_reward_by_role"] == {"agent_0": 15, "agent_1": 23, "agent_2": 49}
+    assert scores["mean_reward"] == 29
+
+
+def test_opponents_of_one_role_are_scored_apart(train):
+    """Paper beats rock in each of the 15 rounds."""
+
+    class PaperAgainstRock(BaseParallelWrapper):
+        def step(self, actions):
+            return super().step({"player_0": 1, "player_1": 0})
+
+    def make_env():
+        return PaperAgainstRock(rps.parallel_env())
+
+    run = train(make_env, "mappo", share_policy=False, eval_freq=999, vec_env="dummy")
+    scores = run.summary["last_evaluation"]
+    assert scores["mean_reward_by_role"] == {"player_0": 15, "player_1": -15}
 
 
 @pytest.mark.parametrize("via", ["info", "observation"])
