@@ -69,7 +69,7 @@ def play(model: Model, pool: ArrayPool, deterministic: bool | None, seed: int) -
     while True:
         for policy, feed in players:
             feed.submit(*policy.choose(feed.view, generator))
-        episodes = pool.step().episodes
+        episodes = pool.step("in an evaluation").episodes
         pool.check("in an evaluation")
         for _, feed in players:
             feed.advance()

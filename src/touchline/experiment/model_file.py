@@ -20,7 +20,7 @@ from touchline.envs.spaces import space_from_data, space_to_data
 from touchline.envs.step_format import SOLO, Group
 from touchline.errors import InputError, RunError, did_you_mean
 from touchline.experiment.checkpoints import checkpoints_in
-from touchline.experiment.files import write_whole
+from touchline.experiment.files import reading, write_whole
 from touchline.experiment.model import Model
 from touchline.experiment.run_folder import runs_below
 from touchline.interop import fit
@@ -122,13 +122,13 @@ def load_for(
     """`env` changes the model's env. That, `statistics` and the env `to_train_in` say what an SB3 zip leaves open."""
     choice = env if isinstance(env, EnvChoice) else EnvChoice(env)
     file, trusted = locate(path), [trust] if isinstance(trust, str) else list(trust)
+    with reading(file):  # safetensors calls every file that it cannot open missing
+        file.open("rb").close()
     if is_zip(file):
         found = import_zip(file, choice, trusted, choose_device(device), statistics, to_train_in)
         model = Model(found.algo, {SOLO: found.policy}, found.recipe, seed, is_team=False)
         model.steps = found.steps
         return model
-    if not os.access(file, os.R_OK):  # safetensors would call it missing
-        raise InputError(f"Cannot read {file}: Permission denied.")
     try:
         with safe_open(file, "pt") as stored:
             description = plain_data.decode(json.loads((stored.metadata() or {})[_METADATA_KEY]))

@@ -33,7 +33,7 @@ class Batch:
         raw, shape = _checked(Leaves(group.observation_space), observation)
         envs = shape[0] if shape else 1
         starts, absent = _flags("episode_start", episode_start, envs), ~_flags("alive", alive, envs)
-        masks = _masks(group, raw.get(MASK_KEY) if mask is None and group.masked else mask, absent)
+        masks = _masks(group, raw.get(MASK_KEY) if mask is None and group.masked else mask, absent, bool(shape))
         return cls(shape, raw, masks, starts, absent)
 
 
@@ -105,13 +105,13 @@ def _flags(name: str, given: Any, envs: int) -> np.ndarray:
     return np.broadcast_to(flags, envs)
 
 
-def _masks(group: Group, mask: Any, absent: np.ndarray) -> np.ndarray | None:
+def _masks(group: Group, mask: Any, absent: np.ndarray, is_batch: bool) -> np.ndarray | None:
     envs = len(absent)
     if mask is None:
         if group.masked:
             raise InputError("This model was trained with action masks: pass action_mask=, with all ones for no limit.")
         return None
-    flat, width = flat_mask(mask), sum(choice_counts(group.action_space))
+    flat, width = flat_mask(mask, batched=is_batch), sum(choice_counts(group.action_space))
     if not width:
         raise InputError("Action masks need Discrete or MultiDiscrete actions.")
     if flat.size != envs * width:

@@ -32,7 +32,9 @@ class WarmStart:
     def fitted(self, algo: str, settings: ResolvedSettings) -> ResolvedSettings:
         """The settings, with the model's architecture and preprocessing of observations in place of their own."""
         ours, theirs = settings.to_data(), next(iter(self._model.policies.values())).settings.model_dump(mode="json")
-        theirs["policy_kwargs"] |= {key: ours["policy_kwargs"][key] for key in _STAY_THE_RUNS}
+        given = settings.given.get("policy_kwargs", {})
+        network = {key: value for key, value in theirs["policy_kwargs"].items() if key not in _STAY_THE_RUNS}
+        theirs["policy_kwargs"] = network | {key: given[key] for key in _STAY_THE_RUNS if key in given}
         if ours["normalize"] and theirs["normalize"]:
             theirs["normalize"] |= {key: ours["normalize"][key] for key in ("norm_reward", "clip_reward", "gamma")}
         theirs["env_wrapper"] = [self._with_its_grey(wrapper) for wrapper in ours["env_wrapper"]]
