@@ -3,6 +3,7 @@
 import pickle
 import shutil
 from collections import OrderedDict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -198,7 +199,11 @@ def test_sde_net_arch_changes_no_likeliest_action(kind, prefix, widths, caplog):
     def as_in_1_0(members):
         members["data"]["policy_kwargs"]["sde_net_arch"] = widths
         if widths:
-            shapes = {"log_std": (4, 2), "sde_features_extractor.0.weight": (4, 3), "sde_features_extractor.0.bias": (4,)}
+            shapes = {
+                "log_std": (4, 2),
+                "sde_features_extractor.0.weight": (4, 3),
+                "sde_features_extractor.0.bias": (4,),
+            }
             members["policy.pth"] |= {prefix + name: torch.zeros(shape) for name, shape in shapes.items()}
 
     rewrite("model.zip", as_in_1_0)
@@ -260,6 +265,15 @@ def test_a_folder_as_the_zoo_pushes_it_to_the_hub_keeps_its_normalisation():
     expected = oracle.predict(env.normalize_obs(samples(VECTOR)), deterministic=True)[0]
     for path in (hub, hub / "sac-Gone-v0.zip"):
         np.testing.assert_allclose(touchline.load(path).predict(samples(VECTOR))[0], expected, atol=1e-5)
+
+
+def test_objects_in_the_zoos_settings_matter_only_where_they_shape_the_env(command):
+    oracle = untrained(sb3.A2C, "MlpPolicy", Shaped(VECTOR))
+    schedule = partial(max, 1e-3)
+    command("import", zoo_folder(oracle, "a2c", "Gone-v0", learning_rate=schedule), "--output", "ours")
+    assert_same_actions("ours", oracle)
+    path = zoo_folder(oracle, "a2c", "Gone-v1", env_kwargs={"wind": schedule})
+    assert "is not allowed" in command("import", path, "--output", "other", status=2)
 
 
 NUMBERS = arrays.integer_dtypes() | arrays.unsigned_integer_dtypes() | arrays.floating_dtypes()

@@ -16,7 +16,7 @@ logger = logging.getLogger("touchline")
 
 @contextmanager
 def keeping_the_earlier(path: Path) -> Iterator[None]:
-    """If the block puts other content at `path`, what was there is kept as `NAME.~1~`, `NAME.~2~` and so on."""
+    """If the block puts other content at `path`, what was there is kept as `NAME.~1~` or so."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --output the name of a file.")
     if not path.is_file() or path.stat().st_size == 0:

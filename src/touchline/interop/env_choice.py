@@ -83,8 +83,8 @@ def _latest_version(env_id: str) -> str | None:
     stem, _, version = name.rpartition("-v")
     if not version.isdecimal():
         return None
-    versions = [spec.version or 0 for spec in gym.registry.values() if spec.id.startswith(f"{stem}-v")]
-    latest = max(versions, default=0)
+    versions = [spec for spec in gym.registry.values() if spec.id.startswith(f"{stem}-v")]
+    latest = max((spec.version or 0 for spec in versions), default=0)
     return f"{module}{colon}{stem}-v{latest}" if latest > int(version) else None
 
 

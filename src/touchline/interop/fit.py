@@ -1,4 +1,4 @@
-"""Whether a model can play an env, and if not, what differs. Each difference gives the model's side first."""
+"""Whether a model can play an env, and if not, what differs, with the model's side first."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -16,7 +16,8 @@ _MOST_LISTED = 6
 def refuse(differences: Iterable[str], lead: str = "The env does not fit the model") -> None:
     """Raises InputError if there are any differences."""
     if found := list(dict.fromkeys(differences)):
-        raise InputError(f"{lead}. What differs, with the model's side first: {_some(found, '; ')}.")
+        listed = _some(found, "; ")
+        raise InputError(f"{lead}. What differs, with the model's side first: {listed}.")
 
 
 def in_layouts(model: Layout, env: Layout) -> Iterator[str]:
@@ -46,7 +47,7 @@ def in_observations(model: spaces.Space, env: spaces.Space) -> Iterator[str]:
 
 
 def in_order(model: spaces.Space, env: spaces.Space) -> Iterator[str]:
-    """A model finds entries by name, but a network that is built for the env joins them in the env's order."""
+    """A model finds entries by name, but a new network joins them in the env's order."""
     ours, theirs = list(Leaves(model).spaces), list(Leaves(env).spaces)
     if ours != theirs and set(ours) == set(theirs):
         yield f"the order of the entries: {ours} against {theirs}"
@@ -55,13 +56,14 @@ def in_order(model: spaces.Space, env: spaces.Space) -> Iterator[str]:
 def in_actions(model: Any, env: Any) -> Iterator[str]:
     if difference := _in_arrays(model, env):
         yield f"actions: {difference}"
-    elif isinstance(model, spaces.Box) and not np.allclose([model.low, model.high], [env.low, env.high]):
+    elif isinstance(model, spaces.Box) and not _have_the_same_bounds(model, env):
         yield f"the actions' bounds: {_bounds(model)} against {_bounds(env)}"
 
 
 def in_weights(model: Mapping[str, Any], built: Mapping[str, Any]) -> Iterator[str]:
     """Between a model's tensors and those of a network that is to take them."""
-    ours, theirs = ({name: tuple(tensor.shape) for name, tensor in side.items()} for side in (model, built))
+    ours = {name: tuple(tensor.shape) for name, tensor in model.items()}
+    theirs = {name: tuple(tensor.shape) for name, tensor in built.items()}
     for name in ours | theirs:
         if ours.get(name) != theirs.get(name):
             yield f"{name}: {ours.get(name, 'absent')} against {theirs.get(name, 'absent')}"
@@ -98,10 +100,14 @@ def _brief(space: Any) -> str:
     return f"MultiDiscrete({space.nvec.tolist()}{start})"
 
 
+def _have_the_same_bounds(model: spaces.Box, env: spaces.Box) -> bool:
+    return np.allclose(model.low, env.low) and np.allclose(model.high, env.high)
+
+
 def _bounds(box: spaces.Box) -> str:
     def side(bound: np.ndarray) -> str:
-        is_even = (bound == bound.flat[0]).all()
-        return f"{bound.flat[0]:g}" if is_even else f"[{_some([f'{each:g}' for each in bound.flat])}]"
+        numbers = [f"{number:g}" for number in bound.flat]
+        return numbers[0] if len(set(numbers)) == 1 else f"[{_some(numbers)}]"
 
     return f"{side(box.low)} to {side(box.high)}"
 

@@ -13,13 +13,14 @@ from touchline.settings.run_settings import RunSettings
 from touchline.settings.zoo_names import ATARI_WRAPPER, our_wrapper
 
 _OLD_ZOO_WRAPPERS = "utils.wrappers"  # the module's name before the Zoo became the package rl_zoo3
+_OF_THE_ENV = ("env_wrapper", "env_kwargs", "frame_stack")
 _ONLY_WATCHING = ("VecCheckNan", "VecMonitor")
 
 
 def env_settings(zoo: ZooFolder | None) -> dict[str, Any]:
     """Those of the Zoo's settings that decide what the model sees."""
     entry = zoo.settings if zoo else {}
-    values = {key: entry[key] for key in ("env_wrapper", "env_kwargs", "frame_stack") if entry.get(key)}
+    values = {key: entry[key] for key in _OF_THE_ENV if entry.get(key)}
     given = entry.get("vec_env_wrapper") or []
     wrappers = given if isinstance(given, list) else [given]
     paths = [next(iter(wrapper)) if isinstance(wrapper, dict) else wrapper for wrapper in wrappers]
@@ -43,7 +44,8 @@ def recipe_for(
     if not isinstance(recipe.source, str):
         return recipe
     if zoo is None and has_cnn and find_family(recipe.source, recipe.packages) == "atari":
-        recipe = replace(recipe, wrappers=RunSettings(n_timesteps=1, env_wrapper=ATARI_WRAPPER).wrappers)  # type: ignore[arg-type]
+        usual = RunSettings.model_validate({"n_timesteps": 1, "env_wrapper": ATARI_WRAPPER})
+        recipe = replace(recipe, wrappers=usual.wrappers)
     wrappers: Wrappers = ()
     for path, options in recipe.wrappers:
         wrappers += _as_in_sb3(recipe, options) if path == ATARI_WRAPPER else ((path, options),)

@@ -55,10 +55,12 @@ def import_zip(
 ) -> Imported:
     """`statistics` is the path of a VecNormalize pickle, or `NO_STATISTICS`.
 
-    The policy must fit the env `to_train_in`, or else one that `choice` changes. The model's own env may be missing.
+    The policy must fit the env `to_train_in`, or else one that `choice` changes. The model's own
+    env may be missing.
     """
     try:
-        return _import(Sb3Zip(path), ZooFolder.around(path), choice, trusted, device, statistics, to_train_in)
+        model, zoo = Sb3Zip(path), ZooFolder.around(path)
+        return _import(model, zoo, choice, trusted, device, statistics, to_train_in)
     except InputError:
         raise
     except PermissionError as error:
@@ -83,10 +85,12 @@ def _import(
         raise InputError(f"{model.path} does not name its env, so --env-kwargs needs --env.")
     normaliser = _normaliser(model, zoo, statistics)
     weights = model.tensors("policy.pth")
-    seen = Group((SOLO,), model.space("observation_space"), model.space("action_space"), model.is_masked)
-    values = env_settings(zoo) | network_settings(model, weights, seen.observation_space)
+    observations, actions = model.space("observation_space"), model.space("action_space")
+    seen = Group((SOLO,), observations, actions, model.is_masked)
+    values = env_settings(zoo) | network_settings(model, weights, observations)
     values |= {"n_timesteps": 1, "normalize": normaliser and normaliser.settings}
-    settings = resolve(algo, Entry(values, str(zoo.inner / "config.yml" if zoo else model.path), algo), {})
+    source = zoo.inner / "config.yml" if zoo else model.path
+    settings = resolve(algo, Entry(values, str(source), algo), {})
     has_cnn = values["policy"] == "CnnPolicy"
     recipe = partial(recipe_for, settings.run, zoo, choice, trusted, has_cnn)
 
@@ -95,9 +99,10 @@ def _import(
         layout = layout_of(to_train_in or recipe(), needs)
         _refuse_normalised_images(normaliser, layout)
         if zoo is None and not layout.is_team:
-            frames = _guess_frames(model, seen.observation_space, layout.groups[SOLO].observation_space)
+            frames = _guess_frames(model, observations, layout.groups[SOLO].observation_space)
         group = _group(seen, frames, layout)
-        fit.refuse(fit.in_layouts(Layout({SOLO: group}), layout), f"The env does not fit {model.path}")
+        differences = fit.in_layouts(Layout({SOLO: group}), layout)
+        fit.refuse(differences, f"The env does not fit {model.path}")
     elif zoo is not None:
         group = _group(seen, frames, _layout_if_at_hand(recipe, needs))
     else:
@@ -106,7 +111,7 @@ def _import(
 
     with torch.random.fork_rng(devices=[]):
         policy = Policy(group, settings.policy.model_copy(update={"frame_stack": frames}), device)
-    _require_the_same_images(model, seen.observation_space, policy)
+    _require_the_same_images(model, observations, policy)
     loses_noise = has_a_noise_network(model, weights)
     copy_weights(weights, policy.network, with_noise=not loses_noise)
     if loses_noise:
@@ -126,16 +131,20 @@ def _import(
 def _layout_if_at_hand(recipe: Callable[[], EnvRecipe], needs: Needs) -> Layout | None:
     try:
         return layout_of(recipe(), needs)
-    except Exception:  # an old env's package can fail in any way. Playing meets that again, and tells of it
+    except Exception:
+        # An old env's package can fail in any way. Playing meets that again, and tells of it.
         return None
 
 
 def _group(seen: Group, frames: int, layout: Layout | None) -> Group:
-    """The spaces of the model's env, given those that its network has `seen`, and the env's if they are known."""
-    env = None if layout is None or layout.is_team else layout.groups[SOLO]
-    observations = before_stacking(seen.observation_space, frames, env and env.observation_space)
-    has_its_actions = env is not None and not any(fit.in_actions(seen.action_space, env.action_space))
-    actions = env.action_space if env and has_its_actions else seen.action_space
+    """The spaces of the model's env, from those that its network has `seen`."""
+    in_env, actions = None, seen.action_space
+    if layout is not None and not layout.is_team:
+        env = layout.groups[SOLO]
+        in_env = env.observation_space
+        if not any(fit.in_actions(actions, env.action_space)):
+            actions = env.action_space
+    observations = before_stacking(seen.observation_space, frames, in_env)
     return Group((SOLO,), observations, actions, seen.masked)
 
 
@@ -144,22 +153,27 @@ def _guess_frames(model: Sb3Zip, seen: spaces.Space, env: spaces.Space) -> int:
     frames = count_frames(seen, env)
     if frames > 1 and not any(map(is_byte_image, Leaves(seen).spaces.values())):
         logger.warning(
-            "%s sees %s times as many numbers as the env gives, which is taken to be a frame stack.", model.path, frames
+            "%s sees %s times as many numbers as the env gives, which is taken to be a frame stack.",
+            model.path,
+            frames,
         )
     return frames
 
 
 def _require_the_same_images(model: Sb3Zip, seen: spaces.Space, policy: Policy) -> None:
-    """SB3 and the pipeline both take the shortest side for the channels, but SB3 looks after stacking."""
+    """Both take an image's shortest side for its channels, but SB3 looks after stacking."""
     for key, leaf in Leaves(seen).spaces.items():
         entry = policy.pipeline.inputs[key]
         if entry.is_image and leaf.shape != (shape := (entry.shape[-1], *entry.shape[:-1])):
-            fit.refuse(
-                [f"{key}, with the channels first: {leaf.shape} against {shape}"], f"The env does not fit {model.path}"
-            )
+            difference = f"{key}, with the channels first: {leaf.shape} against {shape}"
+            fit.refuse([difference], f"The env does not fit {model.path}")
 
 
-def _refuse_normalised_images(normaliser: VecNormalizeFile | None, layout: Layout, has_cnn: bool = False) -> None:
+def _refuse_normalised_images(
+    normaliser: VecNormalizeFile | None,
+    layout: Layout,
+    has_cnn: bool = False,
+) -> None:
     normalised = normaliser.observations if normaliser else {}
     for group in layout.groups.values():
         for key, leaf in Leaves(group.observation_space).spaces.items():
@@ -167,7 +181,11 @@ def _refuse_normalised_images(normaliser: VecNormalizeFile | None, layout: Layou
                 raise InputError("Models whose images were normalised by VecNormalize cannot be imported.")
 
 
-def _normaliser(model: Sb3Zip, zoo: ZooFolder | None, statistics: str | None) -> VecNormalizeFile | None:
+def _normaliser(
+    model: Sb3Zip,
+    zoo: ZooFolder | None,
+    statistics: str | None,
+) -> VecNormalizeFile | None:
     if statistics == NO_STATISTICS:
         return None
     path = Path(statistics) if statistics else zoo.statistics if zoo else None

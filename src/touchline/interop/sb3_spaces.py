@@ -37,7 +37,7 @@ def _array_space(record: Record) -> spaces.Space:
 
 
 def from_printed_fields(fields: dict[str, Any], needs_bounds: bool) -> spaces.Space | None:
-    """From what SB3 prints beside a pickle. It cuts long arrays short, and does not spell out a Dict."""
+    """From what SB3 prints beside a pickle, which cuts long arrays short and leaves a Dict out."""
     shape = tuple(_shape(fields) or ())
     if "low" in fields:
         low, high = (_numbers(fields[bound]) for bound in ("low", "high"))
@@ -59,13 +59,14 @@ def _shape(fields: dict[str, Any]) -> Any:
 
 
 def _numbers(printed: str) -> np.ndarray:
-    return np.array([word for word in re.split(r"[\[\]\s]+", printed) if word not in ("", "...")], float)
+    words = re.split(r"[\[\]\s]+", printed)
+    return np.array([word for word in words if word not in ("", "...")], float)
 
 
 def count_frames(seen: spaces.Space, env: spaces.Space) -> int:
-    """How many of the env's observations the network sees at once; 1 unless `seen` is a stack of them."""
+    """How many of the env's observations are stacked in `seen`; 1 if it is no such stack."""
     stacks, frames = Leaves(seen).spaces, Leaves(env).spaces
-    if stacks.keys() != frames.keys() or not all(isinstance(s, spaces.Box) and s.shape for s in stacks.values()):
+    if stacks.keys() != frames.keys() or not all(map(_could_be_a_stack, stacks.values())):
         return 1
     counts = {int(np.prod(stacks[key].shape) // np.prod(frames[key].shape)) for key in stacks}
     count = max(counts)
@@ -88,8 +89,9 @@ def count_frames(seen: spaces.Space, env: spaces.Space) -> int:
 def before_stacking(seen: spaces.Space, count: int, env: spaces.Space | None) -> spaces.Space:
     """The space of one observation, for a network that sees `count` of them in the space `seen`.
 
-    An entry that the `env` has in a shape that fits is the env's own. Any other image gets its channels last,
-    as nearly every env has them. The entries of a Dict keep the order in which the network joins them.
+    An entry that the `env` has in a shape that fits is the env's own. Any other image gets its
+    channels last, as nearly every env has them. The entries of a Dict keep the order in which the
+    network joins them.
     """
     in_env = {} if env is None else Leaves(env).spaces
 
@@ -108,6 +110,10 @@ def before_stacking(seen: spaces.Space, count: int, env: spaces.Space | None) ->
     return entry(ROOT, seen)
 
 
+def _could_be_a_stack(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Box) and space.shape != ()
+
+
 def _stacking_axis(stack: spaces.Box) -> int:
     return 0 if is_byte_image(stack) else -1
 
@@ -115,11 +121,12 @@ def _stacking_axis(stack: spaces.Box) -> int:
 def _one_frame(stack: Any, count: int) -> Any:
     if count == 1:
         return stack
-    if not (isinstance(stack, spaces.Box) and stack.shape) or stack.shape[_stacking_axis(stack)] % count:
-        raise InputError(f"The settings have frame_stack: {count}, but the model sees {stack}, which is no such stack.")
+    if not _could_be_a_stack(stack) or stack.shape[_stacking_axis(stack)] % count:
+        raise InputError(f"frame_stack is {count}, but the model sees {stack}, which is no stack.")
     axis = _stacking_axis(stack)
     kept = range(0, stack.shape[axis], count)
-    return spaces.Box(stack.low.take(kept, axis), stack.high.take(kept, axis), dtype=stack.dtype.type)
+    low, high = stack.low.take(kept, axis), stack.high.take(kept, axis)
+    return spaces.Box(low, high, dtype=stack.dtype.type)
 
 
 def _channels_last(frame: spaces.Box) -> spaces.Box:

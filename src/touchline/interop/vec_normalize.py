@@ -12,16 +12,18 @@ from touchline.interop import fit
 from touchline.interop.plain_pickle import Record, as_floats, as_mapping, read_plain
 from touchline.learning.policy import Policy
 
-_NO_LIMIT = float(np.finfo(np.float32).max)  # stands for a clip at infinity, which settings cannot hold
+# This stands for a clip at infinity, which settings cannot hold.
+_NO_LIMIT = float(np.finfo(np.float32).max)
 
 
 class VecNormalizeFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         record = read_plain(path)
-        if not (isinstance(record, Record) and isinstance(record.state, dict) and "ret_rms" in record.state):
+        state = record.state if isinstance(record, Record) else None
+        if not (isinstance(state, dict) and "ret_rms" in state):
             raise InputError(f"{path} is not a pickle of VecNormalize.")
-        self._state: dict[str, Any] = record.state
+        self._state: dict[str, Any] = state
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -43,8 +45,9 @@ class VecNormalizeFile:
         if not self._number("norm_obs"):
             return {}
         stored = self._state["obs_rms"]
-        is_one_array = isinstance(stored, Record) and not stored.entries
-        return {key: _moments(each) for key, each in ({ROOT: stored} if is_one_array else as_mapping(stored)).items()}
+        if isinstance(stored, Record) and not stored.entries:
+            return {ROOT: _moments(stored)}
+        return {key: _moments(each) for key, each in as_mapping(stored).items()}
 
     def copy_to(self, policy: Policy) -> None:
         ours, theirs = policy.pipeline.moments, self.observations
@@ -55,11 +58,13 @@ class VecNormalizeFile:
         fit.refuse(differences, f"The statistics in {self.path} do not fit the model")
         for key, moments in ours.items():
             moments.load_state_dict(theirs[key])
-        policy.carried |= {f"return_{name}": value for name, value in _moments(self._state["ret_rms"]).items()}
+        returns = _moments(self._state["ret_rms"])
+        policy.carried |= {f"return_{name}": value for name, value in returns.items()}
 
     def _number(self, name: str) -> float:
         return as_floats(self._state[name]).item()
 
 
 def _moments(record: Record) -> dict[str, torch.Tensor]:
-    return {name: torch.from_numpy(as_floats(record.state[name])) for name in ("mean", "var", "count")}
+    names = ("mean", "var", "count")
+    return {name: torch.from_numpy(as_floats(record.state[name])) for name in names}

@@ -7,9 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from touchline.errors import InputError
-from touchline.settings.yaml_file import read_yaml
+from touchline.settings.yaml_file import flawless, read_with_flaws
 
 _ON_THE_HUB = ("args.yml", "config.yml", "env_kwargs.yml")
+# The keys of either file that say what a model sees, and which run it is.
+_NEEDED = (
+    *("algo", "env", "env_kwargs", "env_wrapper", "frame_stack", "gym_packages"),
+    *("n_timesteps", "normalize", "vec_env_wrapper"),
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,15 @@ class ZooFolder:
 
 
 def _mapping_in(path: Path) -> dict[str, Any]:
-    if not isinstance(content := read_yaml(path), dict):
+    """Any other value may be an object, such as a schedule. The reason that it is not read stands for it."""
+    if not isinstance(content := read_with_flaws(path), dict):
+        flawless(content)
         raise InputError(f"{path} must map names to values.")
+    for key, value in content.items():
+        try:
+            flawless(value)
+        except InputError as error:
+            if key in _NEEDED:
+                raise
+            content[key] = str(error)
     return content
