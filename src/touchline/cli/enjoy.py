@@ -46,7 +46,7 @@ def _play(arguments: argparse.Namespace) -> int:
     from rich.progress import track
 
     from touchline.experiment.evaluation import Evaluation
-    from touchline.experiment.logs import MonitorFiles
+    from touchline.experiment.monitor_files import MonitorFiles
     from touchline.experiment.playback import has_display, watch
 
     if not (arguments.no_render or has_display()):
