@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import sys
 from typing import TYPE_CHECKING
 
 from touchline.cli import flags, run_flags, tune
@@ -27,7 +28,10 @@ def run(arguments: argparse.Namespace) -> int:
         return tune.run(arguments)
     manager = ExperimentManager(**run_flags.manager_options(arguments))
     if arguments.dry_run:
-        print(manager.dry_run(), end="")
+        from touchline.experiment.memory.forecast import memory_report
+
+        print(manager.dry_run(), end="", flush=True)
+        print(memory_report(manager.spec()), file=sys.stderr)  # so that the output stays a settings file
         return 0
     manager.setup_experiment()
     return carry_out(manager.training())

@@ -1,6 +1,5 @@
 """Builds a run's envs, model and loop from its spec."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +8,7 @@ import torch
 from touchline.algorithms import find_algorithm
 from touchline.algorithms.protocol import Algorithm, Plan
 from touchline.envs.array_pool import USUAL_TIMEOUT, ArrayPool
+from touchline.envs.metering import metered
 from touchline.envs.seeding import seed_globals
 from touchline.envs.slices import MakeEnv
 from touchline.envs.step_format import Needs
@@ -16,22 +16,26 @@ from touchline.envs.time_limits import with_backstop, with_time_limit
 from touchline.errors import InputError
 from touchline.experiment import seeds
 from touchline.experiment.loop import Loop
+from touchline.experiment.memory.checks import limit_for, require_room_for_envs, require_room_for_learning
 from touchline.experiment.model import Model
+from touchline.experiment.precision import Bf16Loop, cnns_in_bf16
 from touchline.experiment.spec import RunSpec
 from touchline.experiment.warm_start import WarmStart
 from touchline.learning.actor_critic import ActorCriticSettings
-from touchline.learning.encoders import ConvNet
 from touchline.learning.feed import Feed
-from touchline.learning.hardware import choose_device, has_bf16, using_threads
+from touchline.learning.hardware import choose_device, using_threads
 from touchline.learning.policy import Policy
 
 
-def training_pool(spec: RunSpec) -> ArrayPool:
+def training_pool(spec: RunSpec, *, trains: bool = True) -> ArrayPool:
+    """A run that is only built, as a check, and never `trains`, needs no room for what training allocates."""
     run, seed = spec.settings.run, spec.options.seed
     seed_globals(seed)
     needs = spec.settings.policy.needs(run.action_masks, learning=True)
     needs = replace(needs, info_keys=run.info_keys)
-    return _pool(spec, with_time_limit(spec.recipe().factory(), run.training_time_limit), run.n_envs, seed, needs)
+    make_env = with_time_limit(spec.recipe().factory(), run.training_time_limit)
+    require_room_for_envs(spec, make_env, needs, trains)
+    return _pool(spec, metered(make_env, run.n_envs, "n_envs", limit_for(spec)), run.n_envs, seed, needs)
 
 
 def evaluation_pool(spec: RunSpec) -> ArrayPool:
@@ -39,12 +43,16 @@ def evaluation_pool(spec: RunSpec) -> ArrayPool:
     needs = spec.settings.policy.needs(run.action_masks, learning=False)
     with seeds.borrowing_globals(seed):
         make_env = with_backstop(spec.recipe(eval_env=True).factory())
-        return _pool(spec, make_env, min(run.n_eval_envs, run.eval_episodes), seed, needs)
+        n_envs = min(run.n_eval_envs, run.eval_episodes)
+        return _pool(spec, metered(make_env, n_envs, "n_eval_envs", limit_for(spec)), n_envs, seed, needs)
 
 
-def build_loop(spec: RunSpec, pool: ArrayPool, start: WarmStart | None) -> Loop:
+def build_loop(spec: RunSpec, pool: ArrayPool, start: WarmStart | None, *, trains: bool = True) -> Loop:
     settings, seed, layout = spec.settings, spec.options.seed, pool.layout
     _require_trainable(spec, pool)
+    if start is not None:
+        start.require_fit(layout)
+    require_room_for_learning(spec, layout, trains)
     device = choose_device(spec.options.device)
     torch.manual_seed(seeds.derive(seed, "weights"))
     with using_threads(1):  # orthogonal weights would otherwise depend on the machine's cores
@@ -53,7 +61,7 @@ def build_loop(spec: RunSpec, pool: ArrayPool, start: WarmStart | None) -> Loop:
         }
     if start is not None:
         start.give_weights(policies, layout)
-    _set_precision(policies.values(), settings.run.precision, device)
+    cnns = cnns_in_bf16(policies.values(), settings.run.precision, device)
     compute_reward = partial(pool.call_first, "compute_reward") if pool.has("compute_reward") else None
 
     def build(name: str, feed: Feed) -> Algorithm:
@@ -61,18 +69,12 @@ def build_loop(spec: RunSpec, pool: ArrayPool, start: WarmStart | None) -> Loop:
         plan = Plan(run.n_timesteps, run.n_envs, own_seed, spec.options.compile, compute_reward)
         return find_algorithm(spec.algo).build(settings.algorithm, policies[name], feed, plan)
 
-    loop = Loop(pool, Model(spec.algo, policies, spec.recipe, seed, layout.is_team), build, settings.run.n_timesteps)
+    model = Model(spec.algo, policies, spec.recipe, seed, layout.is_team)
+    parts = pool, model, build, settings.run.n_timesteps
+    loop = Bf16Loop(cnns, *parts) if cnns else Loop(*parts)
     if start is not None and loop.replay is not None:
         start.give_replay(loop.replay)
     return loop
-
-
-def _set_precision(policies: Iterable[Policy], precision: str, device: torch.device) -> None:
-    cnns = [module for policy in policies for module in policy.modules() if isinstance(module, ConvNet)]
-    if precision == "bf16" and not cnns:
-        raise InputError("precision: bf16 is for the built-in CNNs, and this network has none.")
-    for cnn in cnns:
-        cnn.in_bf16 = precision == "bf16" or (precision == "auto" and has_bf16(device))
 
 
 def _pool(spec: RunSpec, make_env: MakeEnv, n_envs: int, seed: int, needs: Needs) -> ArrayPool:
