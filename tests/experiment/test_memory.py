@@ -50,7 +50,7 @@ def capped():
     [
         ("-params n_envs:1e9", "n_envs"),
         ("-params n_steps:1e12", "n_steps"),
-        ("-params n_steps:1e300", "n_steps"),
+        ("-params n_steps:1e18 n_envs:1e18", "n_steps"),
         (f"{SIZED} seen:dict(box=[10000]) -params n_steps:2e6", "n_steps"),  # 80 GB
         ("-params policy_kwargs:dict(net_arch=[1e9])", "net_arch"),
         ("-params policy_kwargs:dict(net_arch=[1e12,1e12])", "net_arch"),

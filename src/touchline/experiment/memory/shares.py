@@ -191,5 +191,10 @@ def _counts_in(settings: Mapping[str, Any]) -> dict[str, int]:
             return max([len(value), *map(largest, value)])
         return value if type(value) is int else 0
 
-    flat = {**settings, **settings["features_extractor_kwargs"], "features_extractor_kwargs": None}
+    # The encoder's arguments are as they were typed, so 1e8 is still a float.
+    encoder = {
+        key: int(value) if isinstance(value, float) and value.is_integer() else value
+        for key, value in settings["features_extractor_kwargs"].items()
+    }
+    flat = {**settings, **encoder, "features_extractor_kwargs": None}
     return {key: largest(value) for key, value in flat.items() if key not in ("kernels", "strides")}
