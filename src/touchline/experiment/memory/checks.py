@@ -11,9 +11,9 @@ from touchline.envs.metering import resident_bytes
 from touchline.envs.slices import Batched, MakeEnv
 from touchline.envs.step_format import Layout, Needs
 from touchline.experiment.memory.estimate import Estimate, Place, Share
-from touchline.experiment.memory.footprint import Footprint, unbuilt, weigh
 from touchline.experiment.memory.shares import GroupShares, process_shares
 from touchline.experiment.spec import RunSpec
+from touchline.learning.footprint import Footprint, unbuilt, weigh
 from touchline.learning.hardware import choose_device
 
 logger = logging.getLogger("touchline")

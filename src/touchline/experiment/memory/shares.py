@@ -9,9 +9,9 @@ from gymnasium import spaces
 from touchline.envs.spaces import Leaves, choice_counts
 from touchline.envs.step_format import Group, Layout, bytes_needed
 from touchline.experiment.memory.estimate import Place, Share
-from touchline.experiment.memory.footprint import FLOAT, Footprint, numbers_in, optimiser_copies
 from touchline.experiment.spec import RunSpec
 from touchline.learning.collector import RolloutSettings
+from touchline.learning.footprint import FLOAT, Footprint, numbers_in, optimiser_copies
 from touchline.learning.replay.settings import ReplaySettings
 
 NETWORKS = "the networks"

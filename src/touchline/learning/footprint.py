@@ -14,9 +14,9 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from touchline.envs.seeding import global_state, load_global_state
 from touchline.envs.spaces import Leaves, choice_counts, is_bytes
 from touchline.envs.step_format import Group
-from touchline.experiment import seeds
 from touchline.learning.actor_critic import ActorCritic
 from touchline.learning.network_settings import NetworkSettings
 from touchline.learning.optimisers import Part, make_optimiser
@@ -64,7 +64,7 @@ def weigh(
     network, beyond = _shallow(_without_own_encoder(settings.policy_kwargs))
     twin = _on_meta(type(settings)).model_construct(**dict(settings) | {"policy_kwargs": network})
     try:
-        with torch.random.fork_rng(devices=[]), seeds.borrowing_globals(0):
+        with torch.random.fork_rng(devices=[]), _keeping_globals():
             policy = Policy(group, twin, _META, state_space)
             weights = _bytes_of(policy.network) + beyond
             followed = _bytes_of(getattr(policy.network, "critics", policy.network))
@@ -238,3 +238,12 @@ def _noting_what_is_kept() -> Iterator[dict[Any, int]]:
 
     with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         yield sizes
+
+
+@contextmanager
+def _keeping_globals() -> Iterator[None]:
+    before = global_state()
+    try:
+        yield
+    finally:
+        load_global_state(before)

@@ -6,7 +6,7 @@ from touchline.envs.memory_limit import in_units, require_memory
 from touchline.envs.spaces import Leaves, choice_counts
 from touchline.envs.step_format import Group
 from touchline.errors import InputError
-from touchline.experiment.memory.footprint import FLOAT, unbuilt, weigh
+from touchline.learning.footprint import FLOAT, unbuilt, weigh
 from touchline.learning.policy import PolicySettings
 
 # A network this small is quick to build, and comparing its weights with the file's then says more of a misfit.
