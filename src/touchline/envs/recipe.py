@@ -9,19 +9,20 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils import BaseParallelWrapper
 
 from touchline.envs.particles.factory import ParticleFactory
 from touchline.envs.registry import find_source, is_slow, make_registered
 from touchline.envs.scoring import is_atari, keep_score
 from touchline.envs.slices import AnyEnv, MakeEnv
-from touchline.envs.teams.catalogue import TURN_BASED, module_in
-from touchline.envs.teams.scoring import TeamScored
+from touchline.envs.teams.catalogue import module_in
+from touchline.envs.teams.pettingzoo_ids import TURN_BASED
+from touchline.envs.teams.scoring import scored_and_wrapped
+from touchline.envs.wrapping import Wrapper, find_wrapper, modules_to_trust, require_trusted_functions
+from touchline.envs.wrapping import Wrappers as Wrappers
 from touchline.errors import InputError
 from touchline.references import import_object, import_package, module_of, path_of, require_trust
 
 EnvFactory = Callable[..., AnyEnv]
-Wrappers = tuple[tuple[str, dict[str, Any]], ...]
 
 # A stored model may name these without the user's leave.
 KNOWN_PACKAGES = (
@@ -59,10 +60,10 @@ class EnvRecipe:
 
     @property
     def modules(self) -> list[str]:
-        """Those that making the env imports by name."""
+        """The modules that making the env imports by name, which a stored file needs leave for."""
         env_id = self.source if isinstance(self.source, str) else ""
         own = env_id.rpartition(":")[0] or module_in(env_id)
-        return [*self.packages, *(module_of(path) for path, _ in self.wrappers), *([own] if own else [])]
+        return [*self.packages, *modules_to_trust(self.wrappers), *([own] if own else [])]
 
     def with_kwargs(self, kwargs: dict[str, Any]) -> "EnvRecipe":
         return replace(self, kwargs=self.kwargs | kwargs)
@@ -73,12 +74,7 @@ class EnvRecipe:
         Names are looked up here and not in the worker, so an env that the user's script registers works there too.
         """
         source = find_source(self.source, self.packages) if isinstance(self.source, str) else self.source
-        wrappers = [(import_object(path), kwargs) for path, kwargs in self.wrappers]
-        for (path, _), (wrapper, _) in zip(self.wrappers, wrappers, strict=True):
-            if not (isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper | BaseParallelWrapper)):
-                raise InputError(
-                    f"env_wrapper: '{path}' is not a subclass of gymnasium.Wrapper or PettingZoo's BaseParallelWrapper."
-                )
+        wrappers = [find_wrapper(path, arguments) for path, arguments in self.wrappers]
         if isinstance(source, ParticleFactory) and not wrappers and not self.kwargs.get("render_mode"):
             return source.batched(self.kwargs)
         return partial(_make, source, self.kwargs, wrappers, self.packages)
@@ -97,6 +93,7 @@ class EnvRecipe:
         """Refuses data that names a module which is neither known nor in `trusted`."""
         wrappers = tuple((path, kwargs) for path, kwargs in data["wrappers"])
         require_trust(cls(data["id"] or "", {}, wrappers, tuple(data["packages"])).modules, [*KNOWN_PACKAGES, *trusted])
+        require_trusted_functions(wrappers, trusted)
         source = data["id"] or _unnamed_factory
         if data["factory"]:
             require_trust([module_of(data["factory"])], trusted)  # it is called, so no package is known well enough
@@ -122,7 +119,7 @@ def _call_factory(factory: EnvFactory, kwargs: dict[str, Any]) -> Any:
 def _make(
     source: EnvSpec | EnvFactory,
     kwargs: dict[str, Any],
-    wrappers: list[tuple[type, dict[str, Any]]],
+    wrappers: list[Wrapper],
     packages: tuple[str, ...],
 ) -> AnyEnv:
     for package in packages:
@@ -136,16 +133,8 @@ def _make(
         )
     # Scores are kept beneath the wrappers, so that they are raw.
     if isinstance(env, ParallelEnv):
-        return _wrapped(TeamScored(env), wrappers, BaseParallelWrapper)
-    return keep_score(_wrapped(env if is_atari(env) else keep_score(env), wrappers, gym.Wrapper))
-
-
-def _wrapped(env: Any, wrappers: list[tuple[Any, dict[str, Any]]], base: Any) -> Any:
-    for wrapper, arguments in wrappers:
-        if not issubclass(wrapper, base):
-            raise InputError(f"env_wrapper {wrapper.__name__}: this env takes a {base.__module__}.{base.__name__}.")
-        try:
-            env = wrapper(env, **arguments)
-        except (TypeError, ValueError, AssertionError) as error:
-            raise InputError(f"env_wrapper {wrapper.__name__}: {error}") from error
-    return env
+        return scored_and_wrapped(env, wrappers)
+    wrapped = env if is_atari(env) else keep_score(env)
+    for wrapper in wrappers:
+        wrapped = wrapper.around(wrapped)
+    return keep_score(wrapped)

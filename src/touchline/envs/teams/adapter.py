@@ -1,5 +1,6 @@
 """A PettingZoo parallel env in the step format."""
 
+import logging
 from copy import deepcopy
 from typing import Any
 
@@ -10,10 +11,12 @@ from touchline.envs.masks import find_mask, require_maskable, write_mask
 from touchline.envs.snapshots import ActionLog, replay, stateful_layers
 from touchline.envs.spaces import Leaves, choice_counts, require_action_space
 from touchline.envs.step_format import Episode, Group, GroupArrays, Layout, Needs, StepArrays
-from touchline.envs.teams.global_state import global_state
+from touchline.envs.teams.global_state import JoinedObservations, OwnState, OwnStateLayout, global_state
 from touchline.envs.teams.grouping import group_agents
-from touchline.envs.teams.scoring import team_episode
+from touchline.envs.teams.scoring import reward_of, team_episode
 from touchline.errors import InputError
+
+logger = logging.getLogger("touchline")
 
 
 class _Seat:
@@ -59,11 +62,15 @@ class TeamAdapter:
             raise InputError("The env must list each agent that can ever appear, once, in possible_agents.")
         self._use_masks, self._each_alone = needs.masks, not needs.share_policy
         self._layers = stateful_layers(env)
+        self._scorecard = env.scorecard
+        self._has_warned_of_state = False
         self._start(seed)
         leaves = {agent: Leaves(env.observation_space(agent)) for agent in self._agents}
         self._state = None if needs.state is None else global_state(env, leaves, needs.state)
         groups = group_agents({str(agent): self._single(agent) for agent in self._agents}, needs.share_policy)
         self.layout = Layout(groups, True, None if self._state is None else self._state.space)
+        if isinstance(self._state, OwnState):
+            self.layout = OwnStateLayout(groups, True, self._state.space, self._state.escapes_wrappers())
 
     def bind(self, arrays: StepArrays) -> None:
         self._arrays, slots = arrays, arrays.slots()
@@ -80,6 +87,7 @@ class TeamAdapter:
         acted = self._alive
         if self._layers is None:
             self._actions.add(*self._chosen)
+        self._scorecard.show(acted)
         result = self.env.step({agent: self._seats[agent].action() for agent in acted})
         self._observations, rewards, terminations, truncations, self.info = result
         # Some envs keep listing an agent that is done. It has only come back once it is shown something again.
@@ -88,10 +96,11 @@ class TeamAdapter:
         leaving = [agent for agent in acted if agent not in self._alive]
         for agent, seat in self._seats.items():
             truncated = agent in leaving and bool(truncations.get(agent)) and not terminations.get(agent)
-            seat.arrays.rewards[seat.at] = rewards.get(agent, 0.0)
+            seat.arrays.rewards[seat.at] = reward_of(agent, rewards.get(agent, 0.0))
             seat.arrays.terminated[seat.at] = agent in leaving and not truncated
             seat.arrays.truncated[seat.at] = truncated
         if leaving:
+            self._has_lost_agents = True
             self._see_off(leaving)
         self._arrays.ended[self.row] = not self._alive
         if self._alive:
@@ -100,7 +109,7 @@ class TeamAdapter:
 
     def restart(self, keep_info: bool) -> Episode:
         """Begin the next episode, and return the one that has ended."""
-        score, success = self.env.scorecard, all(self._successes) if self._successes else None
+        score, success = self._scorecard, all(self._successes) if self._successes else None
         episode = team_episode(self.row, score.returns, score.length, self._each_alone, success)
         ending = {"final_obs": deepcopy(self._observations), "final_info": deepcopy(self.info)} if keep_info else {}
         if keep_info and self._state is not None:
@@ -119,9 +128,10 @@ class TeamAdapter:
     def state_dict(self) -> dict[str, Any]:
         """The env's own snapshot if it offers one; else what is needed to replay the episode so far."""
         state: dict[str, Any] = {"generator": self._seeds.bit_generator.state, "successes": list(self._successes)}
+        state["has_lost_agents"] = self._has_lost_agents
         if self._layers is not None:
             return state | {"layers": [layer.state_dict() for layer in self._layers]}
-        return state | {"seed": self._seed, "actions": self._actions.saved(), "reward": self.env.scorecard.reward}
+        return state | {"seed": self._seed, "actions": self._actions.saved(), "reward": self._scorecard.reward}
 
     def load_state_dict(self, state: dict[str, Any]) -> bool:
         """Return to a saved state, given arrays that hold its observations. False if that fails."""
@@ -130,8 +140,9 @@ class TeamAdapter:
             for layer, saved in zip(self._layers, state["layers"], strict=True):
                 layer.load_state_dict(saved)
             self._alive = [agent for agent, seat in self._seats.items() if seat.arrays.alive[seat.at]]
+            self._has_lost_agents = state.get("has_lost_agents", False)
         elif exact:
-            exact = self._replay(state["seed"], state["actions"]) and self.env.scorecard.reward == state["reward"]
+            exact = self._replay(state["seed"], state["actions"]) and self._scorecard.reward == state["reward"]
         self._seeds.bit_generator.state, self._successes = state["generator"], list(state["successes"])
         return exact
 
@@ -145,13 +156,7 @@ class TeamAdapter:
         }
         for agent, seat in self._seats.items():
             seat.write(seat.arrays.last_observations, last.get(agent))
-        try:
-            self._write_state(self._arrays.last_state, last)
-        except (ValueError, LookupError):
-            if self._alive:
-                raise
-            for key, state in self._arrays.state.items():  # a state() that is made from `agents` has none now
-                self._arrays.last_state[key][self.row] = state[self.row]
+        self._write_state(self._arrays.last_state, last)
 
     def _replay(self, seed: int, actions: bytes | None) -> bool:
         saved = {name: array[self.row].copy() for name, array in self._arrays.lasting().items()}
@@ -166,6 +171,8 @@ class TeamAdapter:
         self._seed = int(self._seeds.integers(2**31)) if seed is None else seed
         self._actions = ActionLog()
         self._successes = []
+        self._scorecard.start_episode(self._agents)
+        self._has_lost_agents = False
         result = self.env.reset(seed=self._seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise InputError("The env's reset() must return observations and infos, as PettingZoo's API now has it.")
@@ -208,5 +215,23 @@ class TeamAdapter:
 
     def _write_state(self, target: dict[str, np.ndarray], observations: dict[Any, Any]) -> None:
         if self._state is not None:
-            for key, part in self._state.leaves.split(self._state.read(observations)).items():
+            for key, part in self._read_state(self._state, observations).items():
                 target[key][self.row] = part
+
+    def _read_state(self, state: OwnState | JoinedObservations, observations: dict[Any, Any]) -> dict[str, Any]:
+        """The state's parts. Where `state()` cannot do without the agents that have left, they are its last ones."""
+        try:
+            return state.leaves.split(state.read(observations))
+        except Exception as error:
+            is_misshapen = isinstance(error, InputError)
+            if self._alive and (is_misshapen or not self._has_lost_agents):
+                raise
+            if self._alive and not self._has_warned_of_state:
+                self._has_warned_of_state = True
+                logger.warning(
+                    "Env %d: state() raises %r once an agent has left, so the critic goes on seeing the "
+                    "last state that it gave. critic_input: observations avoids that.",
+                    self.row,
+                    error,
+                )
+            return {key: array[self.row] for key, array in self._arrays.state.items()}

@@ -1,6 +1,9 @@
 """What a central critic sees: the env's own state, or all agents' observations."""
 
+import logging
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,8 +11,18 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from touchline.envs.spaces import Leaves, is_byte_image
+from touchline.envs.step_format import Layout
 
 _NUMBERS = "numbers"
+
+logger = logging.getLogger("touchline")
+
+
+@dataclass(frozen=True)
+class OwnStateLayout(Layout):
+    """The layout of a team whose global state is the env's own `state()`."""
+
+    escapes_wrappers: bool = False  # they shrink what the agents see, and leave the state as it is
 
 
 class OwnState:
@@ -23,6 +36,16 @@ class OwnState:
         state = self._env.state()
         self.leaves.check(state, "The env's state()")  # each time, as it may shrink when an agent leaves
         return state
+
+    def escapes_wrappers(self) -> bool:
+        """Whether wrappers make an agent's observation smaller, and leave the state's shape alone."""
+        env, raw = self._env, self._env.unwrapped
+        kept = set(env.possible_agents).intersection(getattr(raw, "possible_agents", ()))
+        try:
+            is_shrunk = any(_size(env.observation_space(agent)) < _size(raw.observation_space(agent)) for agent in kept)
+            return is_shrunk and np.shape(raw.state()) == self.space.shape
+        except (NotImplementedError, ValueError):  # only the wrappers give a state or a usable space
+            return False
 
 
 class JoinedObservations:
@@ -66,3 +89,27 @@ def global_state(env: ParallelEnv, agents: Mapping[Any, Leaves], wanted: str) ->
         except NotImplementedError:  # how PettingZoo says that there is none
             pass
     return JoinedObservations(agents)
+
+
+def critic_sees(layout: Layout) -> str:
+    """What a team's critic is given, in words for the opening lines of a run."""
+    if layout.state_space is None:
+        return "each agent's own observation"
+    source = "the env's state()" if isinstance(layout, OwnStateLayout) else "all agents' observations"
+    leaves = Leaves(layout.state_space).spaces.values()
+    if len(leaves) == 1 and len(shape := next(iter(leaves)).shape) > 1:
+        return f"{source}, {'x'.join(map(str, shape))}"
+    return f"{source}, {_size(layout.state_space):,} numbers"
+
+
+def warn_of_unwrapped_state(layout: Layout) -> None:
+    if isinstance(layout, OwnStateLayout) and layout.escapes_wrappers:
+        logger.warning(
+            "The wrappers shrink the agents' observations but not what the critic sees: %s. "
+            "Set critic_input: observations for a critic that follows them, or use ippo.",
+            critic_sees(layout),
+        )
+
+
+def _size(space: spaces.Space) -> int:
+    return sum(math.prod(leaf.shape) for leaf in Leaves(space).spaces.values())
