@@ -10,6 +10,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from pettingzoo import AECEnv, ParallelEnv
 
+from touchline.envs.faults import not_an_env
 from touchline.envs.particles.factory import ParticleFactory
 from touchline.envs.registry import find_source, is_slow, make_registered
 from touchline.envs.scoring import is_atari, keep_score
@@ -128,9 +129,7 @@ def _make(
     if isinstance(env, AECEnv):
         raise InputError(f"The env is a PettingZoo AECEnv. {TURN_BASED}")
     if not isinstance(env, gym.Env | ParallelEnv):
-        raise InputError(
-            f"The env factory returned {type(env).__name__}, not a gymnasium.Env or a PettingZoo ParallelEnv."
-        )
+        raise not_an_env(env)
     # Scores are kept beneath the wrappers, so that they are raw.
     if isinstance(env, ParallelEnv):
         return scored_and_wrapped(env, wrappers)

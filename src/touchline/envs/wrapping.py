@@ -11,6 +11,7 @@ import gymnasium as gym
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
+from touchline.envs.faults import cannot_make
 from touchline.errors import InputError
 from touchline.references import import_object, module_of, path_of, require_trust
 
@@ -34,8 +35,10 @@ class Wrapper(NamedTuple):
             raise self._refusal(f"this env takes a {base.__module__}.{base.__name__}.")
         try:
             wrapped = self.call(env, **self.arguments)
+        except InputError as error:
+            raise self._refusal(str(error)) from error
         except (TypeError, ValueError, AssertionError, AttributeError) as error:
-            raise self._refusal(str(error) or repr(error)) from error
+            raise cannot_make(f"env_wrapper {self.name}", error) from error
         if not isinstance(wrapped, kind):
             expected = "PettingZoo ParallelEnv" if is_team else "gymnasium.Env"
             raise self._refusal(f"it returned {type(wrapped).__name__}, and must return the wrapped {expected}.")

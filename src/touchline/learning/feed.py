@@ -34,7 +34,8 @@ class Feed:
     """Holds what the agents act on next, `view` and `present`, which are replaced at each step.
 
     `valued` marks the critic's values that count: all of them if the reward is shared, as the return then runs on
-    past an agent's death. What is named `raw` is a view of the pool's arrays, which its next step overwrites.
+    past an agent's death. Otherwise `departed` marks the agents that have left an episode which goes on, and may
+    still be paid. What is named `raw` is a view of the pool's arrays, which its next step overwrites.
     """
 
     view: View
@@ -43,6 +44,7 @@ class Feed:
     def __init__(self, arrays: StepArrays, name: str, policy: Policy, *, learning: bool) -> None:
         group, settings, team = arrays[name], policy.settings, policy.network.team
         self._arrays, self._learning, self._is_team = arrays, learning, arrays.layout.is_team
+        self.infos = arrays.infos
         self._pipeline, self._state_pipeline = policy.pipeline, policy.state_pipeline if learning else None
         self.raw = {key: _as_rows(array) for key, array in group.observations.items()}
         self.raw_last = {key: _as_rows(array) for key, array in group.last_observations.items()}
@@ -61,6 +63,7 @@ class Feed:
             for key, statistic in self.scaler.moments.named_buffers():
                 policy.carry(f"return_{key}", statistic)
         self._memory: Mapping[str, Tensor] = policy.network.blank_memory(self._n_envs)
+        self.departed = np.zeros_like(self._alive)
         self._observe(None, np.ones_like(self._alive))
 
     @property
@@ -75,25 +78,35 @@ class Feed:
     def advance(self) -> Outcome:
         """Take in the step that the pool has just made."""
         rewards, terminated = self.raw_rewards, self._terminated.copy()
-        if self._is_team:  # nothing carries over a step in which an agent was absent
-            rewards, terminated = rewards * self.present, terminated | ~self.present
+        counted = self.valued
+        if self._is_team:
+            terminated |= ~self.present  # no value carries over a step in which an agent was absent
+        if self._is_team and self._team_reward is None:
+            has_acted = self.present | self.departed
+            rewards = rewards * has_acted  # what comes before an agent's first step is no action's doing
+            counted = self.present | (rewards != 0)
+            has_ended = self._arrays.ended.repeat(len(rewards) // self._n_envs)
+            self.departed = has_acted & ~self._alive & ~has_ended
         truncated = self._truncated & ~terminated
         starts = terminated | truncated
         if self._team_reward is not None:
             rewards, terminated, truncated = self._team_reward.read()
         if self.scaler is not None:
-            rewards = self.scaler(rewards, terminated | truncated, self.valued)
+            rewards = self.scaler(rewards, terminated | truncated, counted)
         earlier = self.view
         self._observe(earlier, starts)
         last = self._last(earlier, truncated) if self._learning and np.count_nonzero(truncated) else ()
         return Outcome(rewards.astype(np.float32), terminated, truncated, *last)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"view": self.view.columns(), "scaler": self.scaler and self.scaler.state_dict()}
+        scaler = self.scaler and self.scaler.state_dict()
+        return {"view": self.view.columns(), "scaler": scaler, "departed": self.departed}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The pool must have been restored first."""
-        self.present, self.view = self._alive.copy(), view_in(state["view"])
+        self.present = self._alive.copy()
+        self.view = view_in(state["view"]).map(Tensor.cpu)  # a memory may have been saved from a GPU
+        self.departed = np.array(state.get("departed", np.zeros_like(self._alive)))
         if self.scaler is not None:
             self.scaler.load_state_dict(state["scaler"])
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from touchline.envs.faults import Misfit
 from touchline.envs.masks import find_mask, require_maskable, write_mask
 from touchline.envs.snapshots import ActionLog, replay, stateful_layers
 from touchline.envs.spaces import Leaves, choice_counts, require_action_space
@@ -24,8 +25,9 @@ class _Seat:
 
     def __init__(self, agent: Any, arrays: GroupArrays, row: int, slot: int) -> None:
         self.arrays, self.at = arrays, (row, slot)
-        self._agent, self._leaves = agent, Leaves(arrays.group.observation_space)
-        self._blank, self._checks_left = self._leaves.blank(), 2  # the first after a reset, and after a step
+        self._name = f"Agent '{agent}'"
+        self._leaves = Leaves(arrays.group.observation_space)
+        self._blank = self._leaves.blank()
         self._scalar_actions = isinstance(arrays.group.action_space, Discrete)
 
     def action(self) -> Any:
@@ -37,11 +39,8 @@ class _Seat:
 
     def write(self, target: dict[str, np.ndarray], observation: Any) -> None:
         """None is an absent agent's."""
-        if observation is not None and self._checks_left:
-            self._checks_left -= 1
-            self._leaves.check(observation, f"Agent '{self._agent}'")
-        for key, part in self._leaves.split(self._blank if observation is None else observation).items():
-            target[key][self.at] = part
+        shown = self._blank if observation is None else observation
+        self._leaves.write(target, self.at, shown, self._name)
 
 
 class TeamAdapter:
@@ -184,7 +183,7 @@ class TeamAdapter:
     def _listed(self) -> list[Any]:
         listed = set(self.env.agents)
         if strangers := listed.difference(self._agents):
-            raise InputError(f"The env has agents that are not in its possible_agents: {sorted(map(str, strangers))}.")
+            raise Misfit(f"The env has agents that are not in its possible_agents: {sorted(map(str, strangers))}.")
         return [agent for agent in self._agents if agent in listed]
 
     def _mask(self, agent: Any) -> np.ndarray | None:
@@ -200,8 +199,8 @@ class TeamAdapter:
         return Group((str(agent),), self.env.observation_space(agent), actions, masked)
 
     def _publish(self) -> None:
-        if unseen := [agent for agent in self._alive if agent not in self._observations]:
-            raise ValueError(f"there is no observation for {unseen}, who are to act next")
+        if unseen := [agent for agent in self._alive if self._observations.get(agent) is None]:
+            raise Misfit(f"There is no observation for {unseen}, who are to act next.")
         present = {agent: self._observations[agent] for agent in self._alive}
         for agent, seat in self._seats.items():
             seat.arrays.alive[seat.at] = agent in present
@@ -210,7 +209,7 @@ class TeamAdapter:
             if masks is not None:
                 write_mask(masks[seat.at], np.ones(masks.shape[-1], bool) if mask is None else mask)
             elif mask is not None:
-                raise ValueError(f"'{agent}' has an action mask now, but had none after the first reset")
+                raise Misfit(f"Agent '{agent}' has an action mask now, but had none after the first reset.")
         self._write_state(self._arrays.state, present)
 
     def _write_state(self, target: dict[str, np.ndarray], observations: dict[Any, Any]) -> None:
@@ -223,7 +222,7 @@ class TeamAdapter:
         try:
             return state.leaves.split(state.read(observations))
         except Exception as error:
-            is_misshapen = isinstance(error, InputError)
+            is_misshapen = isinstance(error, Misfit)
             if self._alive and (is_misshapen or not self._has_lost_agents):
                 raise
             if self._alive and not self._has_warned_of_state:

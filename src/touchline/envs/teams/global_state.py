@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from touchline.envs.spaces import Leaves, is_byte_image
+from touchline.envs.spaces import Leaves, choice_counts, is_byte_image
 from touchline.envs.step_format import Layout
 
 _NUMBERS = "numbers"
@@ -77,8 +77,18 @@ class JoinedObservations:
                 if isinstance(place := self._places[agent, key], str):
                     parts[place] = part
                 else:
-                    numbers[place] = np.asarray(spaces.flatten(leaves.spaces[key], np.asarray(part)))
+                    numbers[place] = _flattened(leaves.spaces[key], np.asarray(part))
         return parts if self._images else numbers
+
+
+def _flattened(space: Any, value: np.ndarray) -> np.ndarray:
+    """As Gymnasium's `flatten`, which fails on choices of some integer types."""
+    if not (counts := choice_counts(space)):
+        return value.ravel()
+    chosen = (value.astype(space.dtype) - space.start).ravel().astype(np.int64)
+    one_hot = np.zeros(sum(counts), np.float32)
+    one_hot[np.cumsum([0, *counts[:-1]]) + chosen] = 1
+    return one_hot
 
 
 def global_state(env: ParallelEnv, agents: Mapping[Any, Leaves], wanted: str) -> OwnState | JoinedObservations:

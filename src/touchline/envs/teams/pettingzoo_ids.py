@@ -7,6 +7,7 @@ from typing import Any
 
 import pettingzoo
 
+from touchline.envs.faults import cannot_make
 from touchline.errors import InputError, did_you_mean
 from touchline.references import import_package
 
@@ -58,6 +59,9 @@ def _from_module(module: str, /, **kwargs: Any) -> Any:
 def _make(name: str, make: Callable[..., Any], /, **kwargs: Any) -> Any:
     try:
         return make(**kwargs)
-    except (TypeError, ValueError, AssertionError, ImportError) as error:
-        reason = TURN_BASED if "is_parallelizable" in str(error) else error
-        raise InputError(f"Cannot make pettingzoo/{name}: {reason}") from error
+    except (InputError, ImportError) as error:
+        raise InputError(f"Cannot make pettingzoo/{name}: {error}") from error
+    except (TypeError, ValueError, AssertionError) as error:
+        if "is_parallelizable" in str(error):
+            raise InputError(f"Cannot make pettingzoo/{name}: {TURN_BASED}") from error
+        raise cannot_make(f"pettingzoo/{name}", error) from error

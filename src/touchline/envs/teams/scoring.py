@@ -8,10 +8,10 @@ import numpy as np
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
+from touchline.envs.faults import Misfit
 from touchline.envs.step_format import Episode
 from touchline.envs.teams.grouping import role_of
 from touchline.envs.wrapping import Wrapper
-from touchline.errors import InputError
 
 
 def team_episode(
@@ -27,9 +27,11 @@ def team_episode(
 
 def reward_of(agent: Any, reward: Any) -> float:
     """The reward as a float. It may come as an array that holds one number."""
+    if type(reward) is float:
+        return reward
     value = np.asarray(reward)
     if value.size != 1 or value.dtype.kind not in "biuf":
-        raise InputError(f"Agent '{agent}' was given the reward {reward!r}, which is not one number.")
+        raise Misfit(f"Agent '{agent}' was given the reward {reward!r}, which is not one number.")
     return float(value.item())
 
 
@@ -111,9 +113,8 @@ class TeamScored(_Entering):
         super().__init__(env, TeamScorecard(), set())
 
     def step(self, actions: dict[Any, Any]) -> Any:
-        result = super().step(actions)
-        self.scorecard.length += 1
-        return result
+        self.scorecard.length += 1  # first, so that an error can name its step
+        return super().step(actions)
 
     def state_dict(self) -> dict[str, Any]:
         return self.scorecard.state_dict()
