@@ -3,11 +3,13 @@
 import enum
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
 from broken_runs import broken, resume
+from pretend_gpu import Card, pretend
 from run_contents import contents_of
 from toy_callbacks import Crash, Mishap
 from toy_levels import Calls, Levels, RestoresByItself, SavedLevel, SavedTime, StopsByCounting
@@ -210,3 +212,28 @@ def test_a_state_from_a_card_that_is_missing_loads_on_the_cpu(monkeypatch):
     assert load_state(Path("state"))["weights"].tolist() == [0, 1, 2]
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
     assert load_state(Path("state"), device=torch.device("cpu"))["weights"].is_cpu
+
+
+@pytest.mark.parametrize(
+    ("cards", "device", "reason"),
+    [
+        (0, None, "the device was"),
+        (2, "cpu", "the device was"),
+        (2, "cuda:0", "the GPU was cuda:1 and is cuda:0"),
+    ],
+)
+def test_a_run_from_another_card_goes_on_and_says_so(train, cards, device, reason):
+    with pretend(Card(), Card()):
+        path = broken(train, device="cuda:1")
+    with pretend(*[Card()] * cards) if cards else nullcontext():
+        run = resume(path, device=device)
+    assert reason in reasons_of(run)
+    recorded = json.loads((path / "run.json").read_text())["options"]["device"]
+    assert (run.summary["device"], recorded) == (device or "cpu", device or "cuda:1")
+
+
+def test_a_users_encoder_on_a_gpu_is_no_evidence(train):
+    with pretend(Card()):
+        encoder = {"features_extractor_class": "toy_networks.Dense"}
+        run = resume(broken(train, device="cuda", policy_kwargs=encoder))
+    assert "your own encoder" in reasons_of(run)

@@ -13,7 +13,7 @@ _DEEPEST = 6
 
 
 def fingerprint(value: Any) -> int:
-    """Covers numbers, text, arrays, random generators and containers of them; else only the type."""
+    """Covers numbers, text, arrays, generators and containers of them; else only the type."""
     return zlib.crc32(ascii(_plain(value, 0)).encode())
 
 

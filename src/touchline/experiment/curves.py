@@ -25,7 +25,7 @@ logger = logging.getLogger("touchline")
 
 
 class TensorBoardFiles:
-    """A file for each start of the run, since an open TensorBoard never reads a file's past again."""
+    """A file for each start of the run, as an open TensorBoard never reads a file's past again."""
 
     def __init__(self, run_folder: Path, elsewhere: Path | None, run_id: str) -> None:
         self._run_folder = run_folder.resolve()

@@ -34,7 +34,7 @@ class EnvCalls:
         self._bytes = 0
         self._at_the_start: list[Call] = []
         self._is_starting = False
-        self._repeated: dict[str, int | None] = {}  # by name, the fingerprint of `repeat`'s last call
+        self._repeated: dict[str, int | None] = {}  # fingerprints of the last calls, by name
         self._is_from_the_start = True  # checkpoints of 0.1.0 have no record
         self._changed_in_episode: set[int] = set()
         self._gaps: list[str] = []  # why making the calls again may not give the same envs

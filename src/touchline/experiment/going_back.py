@@ -14,7 +14,7 @@ from touchline.experiment.model_file import BEST_MODEL, FINAL_MODEL, REPLAY_BUFF
 from touchline.experiment.run_folder import read_summary
 from touchline.experiment.set_aside import SetAside
 
-# An unfinished run that is shorter than this just starts again, so that a sweep needs no one's help.
+# A shorter run that is unfinished just goes back, so that a sweep needs no one's help.
 _SECONDS_WORTH_ASKING_ABOUT = 600
 _OWN_FILES = (
     "run.json",
