@@ -12,6 +12,7 @@ from touchline import InputError
 from touchline.algorithms import ALGORITHMS
 from touchline.experiment.options import RunOptions
 from touchline.experiment.spec import RunSpec
+from touchline.experiment.training import with_warm_start
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve, setting_names
 
@@ -97,6 +98,13 @@ def test_a_sweep_over_a2cs_optimiser_finds_the_runs_that_params_made(command):
         command("train", *task, f"{key}:{value}", "--seed", "0")
         table = command("sweep", *task, "--seeds", "0", "--grid", key, value, other, "--dry-run")
         assert table.endswith("1 skipped, 1 waiting\n")
+
+
+def test_a_study_that_starts_from_a_model_still_varies_the_optimiser(train):
+    earlier = train("toy_envs:Pays-v0", "a2c", n_timesteps=16)
+    spec = touchline.ExperimentManager("a2c", "toy_envs:Pays-v0", trained_agent=earlier.path).spec()
+    trial = with_warm_start(spec)[0].with_values({"use_rms_prop": False}, "trial 1")
+    assert trial.settings.policy.policy_kwargs.optimizer_class == "Adam"
 
 
 @pytest.mark.slow

@@ -98,7 +98,7 @@ def identity_changes(known: dict[str, Any], now: Identity, study_name: str) -> l
     A change that only a digest shows may be a harmless edit, so that is warned of and not listed.
     """
     then = Identity.from_data(known, known["settings"], known.get("name"), known.get(NOTE, {}))
-    labels = [{"name": each.name} for each in (then, now)]
+    labels: list[dict[str, Any]] = [{"name": each.name} for each in (then, now)]
     if NOTE in known:
         for shown, each in zip(labels, (then, now), strict=True):
             shown |= {"the env": each.env.label, "the list of callbacks": [mark.label for mark in each.callbacks]}

@@ -185,7 +185,7 @@ class Tuning:
         spec = self._base.with_values(values, f"trial {trial.number}")
         searched = {key.partition(".")[0] for key in self._space}
         trial.set_user_attr("settings", {k: v for k, v in spec.settings.to_data().items() if k in searched})
-        given = {"policy_kwargs": {}} | spec.settings.given
+        given: dict[str, Any] = {"policy_kwargs": {}, **spec.settings.given}
         trial.set_user_attr(GIVEN, {key: value for key, value in given.items() if key in searched})
         runs = []
         for seed, folder in self._run_folders(trial.number).items():
