@@ -4,6 +4,7 @@ No env is made just to be weighed: a factory may count its calls, or open a port
 """
 
 import math
+from typing import Any
 
 import gymnasium as gym
 import psutil
@@ -11,14 +12,15 @@ import psutil
 from touchline.envs.memory_limit import Limit, in_units
 from touchline.envs.slices import AnyEnv, Batched, MakeEnv
 from touchline.envs.spaces import Leaves
+from touchline.errors import InputError
 
 # Less growth than this may be the allocator's, or a cache that is filled once.
 _TELLING_GROWTH = 64_000_000
 _FEWEST_TO_JUDGE_BY = 2
 
 
-def resident_bytes(process: psutil.Process | None = None) -> int:
-    return int((process or psutil.Process()).memory_info().rss)
+def resident_bytes() -> int:
+    return int(psutil.Process().memory_info().rss)
 
 
 def metered(make_env: MakeEnv, n_envs: int, setting: str, limit: Limit) -> MakeEnv:
@@ -42,11 +44,10 @@ class _Meter:
             self._judge_growth()
         env = self._make_env()
         self._made += 1
-        if self._made == 1 and isinstance(env, gym.Env):
+        if self._made == 1:
             try:
-                leaves = Leaves(env.observation_space).spaces.values()
-                self._require_room(sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves))
-            except BaseException:
+                self._require_room(_observation_bytes(env))  # the pool's arrays hold one for each env
+            except InputError:
                 env.close()
                 raise
         return env
@@ -64,3 +65,12 @@ class _Meter:
             size = in_units(each) if each >= 10**6 else f"{each:,} bytes"
             advice = f"Each takes {size}. Lower {self._setting}."
             raise self._limit.refusal(f"A pool of {self._n_envs:,} envs", each * self._n_envs, advice)
+
+
+def _observation_bytes(env: Any) -> int:
+    """0 for a team, and for a faulty space, which the adapter reports."""
+    try:
+        leaves = Leaves(env.observation_space).spaces.values() if isinstance(env, gym.Env) else ()
+    except (InputError, AttributeError):
+        return 0
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
