@@ -70,6 +70,11 @@ class Feed:
     def valued(self) -> np.ndarray:
         return self.present if self._team_reward is None else self._all_values
 
+    @property
+    def may_pay_late(self) -> bool:
+        """Whether an absent agent's row can hold a reward. A shared return takes that in by itself."""
+        return self._is_team and self._team_reward is None
+
     def submit(self, actions: np.ndarray, memory: Mapping[str, Tensor] = NOTHING) -> None:
         """Set the actions [row, ...] for the pool's next step, and what the network remembers after choosing them."""
         self._actions[:] = actions
@@ -81,7 +86,7 @@ class Feed:
         counted = self.valued
         if self._is_team:
             terminated |= ~self.present  # no value carries over a step in which an agent was absent
-        if self._is_team and self._team_reward is None:
+        if self.may_pay_late:
             has_acted = self.present | self.departed
             rewards = rewards * has_acted  # what comes before an agent's first step is no action's doing
             counted = self.present | (rewards != 0)
