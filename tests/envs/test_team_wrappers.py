@@ -37,7 +37,7 @@ def first_episode(env, *wrappers, action=0):
 def test_a_perfect_agent_scores_15_against_a_hidden_rock(train):
     assert first_episode(RPS, recast(player_0="player_0"), action=PAPER).reward == 15
     wrapper = [dict([recast(player_0="player_0")])]
-    options = {"eval_freq": 128, "eval_episodes": 1, "n_timesteps": 256, "learning_rate": 0.01, "gamma": 0}
+    options = {"eval_freq": 128, "eval_episodes": 1, "n_timesteps": 768, "learning_rate": 0.003, "gamma": 0}
     run = train(RPS, "ippo", env_wrapper=wrapper, vec_env="dummy", **options)
     assert json.loads((run.path / "summary.json").read_text())["last_evaluation"]["mean_reward"] == 15
 
@@ -145,10 +145,11 @@ def test_a_file_may_not_call_just_any_function_of_a_known_package(path):
     [
         (lambda env: env, "lambda.*top level"),
         (partial(toy_wrappers.scaled, 3), "by keyword"),
+        ({"gymnasium.wrappers.FrameStackObservation": {"stack_size": 10**13}}, "Lower stack_size"),
         ("toy_wrappers.forgetful", "returned NoneType"),
         ({"toy_wrappers.scaled": {"fator": 3}}, "scaled.*fator"),
     ],
 )
-def test_a_function_that_cannot_serve_is_refused_with_the_reason(train, wrapper, message):
+def test_a_wrapper_that_cannot_serve_is_refused_with_the_reason(train, wrapper, message):
     with pytest.raises(InputError, match=message):
         train(env_wrapper=[wrapper])

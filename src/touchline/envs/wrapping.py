@@ -1,6 +1,7 @@
 """The entries of `env_wrapper`: classes and functions, which settings and files name by path."""
 
 import inspect
+import math
 import re
 import sys
 from collections.abc import Callable, Iterable
@@ -12,6 +13,7 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
 from touchline.envs.faults import cannot_make
+from touchline.envs.memory_limit import require_memory
 from touchline.errors import InputError
 from touchline.references import import_object, module_of, path_of, require_trust
 
@@ -33,6 +35,8 @@ class Wrapper(NamedTuple):
         kind, base = (ParallelEnv, BaseParallelWrapper) if is_team else (gym.Env, gym.Wrapper)
         if isinstance(self.call, type) and not issubclass(self.call, base):
             raise self._refusal(f"this env takes a {base.__module__}.{base.__name__}.")
+        if self.call is gym.wrappers.FrameStackObservation:
+            _require_room_for_stack(env, self.arguments.get("stack_size"))
         try:
             wrapped = self.call(env, **self.arguments)
         except InputError as error:
@@ -90,6 +94,13 @@ def require_trusted_functions(wrappers: Wrappers, trusted: Iterable[str]) -> Non
     """
     functions = tuple((path, arguments) for path, arguments in wrappers if _is_function(path))
     require_trust(modules_to_trust(functions), trusted)
+
+
+def _require_room_for_stack(env: gym.Env, size: Any) -> None:
+    """Gymnasium's frame stack allocates all its frames in its constructor."""
+    if isinstance(size, int):
+        frame_bytes = 8 + 4 * math.prod(env.observation_space.shape or ())
+        require_memory(size * frame_bytes, f"A stack of {size:,} frames", "Lower stack_size.")
 
 
 def _is_function(path: str) -> bool:
