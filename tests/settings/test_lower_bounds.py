@@ -7,9 +7,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-import touchline
-
-ROOT = Path(touchline.__file__).parents[2]
+ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 RANGES = {
     canonicalize_name(requirement.name): requirement.specifier

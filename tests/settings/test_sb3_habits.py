@@ -148,3 +148,17 @@ def test_a_wrong_option_is_answered_with_the_right_one(options, message):
     with pytest.raises(InputError, match=message):
         touchline.train("ppo", ENV, **options)
     assert not Path("logs").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("total_timesteps: 5", "Write n_timesteps"),
+        ("tensorboard_log: tb", "pass --tensorboard-log"),
+        ("verbose: 1", "pass --verbose"),
+    ],
+)
+def test_sb3s_arguments_in_a_file_are_answered_with_their_place(line, message):
+    Path("ppo.yml").write_text(f"default:\n  n_timesteps: 1\n  {line}\n")
+    with pytest.raises(InputError, match=f"line 3: .*{message}"):
+        settings(conf_file="ppo.yml")
