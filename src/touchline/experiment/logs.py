@@ -8,7 +8,6 @@ from typing import Any
 from touchline.envs.step_format import Episode
 from touchline.experiment.evaluation import mean_by_role
 from touchline.experiment.loop import Progress
-from touchline.experiment.monitor_files import MonitorFiles as MonitorFiles
 from touchline.learning.native import seconds_compiling
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from touchline.envs.teams.global_state import critic_sees, warn_of_unwrapped_state
 from touchline.errors import InputError, RunError
 from touchline.experiment import model_file
 from touchline.experiment.assembly import build_loop, evaluation_pool, training_pool
@@ -20,6 +21,7 @@ from touchline.experiment.evaluator import Evaluator
 from touchline.experiment.exactness import DriverWatch, facts_of
 from touchline.experiment.files import write_json
 from touchline.experiment.going_back import set_aside_what_came_later
+from touchline.experiment.identity import NOTE, objects_of
 from touchline.experiment.loop import Progress
 from touchline.experiment.observers import Observers
 from touchline.experiment.platform_facts import differences, versions
@@ -47,7 +49,7 @@ def with_warm_start(spec: RunSpec) -> tuple[RunSpec, WarmStart | None]:
     # Whatever this run imports anyway, the model may import too.
     encoder = spec.settings.policy.policy_kwargs.own_encoder
     trust = [*options.trust, *options.gym_packages, *spec.recipe().modules, *([module_of(encoder)] if encoder else [])]
-    start = WarmStart(options.trained_agent, trust, env)
+    start = WarmStart(options.trained_agent, trust, env, spec.recipe())
     return replace(spec, settings=start.fitted(spec.algo, spec.settings)), start
 
 
@@ -90,13 +92,17 @@ class Training:
             for fault in idle_settings(spec.settings.policy, spec.settings.algorithm):
                 logger.warning("%s.", describe(fault))
             self.loop = build_loop(spec, resources.enter_context(training_pool(spec)), start)
+            warn_of_unwrapped_state(self.loop.pool.layout)
             self.model = self.loop.model
             eval_pool = resources.enter_context(evaluation_pool(spec)) if spec.settings.run.eval_freq > 0 else None
             if eval_pool is not None:
                 self.model.require_fit(eval_pool.layout)
             self.spec = self._with_choices_made(spec)
 
-            self._notes = first_notes(self.spec) if folder is None else read_notes(folder.path)
+            if folder is None:
+                self._notes = first_notes(self.spec) | {NOTE: objects_of(self.spec, callbacks)}
+            else:
+                self._notes = read_notes(folder.path)
             self._folder = resources.enter_context(folder or RunFolder(create_for(self.spec)))
             self.path = self._folder.path
             self._aside = SetAside(self.path)
@@ -152,6 +158,7 @@ class Training:
         return {
             "format_version": FORMAT_VERSION,
             "status": self.status,
+            "name": options.name,
             "algo": self.model.algo,
             "env": self.model.recipe().name,
             "steps": self.model.steps,
@@ -308,6 +315,7 @@ class Training:
         masks = ", with the env's action masks" if facts["action_masks"] else ""
         groups = (f"{name} ({len(policy.group.agents)})" for name, policy in self.model.policies.items())
         teams = f"\npolicies (and their agents): {', '.join(groups)}" if self.model.agents else ""
+        teams += f"\nthe critic sees {critic_sees(self.loop.pool.layout)}" if self.model.agents else ""
         action = f"Resuming at {facts['steps']:,} steps:" if facts["resumes"] else "Training"
         return (
             f"{action} {facts['algo']} on {facts['env']} into {self.path}, with {facts['settings']}\n"
