@@ -1,5 +1,6 @@
 """Gymnasium spaces as flat dicts of arrays, and as plain data."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from touchline.envs.faults import Misfit, require_gymnasiums
+from touchline.envs.memory_limit import require_memory
 from touchline.errors import InputError
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -201,6 +203,7 @@ def space_from_data(data: Mapping[str, Any]) -> spaces.Space:
         case "MultiDiscrete":
             return spaces.MultiDiscrete(data["nvec"], start=data["start"], dtype=data["dtype"])
         case "Box":
+            require_memory(4 * math.prod(data["shape"]), "A stored Box", "Is the file damaged?")
             low, high = (np.full(data["shape"], data[bound], data["dtype"]) for bound in ("low", "high"))
             return spaces.Box(low, high, dtype=data["dtype"])
     raise ValueError(f"unknown kind of space {data['type']!r}")

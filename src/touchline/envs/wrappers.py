@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from touchline.envs.atari.wrappers import Reset, Step, require_at_least
+from touchline.envs.memory_limit import require_memory
 from touchline.errors import InputError
 
 # Where each env's observation holds velocities.
@@ -111,6 +112,8 @@ class HistoryWrapper(_VectorWrapper):
     def __init__(self, env: gym.Env, horizon: int = 2) -> None:
         super().__init__(env)
         require_at_least(1, horizon=horizon)
+        needed = 4 * horizon * self._vector.low.nbytes  # both bounds, the history and what is shown
+        require_memory(needed, f"A history of {horizon:,} steps", "Lower horizon.")
         if not isinstance(env.action_space, spaces.Box):
             raise InputError(f"it needs Box actions, not {env.action_space}.")
         boxes = [self._vector] * horizon + [env.action_space] * horizon

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
+from touchline.envs.memory_limit import require_memory
 from touchline.errors import InputError
 
 _SECONDS = 0.1
@@ -108,7 +109,9 @@ class Spread(Task):
     def __init__(
         self, n_envs: int, N: int = 3, local_ratio: float = 0.5, max_cycles: int = 25, continuous_actions: bool = False
     ) -> None:
-        agents = {f"agent_{index}": (True, 0) for index in range(_whole("N", N))}
+        needed = 6 * 8 * _whole("N", N) ** 2 * n_envs  # each agent sees 6N float64s
+        require_memory(needed, f"A team of {N:,} agents", "Lower N or n_envs.")
+        agents = {f"agent_{index}": (True, 0) for index in range(N)}
         super().__init__(n_envs, agents, N, max_cycles, continuous_actions)
         self._local_ratio = _proportion(local_ratio)
         self._is_other = ~np.eye(N, dtype=bool)

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
 
+from touchline.envs.memory_limit import memory_limit
 from touchline.errors import InputError
 from touchline.learning.replay.infos import InfoRing
 
 Arrays = dict[str, np.ndarray]
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _NO_END = -1
 _WRITTEN_ONCE = ("actions", "rewards", "terminated", "age")
 
@@ -218,9 +217,7 @@ class Store:
 
 
 def _require_memory(needed: int, steps: int) -> None:
-    free = psutil.virtual_memory().available
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        free = min(free, int(limit))
+    free = min(psutil.virtual_memory().available, memory_limit().size)
     if needed > free:
         raise InputError(
             f"A replay buffer of {steps:,} steps needs {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of memory is "
