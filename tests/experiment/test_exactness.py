@@ -6,6 +6,7 @@ import shutil
 from contextlib import nullcontext
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 import torch
 from broken_runs import broken, resume
@@ -97,6 +98,15 @@ def test_a_worker_that_is_replaced_gets_the_level(train):
 def test_a_callback_that_keeps_state_and_does_not_save_it_is_named(train):
     run = resumed_with(train, Levels, StopsByCounting)
     assert "StopsByCounting has no state_dict(), and has lost its seen" in reasons_of(run)
+
+
+@pytest.mark.parametrize("limit", [400, 500])
+def test_another_function_for_the_env_is_named(train, limit):
+    def make(limit):
+        return lambda: gym.make("CartPole-v1", max_episode_steps=limit)
+
+    run = resume(broken(train, make(500)), env=make(limit))
+    assert run.summary["exact"] if limit == 500 else "not made as it was" in reasons_of(run)
 
 
 def test_a_setting_that_was_edited_in_the_record_is_named(train):

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from touchline.experiment.identity import NOTE, Mark, objects_of
 from touchline.experiment.loop import Loop
 from touchline.experiment.platform_facts import platform_facts
 from touchline.experiment.spec import RunSpec
@@ -24,6 +25,16 @@ def facts_of(spec: RunSpec, loop: Loop) -> dict[str, str]:
         if key != "n_timesteps":
             facts[f"the setting {key}"] = json.dumps(value, default=str)
     return facts
+
+
+def changes_of_env(spec: RunSpec, notes: dict[str, Any]) -> list[str]:
+    """A lambda has no name to compare, and an id may have been registered with other arguments."""
+    then, now = notes.get(NOTE, {}), objects_of(spec)
+    if then.get("format_version") != now["format_version"]:
+        return []
+    if Mark(*then.get("env", ["env"])).contradicts(Mark(*now["env"])):
+        return [f"the env is not made as it was when the run began, as {then['env'][0]}"]
+    return []
 
 
 class DriverWatch:

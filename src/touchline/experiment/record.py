@@ -54,6 +54,7 @@ class _Notes(_Shape):
     resumes: list[_Resume]
     curves: str | None
     tracker: _Tracker
+    objects: dict[str, Any] = {}  # 0.1.0 recorded none
 
 
 class _WithNotes(_Shape):

@@ -18,7 +18,7 @@ from touchline.experiment.checkpoints import Checkpoints
 from touchline.experiment.env_calls import EnvCalls
 from touchline.experiment.evaluation import Evaluation
 from touchline.experiment.evaluator import Evaluator
-from touchline.experiment.exactness import DriverWatch, facts_of
+from touchline.experiment.exactness import DriverWatch, changes_of_env, facts_of
 from touchline.experiment.files import write_json
 from touchline.experiment.going_back import set_aside_what_came_later
 from touchline.experiment.identity import NOTE, objects_of
@@ -277,6 +277,7 @@ class Training:
         reasons = differences(saved["platform"], facts_of(self.spec, self.loop)) + reasons
         if self.spec.options.device != "cpu" and self.spec.settings.policy.policy_kwargs.own_encoder:
             reasons.append("on a GPU, the kernels of your own encoder may not repeat")
+        reasons += changes_of_env(self.spec, self._notes)
         self._drivers = DriverWatch(self.loop, summary)
         if (names := saved["observers"]["callbacks"]["names"]) != self._callbacks.names:
             reasons.append(f"the callbacks were {names} and are {self._callbacks.names}")
