@@ -1,3 +1,4 @@
+import ale_py  # noqa: F401 (it registers the games)
 import gymnasium as gym
 import numpy as np
 import pytest
