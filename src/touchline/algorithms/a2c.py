@@ -60,7 +60,6 @@ class A2C:
         self.collector = Collector(settings, policy, feed, plan.n_envs, plan.seed, plan.acting)
         self.act, self.record = self.collector.act, self.collector.record
         self.batch_size = settings.n_steps * plan.n_envs
-        self._envs = torch.arange(plan.n_envs, device=policy.device)
 
         parts = [Part(list(self.network.parameters()), "learning_rate", settings.max_grad_norm)]
         loss, updates = partial(a2c_loss, settings), math.ceil(plan.n_timesteps / self.batch_size)
@@ -78,6 +77,7 @@ class A2C:
         data, report = self.collector.take(settings.n_steps, settings.normalize_advantage)
         scheduled = {name: value_at(getattr(settings, name), done) for name in ("learning_rate", "ent_coef")}
         now = Coefficients(scheduled, self.policy.device)
+        samples = torch.arange(len(data["actions"]), device=self.policy.device)  # held-back steps may add some
         with updater.training():
-            figures = updater(data, self._envs, now)
+            figures = updater(data, samples, now)
         return report | mean_figures(FIGURES, [figures]) | self.network.distribution.figures() | scheduled
