@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from touchline.envs.array_pool import count_workers
 from touchline.envs.recipe import EnvFactory, EnvRecipe
+from touchline.envs.wrapping import require_trusted_functions
 from touchline.errors import InputError
 from touchline.experiment.files import write_json, write_whole
 from touchline.experiment.options import RunOptions
@@ -101,6 +102,7 @@ def recorded_spec(folder: Path, env: str | EnvFactory | None, trust: Iterable[st
         spec = RunSpec(record["algo"], env, settings_in(folder, record), RunOptions(**record["options"] | own))
     except (LookupError, TypeError, ValidationError) as error:
         raise InputError(f"{folder / RECORD} is damaged: {error!r}") from error
+    require_trusted_functions(spec.settings.run.wrappers, spec.options.trust)
     if (folder / CONFIG).exists():
         _require_unedited(spec, folder / CONFIG)
     return spec

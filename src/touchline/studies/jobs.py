@@ -77,7 +77,7 @@ class RunJob:
             self.folder,
             None,
             spec.env,
-            spec.options.trust,
+            (*spec.options.trust, *spec.recipe().modules),  # the user has just named these
             self.callbacks,
             patience,
             stop_request,
