@@ -17,7 +17,11 @@ def add_one_run(parser: argparse.ArgumentParser) -> None:
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="check the settings, print them, and stop")
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="check the settings, print them, and stop; but for a sweep, estimate memory too",
+    )
     _add_settings(parser.add_argument_group("settings"))
     _add_machine(parser.add_argument_group("the machine"))
     _add_outputs(parser.add_argument_group("outputs"))

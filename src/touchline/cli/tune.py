@@ -1,6 +1,7 @@
 """Search for better settings with Optuna."""
 
 import argparse
+import sys
 
 from touchline.cli import flags, run_flags
 
@@ -18,7 +19,11 @@ def run(arguments: argparse.Namespace) -> int:
 
     manager, stop_request = ExperimentManager(**run_flags.manager_options(arguments)), StopRequest()
     if arguments.dry_run:
-        print(manager.dry_run(), end="")
+        from touchline.experiment.memory.forecast import memory_report
+        from touchline.studies.scheduling import on_the_cpu
+
+        print(manager.dry_run(), end="", flush=True)
+        print(memory_report(on_the_cpu(manager.spec())), file=sys.stderr)  # the output stays a settings file
         return 0
     tuned = manager.tune(stop_request)
     if tuned is not None and arguments.verbose > 0:

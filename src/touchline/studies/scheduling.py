@@ -71,8 +71,16 @@ def carry_out(
                 yield key, result
 
 
+def local_slots(resources: Resources) -> int:
+    return _most_jobs(resources) or usable_cores() // (resources.cpus_per_run or 1)
+
+
+def _most_jobs(resources: Resources) -> int | None:
+    return None if resources.n_jobs == AS_MANY_AS_FIT else resources.n_jobs
+
+
 def _runner(resources: Resources) -> Runner:
-    most, cpus = None if resources.n_jobs == AS_MANY_AS_FIT else resources.n_jobs, resources.cpus_per_run or 1
+    cpus = resources.cpus_per_run or 1
     if resources.ray is not None:
-        return RayRunner(resources.ray, most, cpus, resources.gpus_per_run)
-    return LocalRunner(most or usable_cores() // cpus, cpus)
+        return RayRunner(resources.ray, _most_jobs(resources), cpus, resources.gpus_per_run)
+    return LocalRunner(local_slots(resources), cpus)

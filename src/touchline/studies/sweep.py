@@ -16,6 +16,7 @@ from touchline.errors import InputError
 from touchline.experiment.checkpoints import FOLDER as CHECKPOINTS
 from touchline.experiment.checkpoints import checkpoints_in
 from touchline.experiment.identity import Identity, objects_of
+from touchline.experiment.memory.forecast import require_room_together
 from touchline.experiment.record import RECORD, read_record
 from touchline.experiment.resuming import is_finished
 from touchline.experiment.run_folder import RunFolder, create_for, read_summary
@@ -24,7 +25,7 @@ from touchline.experiment.spec import RunSpec, settings_in
 from touchline.experiment.training import check_before_starting, with_warm_start
 from touchline.studies.jobs import Job, Result, RunJob, claim
 from touchline.studies.options import Resources
-from touchline.studies.scheduling import carry_out, check_resources, on_the_cpu
+from touchline.studies.scheduling import carry_out, check_resources, local_slots, on_the_cpu
 
 _WAITING = Result("waiting")
 
@@ -65,6 +66,9 @@ class Sweep:
         return any(point.result.status == "failed" for point in self._points.values())
 
     def run(self, stop_request: StopRequest, draws_bar: bool = False) -> None:
+        if self._resources.ray is None:
+            specs = [point.spec for point in self._points.values() if point.result.status != "skipped"]
+            require_room_together(specs[: local_slots(self._resources)])
         self._claim_folders()
         due = [point for point in self._points.values() if point.result.status != "skipped"]
         if not due:

@@ -82,8 +82,9 @@ class Tuning:
 
     def _open(self) -> None:
         trial_run = on_the_cpu(self._base)
-        with training_pool(trial_run) as pool:  # what would fail in every trial should fail before there is a study
-            build_loop(trial_run, pool, self._start)
+        # What would fail in every trial should fail before there is a study.
+        with training_pool(trial_run, trains=False) as pool:
+            build_loop(trial_run, pool, self._start, trains=False)
         self._objects = objects_of(self._base, self._callbacks)
         self._place.folder.mkdir(parents=True, exist_ok=True)
         self._lock, self._owned, self._begun = FileLock(self._place.folder / ".lock"), dict[int, FileLock](), 0
