@@ -21,10 +21,12 @@ WITHOUT_ROMS = [env_id for env_id in pettingzoo.parallel_registry if not env_id.
 @pytest.mark.slow
 @pytest.mark.parametrize("env_id", WITHOUT_ROMS)
 def test_every_parallel_env_trains_past_the_end_of_an_episode(train, env_id):
-    steps = 8 if "pistonball" in env_id or "pong" in env_id else 160
+    has_screens = "pistonball" in env_id or "pong" in env_id
+    steps = 4 if has_screens else 160
+    network = {"ortho_init": not has_screens}  # which takes long on layers so wide
     kwargs = {"max_cycles": min(steps - 2, 150)}
     sizes = {"n_envs": 1, "n_steps": steps, "n_timesteps": steps, "n_epochs": 1}
-    run = train(f"pettingzoo/{env_id}", "mappo", env_kwargs=kwargs, vec_env="dummy", **sizes)
+    run = train(f"pettingzoo/{env_id}", "mappo", env_kwargs=kwargs, policy_kwargs=network, vec_env="dummy", **sizes)
     assert len((run.path / "0.monitor.csv").read_text().splitlines()) > 2
 
 

@@ -96,7 +96,7 @@ def test_a_snapshot_keeps_who_was_hidden(monkeypatch):
 def test_supersuit_resizes_and_the_run_says_what_the_critic_sees(train, capsys, caplog):
     wrappers = [{"supersuit.resize_v1": {"x_size": 36, "y_size": 36}}]
     options = {"env_kwargs": {"n_pistons": 4}, "n_envs": 1, "n_steps": 2, "n_timesteps": 2, "n_epochs": 1}
-    options |= {"env_wrapper": wrappers, "vec_env": "dummy", "verbose": 1}
+    options |= {"env_wrapper": wrappers, "vec_env": "dummy", "verbose": 1, "policy_kwargs": {"ortho_init": False}}
     train(PISTONBALL, "mappo", **options)
     assert "the critic sees the env's state(), 560x240x3" in capsys.readouterr().out
     assert "critic_input: observations" in caplog.text
