@@ -14,6 +14,9 @@ import touchline
 from touchline import InputError, RunError
 from touchline.envs import Pool
 
+if not hasattr(pettingzoo, "parallel_registry"):
+    pytest.skip("this PettingZoo has no registry", allow_module_level=True)
+
 MULTIWALKER = "pettingzoo/pettingzoo.sisl.multiwalker_v10"
 WITHOUT_ROMS = [env_id for env_id in pettingzoo.parallel_registry if not env_id.startswith("atari/")]
 
