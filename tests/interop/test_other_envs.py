@@ -189,6 +189,12 @@ def test_a_zoo_folder_whose_env_has_changed_still_predicts(command):
     assert "pipe: (6,) against (4,)" in command("eval", path, status=2)
 
 
+def test_a_warm_start_from_a_cnn_on_a_vector_env_says_what_differs(train):
+    first = train(lambda: Shaped(spaces.Box(0, 255, (40, 44, 3), np.uint8)), n_timesteps=64)
+    with pytest.raises(InputError, match=r"observation: \(40, 44, 3\) against \(3,\)"):
+        train("Pendulum-v1", trained_agent=first.path)
+
+
 class Flock(ParallelEnv):
     def __init__(self, birds=2, pipe=4, sky=5):
         self.metadata, self.possible_agents = {}, [f"bird_{index}" for index in range(birds)]
