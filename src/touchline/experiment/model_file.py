@@ -31,6 +31,7 @@ from touchline.interop.zoo_folder import ZooFolder
 from touchline.learning.fields import Arguments, Settings
 from touchline.learning.hardware import choose_device
 from touchline.learning.policy import Policy
+from touchline.learning.stored_size import require_room_for_policy
 from touchline.references import module_of, require_trust
 
 FORMAT_VERSION = 3
@@ -140,7 +141,7 @@ def load_for(
                 )
             policies = {}
             for group, data in description["groups"].items():
-                policies[group] = policy = _build(description["algo"], data, trusted, choose_device(device))
+                policies[group] = policy = _build(description["algo"], data, trusted, choose_device(device), file)
                 names = [name for name in stored.keys() if name.startswith(f"{group}/")]  # noqa: SIM118
                 tensors = {name.removeprefix(f"{group}/"): stored.get_tensor(name) for name in names}
                 carried = [name for name in tensors if name.startswith(_CARRIED)]
@@ -200,12 +201,13 @@ def _describe(policy: Policy) -> dict[str, Any]:
     }
 
 
-def _build(algo: str, data: dict[str, Any], trusted: list[str], device: torch.device) -> Policy:
+def _build(algo: str, data: dict[str, Any], trusted: list[str], device: torch.device, file: Path) -> Policy:
     settings = find_algorithm(algo).policy.model_validate(data["policy"])
     if encoder := settings.policy_kwargs.own_encoder:
         require_trust([module_of(encoder)], trusted)
     observation_space, action_space = space_from_data(data["observation_space"]), space_from_data(data["action_space"])
     group = Group(tuple(data["agents"]), observation_space, action_space, data["masked"])
     state_space = space_from_data(data["state_space"]) if data.get("state_space") else None
+    require_room_for_policy(group, settings, state_space, str(file), file.stat().st_size)
     with torch.random.fork_rng(devices=[]):  # loading must not disturb a run in the same process
         return Policy(group, settings, device, state_space)

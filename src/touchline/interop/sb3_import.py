@@ -28,6 +28,7 @@ from touchline.interop.vec_normalize import VecNormalizeFile
 from touchline.interop.zoo_folder import ZooFolder
 from touchline.learning.policy import Policy
 from touchline.learning.q_network import QNetwork
+from touchline.learning.stored_size import require_room_for_policy
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve
 
@@ -109,8 +110,11 @@ def _import(
         group = seen
     _refuse_normalised_images(normaliser, Layout({SOLO: group}), has_cnn)
 
+    chosen = settings.policy.model_copy(update={"frame_stack": frames})
+    stored_bytes = sum(weight.nbytes for weight in weights.values())
+    require_room_for_policy(group, chosen, None, str(model.path), stored_bytes)
     with torch.random.fork_rng(devices=[]):
-        policy = Policy(group, settings.policy.model_copy(update={"frame_stack": frames}), device)
+        policy = Policy(group, chosen, device)
     _require_the_same_images(model, observations, policy)
     loses_noise = has_a_noise_network(model, weights)
     copy_weights(weights, policy.network, with_noise=not loses_noise)
