@@ -154,10 +154,10 @@ class ExperimentManager:
     def dry_run(self) -> str:
         """The settings as a file, after all the checks that need no running env."""
         spec = self.spec()
-        check_before_starting(spec, self._callbacks)
         if self._tuning.optimize_hyperparameters:
-            self._search()
+            self._search()  # which leaves the device to be checked where the trials run
         else:
+            check_before_starting(spec, self._callbacks)
             self._tuning.require_unused()
         settings = with_warm_start(spec)[0].settings
         return f"# From {' '.join(settings.origin.split())}\n{settings.to_yaml(spec.recipe().name)}"
