@@ -33,7 +33,11 @@ def entries():
             keys = list(read_yaml(path))
             owner = "rmappo" if path.stem == "paper" else variant.presets
             for key in keys if algo == owner else keys[:1]:
-                is_slow = key.startswith("football") or (key.endswith("-v4") and f"{key[:-1]}5" in keys)
+                is_slow = (
+                    key.startswith("football")
+                    or "pistonball" in key
+                    or (key.endswith("-v4") and f"{key[:-1]}5" in keys)
+                )
                 yield pytest.param(algo, path.stem, key, marks=[pytest.mark.slow] * is_slow)
 
 
@@ -71,7 +75,8 @@ def check_that_it_trains(algo, preset, key, limits):
 def test_every_entry_trains(algo, preset, key):
     if key.startswith("football") and not find_spec("gfootball_engine"):
         pytest.skip("gfootball is not installed: make football")
-    check_that_it_trains(algo, preset, key, SMALL)
+    for_large_screens = {"n_envs": 1, "n_steps": 2, "n_epochs": 1} if "pistonball" in key else {}
+    check_that_it_trains(algo, preset, key, SMALL | for_large_screens)
 
 
 @pytest.mark.slow

@@ -26,9 +26,21 @@ mpe/simple_spread: &particles
 mpe/simple_reference: {<<: *particles, n_timesteps: 1e6}
 mpe/simple_speaker_listener: {<<: *particles, n_timesteps: 5e5}
 
-pettingzoo/mpe2.simple_spread_v4: {<<: *particles, n_eval_envs: 8}
-pettingzoo/mpe2.simple_reference_v3: {<<: *particles, n_timesteps: 1e6, n_eval_envs: 8}
-pettingzoo/mpe2.simple_speaker_listener_v4: {<<: *particles, n_timesteps: 5e5, n_eval_envs: 8}
+pettingzoo/mpe2.simple_spread_v4: &spread {<<: *particles, n_eval_envs: 8}
+pettingzoo/mpe2.simple_reference_v3: &reference {<<: *particles, n_timesteps: 1e6, n_eval_envs: 8}
+pettingzoo/mpe2.simple_speaker_listener_v4: &speaker {<<: *particles, n_timesteps: 5e5, n_eval_envs: 8}
+pettingzoo/mpe/simple_spread-v4: *spread
+pettingzoo/mpe/simple_reference-v3: *reference
+pettingzoo/mpe/simple_speaker_listener-v4: *speaker
+
+# Sized to fit in memory, as each of 20 agents sees 457x120x3 pixels. It is not tuned.
+pettingzoo/butterfly/pistonball-v6:
+  n_timesteps: 1e6
+  n_envs: 2
+  learning_rate: lin_7e-4
+  n_steps: 125
+  batch_size: 16
+  n_epochs: 5
 
 # Football. docs/football.md gives the reasons for these values.
 
