@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, TypeAdapter
 
 from touchline.envs.atari.options import AtariOptions
 from touchline.envs.recipe import Wrappers
+from touchline.envs.wrapping import name_wrapper
 from touchline.errors import did_you_mean
 from touchline.learning.fields import Arguments, Count, Integer, Settings
 from touchline.references import path_of
@@ -18,14 +19,24 @@ def _named(entry: Any) -> tuple[str, Any]:
     if isinstance(entry, dict) and len(entry) != 1:
         raise ValueError("each is a path, or a path with its arguments indented beneath it")
     name, arguments = next(iter(entry.items())) if isinstance(entry, dict) else (entry, None)
-    path = path_of(name) if callable(name) else name
+    path = path_of(name) if isinstance(name, type) else name
     if not isinstance(path, str) or "." not in path:
-        raise ValueError("expected a path as in module.Name, or a class or function at the top level of a module")
+        raise ValueError("expected module.YourClass, or a class defined at the top level of an importable module")
     return str(path), {} if arguments is None else arguments
 
 
-def _each_named(value: Any) -> list[tuple[str, Any]]:
-    return [_named(entry) for entry in ([] if value is None else value if isinstance(value, list | tuple) else [value])]
+def _named_wrapper(entry: Any) -> tuple[str, Any]:
+    """A wrapper may also be a function, or a partial that brings arguments of its own."""
+    is_pair = isinstance(entry, dict) and len(entry) == 1
+    wrapper, arguments = next(iter(entry.items())) if is_pair else (entry, None)
+    if not callable(wrapper):
+        return _named(entry)
+    path, bound = name_wrapper(wrapper)
+    return path, bound | (arguments or {}) if isinstance(arguments, dict | None) else arguments
+
+
+def _entries(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _atari_options(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -38,7 +49,7 @@ def _atari_options(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _wrapper_list(value: Any) -> list[dict[str, Any]]:
-    pairs = ((our_wrapper(path), arguments) for path, arguments in _each_named(value))
+    pairs = ((our_wrapper(path), arguments) for path, arguments in map(_named_wrapper, _entries(value)))
     return [
         {path: _atari_options(arguments) if path == ATARI_WRAPPER and isinstance(arguments, dict) else arguments}
         for path, arguments in pairs
@@ -46,7 +57,7 @@ def _wrapper_list(value: Any) -> list[dict[str, Any]]:
 
 
 def _callback_list(value: Any) -> list[dict[str, Any]]:
-    return [{our_callback(path): arguments} for path, arguments in _each_named(value)]
+    return [{our_callback(path): arguments} for path, arguments in map(_named, _entries(value))]
 
 
 class MonitorKwargs(Settings):
@@ -56,7 +67,7 @@ class MonitorKwargs(Settings):
 class RunSettings(Settings):
     n_timesteps: Count  # steps, summed over envs. A run ends with the first update that reaches it
     n_envs: Count = 1  # envs stepped together
-    # A wrapper by import path, or a list of paths and `{path: arguments}`, innermost first.
+    # A wrapper class or function by import path, or a list of paths and `{path: arguments}`, innermost first.
     env_wrapper: Annotated[list[dict[str, Arguments]], BeforeValidator(_wrapper_list)] = []  # noqa: RUF012
     # Arguments for the env, in evaluation too. Plain data only.
     env_kwargs: Arguments = {}  # noqa: RUF012
