@@ -70,3 +70,7 @@ def test_on_ray_a_run_that_asks_for_no_gpu_sees_none(monkeypatch):
         assert runner.collect(150) == [("run", Result("finished", ""))]
     finally:
         runner.close()
+
+
+def test_a_dry_run_of_a_study_needs_no_gpu_either(command):
+    assert "n_steps: 16" in command("tune", *TASK, "--device", "cuda", "--ray", "--gpus-per-run", "1", "--dry-run")
