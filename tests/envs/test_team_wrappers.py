@@ -108,7 +108,8 @@ def test_supersuit_resizes_and_the_run_says_what_the_critic_sees(train, capsys, 
 
 
 def test_wrappers_that_shrink_nothing_bring_no_warning(train, caplog):
-    train("mpe/simple_spread", "mappo", env_wrapper=[supersuit.frame_stack_v1, supersuit.black_death_v3])
+    wrappers = [supersuit.frame_stack_v1, supersuit.black_death_v3]
+    train("pettingzoo/mpe2.simple_spread_v4", "mappo", env_wrapper=wrappers, vec_env="dummy")
     assert "critic" not in caplog.text
 
 
