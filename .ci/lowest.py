@@ -19,14 +19,20 @@ ROOT = Path(__file__).resolve().parent.parent
 
 def requirements() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [names for extra, names in project["optional-dependencies"].items() if extra != "peers"]
+    extras = [
+        names for extra, names in project["optional-dependencies"].items() if extra != "peers"
+    ]
     return [requirement for names in (project["dependencies"], *extras) for requirement in names]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("folder", type=Path, help="where the venv goes")
-    parser.add_argument("--torch", metavar="WHEEL", help="install this file in place of the oldest torch")
+    parser.add_argument(
+        "--torch", metavar="WHEEL", help="install this file in place of the oldest torch"
+    )
     arguments = parser.parse_args()
 
     bounded, unbounded = [], []
@@ -44,9 +50,13 @@ def main() -> None:
     python = str(arguments.folder / "bin" / "python")
     subprocess.run([python, "-m", "pip", "install", "--quiet", "uv"], check=True)
     install = [python, "-m", "uv", "pip", "install", "--python", python]
-    subprocess.run([*install, "--resolution", "lowest-direct", "--only-binary", ":all:", *bounded], check=True)
+    subprocess.run(
+        [*install, "--resolution", "lowest-direct", "--only-binary", ":all:", *bounded], check=True
+    )
     installed = arguments.folder / "installed.txt"
-    installed.write_bytes(subprocess.check_output([python, "-m", "uv", "pip", "freeze", "--python", python]))
+    installed.write_bytes(
+        subprocess.check_output([python, "-m", "uv", "pip", "freeze", "--python", python])
+    )
     subprocess.run([*install, "--constraint", str(installed), *unbounded], check=True)
     subprocess.run([*install, "--no-deps", "--editable", str(ROOT)], check=True)
 

@@ -12,8 +12,8 @@ import psutil
 
 import touchline
 from touchline.callbacks import Callback
-from touchline.experiment.options import RunOptions
-from touchline.experiment.training import Training
+from touchline.runs.options import RunOptions
+from touchline.runs.training import Training
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from run_contents import contents_of
@@ -48,7 +48,10 @@ def cost(folder: str) -> None:
         saves.append(time.perf_counter() - started)
 
     Training._checkpoint = timed
-    for algo, env, settings in (("ppo", "CartPole-v1", {}), ("dqn", "PongNoFrameskip-v4", {"buffer_size": 10**6})):
+    for algo, env, settings in (
+        ("ppo", "CartPole-v1", {}),
+        ("dqn", "PongNoFrameskip-v4", {"buffer_size": 10**6}),
+    ):
         saves.clear()
         options = {
             "log_folder": folder,
@@ -64,7 +67,8 @@ def cost(folder: str) -> None:
             _fill(replay.store, manager.training().loop.feeds["agent"].raw)
         manager.learn(model)
         print(
-            f"{algo} on {env}: a checkpoint takes {saves[1]:.3f} s, {saves[1] / PERIOD:.2%} of its period", flush=True
+            f"{algo} on {env}: a checkpoint takes {saves[1]:.3f} s, {saves[1] / PERIOD:.2%} of its period",
+            flush=True,
         )
         if replay:
             print(f"  All 1M frames took {saves[0]:.1f} s to write. A run never does that at once.")
@@ -121,23 +125,39 @@ def exact(folder: str) -> None:
             if "tau" in known
             else {"n_steps": 32}
         )
-        options = {key: value for key, value in less.items() if key in known} | QUIET | {"num_threads": 1}
+        options = (
+            {key: value for key, value in less.items() if key in known} | QUIET | {"num_threads": 1}
+        )
         for mode in ("off", "on"):
             unbroken = touchline.train(algo, env, compile=mode, log_folder=folder, **options)
             try:
                 touchline.train(
-                    algo, env, compile=mode, log_folder=folder, save_freq=302, callbacks=[Mishap(400)], **options
+                    algo,
+                    env,
+                    compile=mode,
+                    log_folder=folder,
+                    save_freq=302,
+                    callbacks=[Mishap(400)],
+                    **options,
                 )
             except Crash:
                 path = max(unbroken.path.parent.iterdir(), key=lambda path: path.stat().st_mtime)
             run = touchline.resume(path, callbacks=[Mishap()], verbose=0)
             is_exact = run.summary["exact"] and contents_of(path) == contents_of(unbroken.path)
-            print(f"{algo} on {env}, {run.summary['mode']}: {'exact' if is_exact else 'DIFFERENT'}", flush=True)
+            print(
+                f"{algo} on {env}, {run.summary['mode']}: {'exact' if is_exact else 'DIFFERENT'}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=("cost", "memory", "exact"), default=("cost", "memory", "exact"))
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=("cost", "memory", "exact"),
+        default=("cost", "memory", "exact"),
+    )
     for name in parser.parse_args().only:
         with tempfile.TemporaryDirectory() as scratch:
             globals()[name](scratch)

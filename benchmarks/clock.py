@@ -32,7 +32,9 @@ class Clock:
 
 def _bytes_in_use() -> int:
     """This process's peak resident memory, and what its workers now hold and do not share with any other."""
-    size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
     for worker in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             size += worker.memory_full_info().uss

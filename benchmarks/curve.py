@@ -15,11 +15,17 @@ def draw(output: str, *runs: str) -> None:
         events = EventAccumulator(run, size_guidance={"scalars": 0}).Reload()
         has_wins = "eval/success_rate" in events.Tags()["scalars"]
         tags = (
-            ("rollout/success_rate", "eval/success_rate") if has_wins else ("rollout/ep_rew_mean", "eval/mean_reward")
+            ("rollout/success_rate", "eval/success_rate")
+            if has_wins
+            else ("rollout/ep_rew_mean", "eval/mean_reward")
         )
         name = f"{summary['algo']}, seed {summary['seed']}"
-        for tag, style, label in zip(tags, ("-", "o"), ("last 100 training episodes", "evaluation"), strict=True):
-            steps, values = zip(*((point.step / 1e6, point.value) for point in events.Scalars(tag)), strict=True)
+        for tag, style, label in zip(
+            tags, ("-", "o"), ("last 100 training episodes", "evaluation"), strict=True
+        ):
+            steps, values = zip(
+                *((point.step / 1e6, point.value) for point in events.Scalars(tag)), strict=True
+            )
             axes.plot(
                 steps,
                 values,
@@ -29,7 +35,11 @@ def draw(output: str, *runs: str) -> None:
                 alpha=0.6 if style == "-" else 1,
                 label=f"{name}: {label}",
             )
-        axes.set(title=summary["env"], xlabel="steps (millions)", ylabel="share of wins" if has_wins else "reward")
+        axes.set(
+            title=summary["env"],
+            xlabel="steps (millions)",
+            ylabel="share of wins" if has_wins else "reward",
+        )
     axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(output, dpi=100)

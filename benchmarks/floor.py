@@ -10,7 +10,10 @@ from pathlib import Path
 def zoo_settings(algo: str, learning_starts: str) -> dict[str, object]:
     """The options with which Touchline reads the Zoo's own file."""
     zoo_file = Path(find_spec("rl_zoo3").origin).parent / "hyperparams" / f"{algo}.yml"
-    return {"conf_file": zoo_file, "hyperparams": {"learning_starts": int(learning_starts)} if learning_starts else {}}
+    return {
+        "conf_file": zoo_file,
+        "hyperparams": {"learning_starts": int(learning_starts)} if learning_starts else {},
+    }
 
 
 def matrix_rate(threads: str) -> float:
@@ -31,8 +34,16 @@ def arithmetic(algo: str, env: str, learning_starts: str) -> float:
     import touchline
 
     with tempfile.TemporaryDirectory() as folder:
-        options = {"log_folder": folder, "eval_freq": 0, "compile": "off", "device": "cpu", "vec_env": "dummy"}
-        manager = touchline.ExperimentManager(algo, env, **zoo_settings(algo, learning_starts), **options)
+        options = {
+            "log_folder": folder,
+            "eval_freq": 0,
+            "compile": "off",
+            "device": "cpu",
+            "vec_env": "dummy",
+        }
+        manager = touchline.ExperimentManager(
+            algo, env, **zoo_settings(algo, learning_starts), **options
+        )
         manager.setup_experiment()
         loop, marks = manager.training().loop, [0]
         (algorithm,) = loop.algorithms.values()
@@ -53,7 +64,9 @@ def bare_env(env: str) -> float:
     """One core's steps a second, with nothing around the env but Atari's preprocessing."""
     from touchline.envs.recipe import EnvRecipe
 
-    made = EnvRecipe(env, wrappers=(("touchline.envs.AtariWrapper", {}),) if "NoFrameskip" in env else ()).factory()()
+    made = EnvRecipe(
+        env, wrappers=(("touchline.envs.AtariWrapper", {}),) if "NoFrameskip" in env else ()
+    ).factory()()
     made.reset(seed=0)
     actions = [made.action_space.sample() for _ in range(2000)]
     started = time.perf_counter()
@@ -65,7 +78,10 @@ def bare_env(env: str) -> float:
 
 def main(algo: str, env: str, threads: str, workers: str, learning_starts: str = "") -> None:
     rate = matrix_rate(threads)
-    of_env, of_products = 1e6 / bare_env(env) / int(workers), 1e3 * arithmetic(algo, env, learning_starts) / rate
+    of_env, of_products = (
+        1e6 / bare_env(env) / int(workers),
+        1e3 * arithmetic(algo, env, learning_starts) / rate,
+    )
     print(f"{of_env:.0f} µs of env and {of_products:.0f} µs of products, at {rate:.0f} GFLOP/s")
 
 

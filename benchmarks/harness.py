@@ -19,7 +19,10 @@ def run(*words: object, status: int = 0, **environment: str) -> tuple[str, float
     """Runs `python WORDS`. Returns what it printed and the seconds that the whole process took."""
     started = time.perf_counter()
     result = subprocess.run(
-        [sys.executable, *map(str, words)], capture_output=True, text=True, env={**os.environ, **environment}
+        [sys.executable, *map(str, words)],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **environment},
     )
     if result.returncode != status:
         raise SystemExit(f"python {' '.join(map(str, words))} failed:\n{result.stderr}")
@@ -38,7 +41,10 @@ class Trial:
         self.seconds = self.megabytes = 0.0  # of the whole process, without its waiting
 
     def __iter__(self) -> Iterator[float]:
-        command, started = [sys.executable, Path(__file__).with_name("trials.py"), *self._words], time.perf_counter()
+        command, started = (
+            [sys.executable, Path(__file__).with_name("trials.py"), *self._words],
+            time.perf_counter(),
+        )
         with tempfile.TemporaryFile("w+") as errors:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
             with subprocess.Popen(command, text=True, **pipes) as process:
@@ -64,10 +70,16 @@ def by_turns(title: str, contenders: dict[str, Iterable[float]]) -> dict[str, fl
     """Prints and returns each contender's median."""
     print(f"\n{title}", flush=True)
     turns, medians = list(zip_longest(*contenders.values())), {}
-    for (name, contender), results in zip(contenders.items(), zip(*turns, strict=True), strict=True):
+    for (name, contender), results in zip(
+        contenders.items(), zip(*turns, strict=True), strict=True
+    ):
         values = [value for value in results if value is not None and not math.isnan(value)]
         medians[name], each = median(values), ", ".join(f"{value:,.1f}" for value in values)
-        process = f"   {contender.seconds:.0f} s, {contender.megabytes:,.0f} MB" if isinstance(contender, Trial) else ""
+        process = (
+            f"   {contender.seconds:.0f} s, {contender.megabytes:,.0f} MB"
+            if isinstance(contender, Trial)
+            else ""
+        )
         print(f"  {name:<34}{medians[name]:>10,.1f}   ({each}){process}", flush=True)
     return medians
 

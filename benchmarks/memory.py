@@ -24,7 +24,9 @@ COMMON = "--device cpu --compile off --num-threads 1 --eval-freq 0 --seed 0 --ve
 
 def estimated(command: list[str]) -> tuple[str, ...]:
     """The expected figure and the lower bound."""
-    report = subprocess.run([*command, "--dry-run"], capture_output=True, text=True, check=True).stderr
+    report = subprocess.run(
+        [*command, "--dry-run"], capture_output=True, text=True, check=True
+    ).stderr
     return re.findall(r"about (.*), and at least (.*);", report)[0]
 
 
@@ -46,9 +48,19 @@ def main() -> None:
     print("| Run | Lower bound | Estimate | Measured peak |\n|---|---|---|---|")
     for name in sys.argv[1:] or RUNS:
         with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "touchline", "train", *f"{RUNS[name]} {COMMON}".split(), "-f", folder]
+            command = [
+                sys.executable,
+                "-m",
+                "touchline",
+                "train",
+                *f"{RUNS[name]} {COMMON}".split(),
+                "-f",
+                folder,
+            ]
             likely, least = estimated(command)
-            print(f"| {name} | {least} | {likely} | {peak_bytes(command) / 1e6:,.0f} MB |", flush=True)
+            print(
+                f"| {name} | {least} | {likely} | {peak_bytes(command) / 1e6:,.0f} MB |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -27,7 +27,13 @@ def measure(algo: str, env: str, preset: str, steps: str) -> None:
         setattr(owner, method, timed_call)
 
     with tempfile.TemporaryDirectory() as folder:
-        options = {"n_timesteps": int(float(steps)), "eval_freq": 0, "seed": 0, "verbose": 0, "log_folder": folder}
+        options = {
+            "n_timesteps": int(float(steps)),
+            "eval_freq": 0,
+            "seed": 0,
+            "verbose": 0,
+            "log_folder": folder,
+        }
         manager = touchline.ExperimentManager(algo, env, preset=preset, **options)
         model = manager.setup_experiment()
         loop = manager.training().loop
@@ -39,7 +45,9 @@ def measure(algo: str, env: str, preset: str, steps: str) -> None:
         manager.learn(model)
     counted, total = (last - first for first, last in zip(marks[1], marks[-1], strict=True))
     seconds["the rest"] = total - seconds.total()
-    parts = ", ".join(f"{phase} {1e6 * spent / counted:.0f}" for phase, spent in seconds.most_common())
+    parts = ", ".join(
+        f"{phase} {1e6 * spent / counted:.0f}" for phase, spent in seconds.most_common()
+    )
     print(f"{algo} on {env}, {preset}: {1e6 * total / counted:.0f} µs a step, of which {parts}")
 
 

@@ -18,12 +18,16 @@ def report(score: float, run: Path) -> str:
         started = json.loads(header.removeprefix("#"))["t_start"]
         games += [(float(row["t"]), float(row["r"])) for row in csv.DictReader(lines)]
     seconds, rewards = np.array(sorted(games)).T
-    reached = np.flatnonzero(np.lib.stride_tricks.sliding_window_view(rewards, GAMES).mean(1) >= score)
+    reached = np.flatnonzero(
+        np.lib.stride_tricks.sliding_window_view(rewards, GAMES).mean(1) >= score
+    )
     if not len(reached):
         return "not reached"
     moment = seconds[reached[0] + GAMES - 1]
     points = EventAccumulator(str(run), size_guidance={"scalars": 0}).Reload().Scalars("time/fps")
-    steps = np.interp(started + moment, [point.wall_time for point in points], [point.step for point in points])
+    steps = np.interp(
+        started + moment, [point.wall_time for point in points], [point.step for point in points]
+    )
     return f"after {steps:,.0f} steps and {moment:.0f} s of training"
 
 

@@ -36,11 +36,28 @@ def score(side: str, algo: str, env: str, seed: int, root: Path) -> dict[str, fl
     if not result.exists():
         conf_file = Path(find_spec("rl_zoo3").origin).parent / "hyperparams" / f"{algo}.yml"
         steps = int(YAML(typ="safe").load(conf_file)[env]["n_timesteps"])
-        flags = ["--algo", algo, "--env", env, "--seed", seed, "-conf", conf_file, "-f", folder, "--num-threads", 1]
+        flags = [
+            "--algo",
+            algo,
+            "--env",
+            env,
+            "--seed",
+            seed,
+            "-conf",
+            conf_file,
+            "-f",
+            folder,
+            "--num-threads",
+            1,
+        ]
         evaluation = ["--eval-freq", steps, "--eval-episodes", EPISODES, "--n-eval-envs", 10]
-        seconds = run("-m", PROGRAMS[side], *flags, *evaluation, "--verbose", 0, "--device", "cpu")[1]
+        seconds = run("-m", PROGRAMS[side], *flags, *evaluation, "--verbose", 0, "--device", "cpu")[
+            1
+        ]
         newest = max(folder.glob("*/*/evaluations.npz"), key=lambda path: path.stat().st_mtime)
-        result.write_text(json.dumps({"score": float(np.load(newest)["results"][0].mean()), "seconds": seconds}))
+        result.write_text(
+            json.dumps({"score": float(np.load(newest)["results"][0].mean()), "seconds": seconds})
+        )
     return json.loads(result.read_text())
 
 
@@ -54,6 +71,12 @@ if __name__ == "__main__":
     print(describe_machine())
     for entry in arguments.only:
         for name in arguments.sides:
-            runs = [score(name, *entry.split(":"), seed, arguments.log_folder) for seed in arguments.seeds]
+            runs = [
+                score(name, *entry.split(":"), seed, arguments.log_folder)
+                for seed in arguments.seeds
+            ]
             scores = ", ".join(f"{one['score']:.1f}" for one in runs)
-            print(f"{entry}, {name}: {scores}; {np.median([one['seconds'] for one in runs]):.0f} s", flush=True)
+            print(
+                f"{entry}, {name}: {scores}; {np.median([one['seconds'] for one in runs]):.0f} s",
+                flush=True,
+            )

@@ -16,9 +16,9 @@ from collections import Counter
 from pathlib import Path
 
 import torch._dynamo  # noqa: F401 - optimisers import it
+from touchline.experiment import resuming  # noqa: F401
 
 from touchline.cli import main
-from touchline.experiment import resuming  # noqa: F401
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from run_contents import contents_of
@@ -60,7 +60,9 @@ def has_ended(pid: int, seconds: float, or_when=lambda: False) -> bool:
     return False
 
 
-def train_with_kills(flags: list[str], root: Path, most: int, counts: Counter, chance: random.Random) -> Path:
+def train_with_kills(
+    flags: list[str], root: Path, most: int, counts: Counter, chance: random.Random
+) -> Path:
     for kills in range(most + 1):
         run = next((path.parent for path in root.glob("*/*/run.json")), None)
         pid = start("resume", run, "--verbose", 0) if run else start("train", *flags, "-f", root)
@@ -81,11 +83,19 @@ if __name__ == "__main__":
     for index, work in enumerate(WORK, start=1):
         with tempfile.TemporaryDirectory() as folder:
             options = [*COMMON.split(), *work.split()]
-            expected = contents_of(train_with_kills(options, Path(folder, "unbroken"), 0, tally, generator))
+            expected = contents_of(
+                train_with_kills(options, Path(folder, "unbroken"), 0, tally, generator)
+            )
             while (due := total * index // len(WORK) - tally["kills"]) > 0:
-                path = train_with_kills(options, Path(folder, str(tally["runs"])), due, tally, generator)
+                path = train_with_kills(
+                    options, Path(folder, str(tally["runs"])), due, tally, generator
+                )
                 summary = json.loads((path / "summary.json").read_text())
-                is_exact = summary["status"] == "finished" and summary["exact"] and contents_of(path) == expected
+                is_exact = (
+                    summary["status"] == "finished"
+                    and summary["exact"]
+                    and contents_of(path) == expected
+                )
                 tally.update({"runs": 1, "runs that ended exactly": is_exact})
         print(f"After {' '.join(work.split()[1:4:2])}: {dict(tally)}", flush=True)
     sys.exit(tally["runs"] != tally["runs that ended exactly"])

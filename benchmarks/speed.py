@@ -13,7 +13,10 @@ THREADS = sorted({1, min(os.cpu_count() or 1, 8)})
 
 def pong_env(rounds: int) -> None:
     names = {"Touchline": "touchline_env", "EnvPool": "envpool_env", "ALE": "ale_env"}
-    rates = by_turns("Pong env steps/s on one core", {who: Trial(name, 2000, rounds) for who, name in names.items()})
+    rates = by_turns(
+        "Pong env steps/s on one core",
+        {who: Trial(name, 2000, rounds) for who, name in names.items()},
+    )
     for peer in ("EnvPool", "ALE"):
         print(f"  -> {rates['Touchline'] / rates[peer]:.2f}x {peer}")
 
@@ -28,13 +31,19 @@ def _beside_sb3(algo: str, env: str, turn: int, rounds: int, *starts: int) -> No
     }
     if "NoFrameskip" not in env:
         list(Trial("touchline_zoo", turn, 0, algo, env, *starts))  # fills the compile cache
-    contenders = {"Touchline": Trial("touchline_zoo", *work, *starts), **peers, "SBX": Trial("sbx_zoo", *work, *starts)}
+    contenders = {
+        "Touchline": Trial("touchline_zoo", *work, *starts),
+        **peers,
+        "SBX": Trial("sbx_zoo", *work, *starts),
+    }
     title = f"{algo} on the Zoo's settings for {env}: steps/s, and the process for {Clock(turn, rounds).steps:,} steps"
     rates = by_turns(title, contenders)
     ours, best = rates["Touchline"], max(rates[peer] for peer in peers)
     print(f"  -> {ours / best:.2f}x SB3 at its best, {ours / rates['SBX']:.2f}x SBX")
     workers = THREADS[-1] if has_workers else 1
-    floor = run(Path(__file__).with_name("floor.py"), algo, env, THREADS[-1], workers, *starts)[0].splitlines()[-1]
+    floor = run(Path(__file__).with_name("floor.py"), algo, env, THREADS[-1], workers, *starts)[
+        0
+    ].splitlines()[-1]
     print(f"  -> a step's floor is {floor}", flush=True)
 
 
@@ -68,16 +77,35 @@ def sac_pendulum(rounds: int) -> None:
 
 
 def scaling(rounds: int) -> None:
-    envs = {f"{n} envs": Trial("touchline_scale", 16_384, rounds, "ppo", "CartPole-v1", n, 1) for n in (8, 128, 1024)}
+    envs = {
+        f"{n} envs": Trial("touchline_scale", 16_384, rounds, "ppo", "CartPole-v1", n, 1)
+        for n in (8, 128, 1024)
+    }
     by_turns("ppo on CartPole-v1 on one core, steps/s", envs)
-    teams = {n: Trial("touchline_scale", 1024, rounds, "mappo", "mpe/simple_spread", 32, n) for n in (3, 10, 30)}
-    rates = by_turns("mappo on spread on one core, steps/s", {f"{n} agents": trial for n, trial in teams.items()})
+    teams = {
+        n: Trial("touchline_scale", 1024, rounds, "mappo", "mpe/simple_spread", 32, n)
+        for n in (3, 10, 30)
+    }
+    rates = by_turns(
+        "mappo on spread on one core, steps/s", {f"{n} agents": trial for n, trial in teams.items()}
+    )
     print("  -> agent steps/s:", ", ".join(f"{n * rates[f'{n} agents']:,.0f}" for n in teams))
 
 
 def cartpole_process(rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["--algo", "ppo", "--env", "CartPole-v1", "--seed", 0, "--device", "cpu", "-f", folder]
+        flags = [
+            "--algo",
+            "ppo",
+            "--env",
+            "CartPole-v1",
+            "--seed",
+            0,
+            "--device",
+            "cpu",
+            "-f",
+            folder,
+        ]
         caches, scores = [], set()
 
         def ours(cold: bool) -> float:
@@ -89,14 +117,21 @@ def cartpole_process(rounds: int) -> None:
             return seconds
 
         peers = {
-            f"the Zoo, {n} threads": lambda n=n: run("-m", "rl_zoo3.train", *flags, "--num-threads", n)[1]
+            f"the Zoo, {n} threads": lambda n=n: run(
+                "-m", "rl_zoo3.train", *flags, "--num-threads", n
+            )[1]
             for n in THREADS
         }
-        contenders = {"Touchline, cold": lambda: ours(cold=True), "Touchline, warm": lambda: ours(cold=False)}
+        contenders = {
+            "Touchline, cold": lambda: ours(cold=True),
+            "Touchline, warm": lambda: ours(cold=False),
+        }
         turns = {name: repeated(measure, rounds) for name, measure in (contenders | peers).items()}
         seconds = by_turns("`train` on CartPole-v1, seconds for the whole process", turns)
     for name in contenders:
-        print(f"  -> {name}: {min(seconds[peer] for peer in peers) / seconds[name]:.2f}x the Zoo at its best")
+        print(
+            f"  -> {name}: {min(seconds[peer] for peer in peers) / seconds[name]:.2f}x the Zoo at its best"
+        )
     print("  ->", *scores)
 
 
@@ -105,7 +140,10 @@ def refusal(rounds: int) -> None:
         return run("-m", "touchline", "train", "-params", "gamma:2", "n_step:8", status=2)[1]
 
     contenders = {"bad settings": refuse, "import torch": lambda: run("-c", "import torch")[1]}
-    by_turns("Seconds for the whole process", {name: repeated(measure, rounds) for name, measure in contenders.items()})
+    by_turns(
+        "Seconds for the whole process",
+        {name: repeated(measure, rounds) for name, measure in contenders.items()},
+    )
 
 
 def spread(rounds: int) -> None:
@@ -127,7 +165,16 @@ def football_env(rounds: int) -> None:
     print(f"  -> {rates['Touchline'] / rates['gfootball']:.2f}x gfootball's own wrappers")
 
 
-_BESIDE_SB3 = (cartpole, hopper, defaults, pong, dqn_cartpole, dqn_pong, sac_pendulum, cartpole_process)
+_BESIDE_SB3 = (
+    cartpole,
+    hopper,
+    defaults,
+    pong,
+    dqn_cartpole,
+    dqn_pong,
+    sac_pendulum,
+    cartpole_process,
+)
 _OTHERS = (pong_env, spread, football_env, scaling, refusal)
 WORKLOADS = {work.__name__.replace("_", "-"): work for work in (*_BESIDE_SB3, *_OTHERS)}
 

@@ -18,7 +18,9 @@ FOOTBALL = {"representation": "simple115v2", "rewards": "scoring,checkpoints"}
 
 
 def _play_pong(clock: Clock, step: Callable[[np.ndarray], object]) -> None:
-    actions = np.random.default_rng(0).integers(6, size=(clock.steps // N_ENVS, N_ENVS), dtype=np.int32)
+    actions = np.random.default_rng(0).integers(
+        6, size=(clock.steps // N_ENVS, N_ENVS), dtype=np.int32
+    )
     for count, batch in enumerate(actions, start=1):
         step(batch)
         clock.tick(count * N_ENVS)
@@ -44,7 +46,12 @@ def envpool_env(clock: Clock) -> None:
     _keep_to_one_core()
     import envpool
 
-    options = {"stack_num": 1, "episodic_life": True, "reward_clip": True, "repeat_action_probability": 0.0}
+    options = {
+        "stack_num": 1,
+        "episodic_life": True,
+        "reward_clip": True,
+        "repeat_action_probability": 0.0,
+    }
     envs = envpool.make_gymnasium("Pong-v5", num_envs=N_ENVS, num_threads=1, seed=0, **options)
     envs.reset()
     _play_pong(clock, envs.step)
@@ -54,7 +61,12 @@ def ale_env(clock: Clock) -> None:
     _keep_to_one_core()
     from ale_py.vector_env import AtariVectorEnv
 
-    options = {"stack_num": 1, "episodic_life": True, "reward_clipping": True, "repeat_action_probability": 0.0}
+    options = {
+        "stack_num": 1,
+        "episodic_life": True,
+        "reward_clipping": True,
+        "repeat_action_probability": 0.0,
+    }
     envs = AtariVectorEnv("pong", N_ENVS, num_threads=1, **options)
     envs.reset(seed=0)
     _play_pong(clock, envs.step)
@@ -65,7 +77,13 @@ def _train(clock: Clock, algo: str, env: str, **options: object) -> None:
     import touchline
 
     with tempfile.TemporaryDirectory() as folder:
-        options = {"n_timesteps": clock.steps, "eval_freq": 0, "seed": 0, "verbose": 0, "device": "cpu"} | options
+        options = {
+            "n_timesteps": clock.steps,
+            "eval_freq": 0,
+            "seed": 0,
+            "verbose": 0,
+            "device": "cpu",
+        } | options
         manager = touchline.ExperimentManager(algo, env, log_folder=folder, **options)
         model = manager.setup_experiment()
         (algorithm,) = manager.training().loop.algorithms.values()
@@ -84,7 +102,9 @@ def touchline_zoo(clock: Clock, algo: str, env: str, learning_starts: str = "") 
     _train(clock, algo, env, compile=mode, **zoo_settings(algo, learning_starts))
 
 
-def touchline_gpu(clock: Clock, algo: str, env: str, graphs: str, learning_starts: str = "") -> None:
+def touchline_gpu(
+    clock: Clock, algo: str, env: str, graphs: str, learning_starts: str = ""
+) -> None:
     _train(clock, algo, env, device="cuda", compile=graphs, **zoo_settings(algo, learning_starts))
 
 
@@ -121,13 +141,17 @@ def benchmarl_rmappo(clock: Clock, threads: str) -> None:
 
     def network() -> SequenceModelConfig:
         mlp = replace(MlpConfig.get_from_yaml(), num_cells=[64])
-        return SequenceModelConfig([mlp, replace(GruConfig.get_from_yaml(), hidden_size=64, mlp_num_cells=[])], [64])
+        return SequenceModelConfig(
+            [mlp, replace(GruConfig.get_from_yaml(), hidden_size=64, mlp_num_cells=[])], [64]
+        )
 
     torch.set_num_threads(int(threads))
     task = VmasTask.SIMPLE_SPREAD.get_from_yaml()
     task.config["max_steps"] = 25
     sizes = {"n_envs_per_worker": 128, "collected_frames_per_batch": 3200, "minibatch_size": 3200}
-    learning = {f"on_policy_{name}": value for name, value in (sizes | {"n_minibatch_iters": 10}).items()}
+    learning = {
+        f"on_policy_{name}": value for name, value in (sizes | {"n_minibatch_iters": 10}).items()
+    }
     with tempfile.TemporaryDirectory() as folder:
         quiet = {"evaluation": False, "loggers": [], "create_json": False, "save_folder": folder}
         config = replace(
@@ -138,12 +162,16 @@ def benchmarl_rmappo(clock: Clock, threads: str) -> None:
             **quiet,
         )
         experiment = Experiment(task, MappoConfig.get_from_yaml(), network(), 0, config, network())
-        experiment.callbacks = [Ticker()]  # afterwards, since it pickles those that it is built with
+        experiment.callbacks = [
+            Ticker()
+        ]  # afterwards, since it pickles those that it is built with
         experiment.run()
 
 
 def _play_football(clock: Clock, step: Callable[[list[int]], object]) -> None:
-    for count, chosen in enumerate(np.random.default_rng(0).integers(19, size=(clock.steps, 3)).tolist(), start=1):
+    for count, chosen in enumerate(
+        np.random.default_rng(0).integers(19, size=(clock.steps, 3)).tolist(), start=1
+    ):
         step(chosen)
         clock.tick(count)
 
@@ -154,7 +182,10 @@ def touchline_football(clock: Clock) -> None:
     from touchline.envs import Pool
 
     with Pool(f"football/{SCENARIO}", seed=0, env_kwargs=FOOTBALL) as pool:
-        _play_football(clock, lambda chosen: pool.step({a: [c] for a, c in zip(pool.agents, chosen, strict=True)}))
+        _play_football(
+            clock,
+            lambda chosen: pool.step({a: [c] for a, c in zip(pool.agents, chosen, strict=True)}),
+        )
 
 
 def gfootball_football(clock: Clock) -> None:
@@ -184,7 +215,13 @@ def sbx_zoo(clock: Clock, algo: str, env: str, learning_starts: str = "") -> Non
 
 
 def sb3_zoo(
-    clock: Clock, algo: str, env: str, threads: str, vec_env: str, learning_starts: str = "", device: str = "cpu"
+    clock: Clock,
+    algo: str,
+    env: str,
+    threads: str,
+    vec_env: str,
+    learning_starts: str = "",
+    device: str = "cpu",
 ) -> None:
     """The model that the Zoo builds from that file, with nothing printed and no curves."""
     import rl_zoo3.import_envs  # noqa: F401
@@ -193,9 +230,19 @@ def sb3_zoo(
 
     torch.set_num_threads(int(threads))
     with tempfile.TemporaryDirectory() as folder:
-        options = {"n_timesteps": clock.steps, "eval_freq": -1, "seed": 0, "verbose": 0, "device": device}
-        options["hyperparams"] = {"learning_starts": int(learning_starts)} if learning_starts else None
-        manager = ExperimentManager(Namespace(), algo, env, folder, vec_env_type=vec_env, log_interval=-1, **options)
+        options = {
+            "n_timesteps": clock.steps,
+            "eval_freq": -1,
+            "seed": 0,
+            "verbose": 0,
+            "device": device,
+        }
+        options["hyperparams"] = (
+            {"learning_starts": int(learning_starts)} if learning_starts else None
+        )
+        manager = ExperimentManager(
+            Namespace(), algo, env, folder, vec_env_type=vec_env, log_interval=-1, **options
+        )
         model, _ = manager.setup_experiment()
         update = model.train
 

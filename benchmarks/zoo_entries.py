@@ -15,9 +15,10 @@ ALGORITHMS = ("a2c", "ddpg", "dqn", "ppo", "ppo_lstm", "qrdqn", "sac", "td3", "t
 
 def train(algo: str, name: str, conf_file: Path) -> None:
     """Only the amounts are cut down."""
-    env = {"atari": "PongNoFrameskip-v4", "default": "FrozenLake-v1" if "dqn" in algo else "HalfCheetah-v5"}.get(
-        name, name
-    )
+    env = {
+        "atari": "PongNoFrameskip-v4",
+        "default": "FrozenLake-v1" if "dqn" in algo else "HalfCheetah-v5",
+    }.get(name, name)
     settings = touchline.ExperimentManager(algo, env, conf_file=conf_file).read_hyperparameters()[1]
     less = {"n_envs": min(settings["n_envs"], 2), "n_timesteps": 48, "batch_size": 8}
     if "buffer_size" in settings:
@@ -26,9 +27,17 @@ def train(algo: str, name: str, conf_file: Path) -> None:
     else:
         less |= {"n_steps": 8, "n_epochs": 1}
     with tempfile.TemporaryDirectory() as folder:
-        options = {"log_folder": folder, "eval_freq": 0, "verbose": 0, "seed": 0, "vec_env": "dummy"}
+        options = {
+            "log_folder": folder,
+            "eval_freq": 0,
+            "verbose": 0,
+            "seed": 0,
+            "vec_env": "dummy",
+        }
         less = {key: value for key, value in less.items() if key in settings}
-        manager = touchline.ExperimentManager(algo, env, conf_file=conf_file, hyperparams=less, **options)
+        manager = touchline.ExperimentManager(
+            algo, env, conf_file=conf_file, hyperparams=less, **options
+        )
         manager.learn(manager.setup_experiment())
         assert manager.training().loop.updaters[0].count
 

@@ -24,7 +24,13 @@ class Corridor(gym.Env):
     def step(self, action):
         self.place = max(self.place + (1 if action else -1), 0)
         arrived = self.place == self.length
-        return np.array([self.place / self.length], np.float32), -1.0, arrived, False, {"is_success": arrived}
+        return (
+            np.array([self.place / self.length], np.float32),
+            -1.0,
+            arrived,
+            False,
+            {"is_success": arrived},
+        )
 
     def lengthen(self):
         self.length += 1
@@ -45,6 +51,8 @@ class Curriculum(Callback):
 
 gym.register("Corridor-v0", Corridor, max_episode_steps=50)
 
-run = touchline.train("ppo", "Corridor-v0", n_timesteps=2048, n_steps=256, seed=0, callbacks=[Curriculum()])
+run = touchline.train(
+    "ppo", "Corridor-v0", n_timesteps=2048, n_steps=256, seed=0, callbacks=[Curriculum()]
+)
 run = touchline.resume(run.path, n_timesteps=4096, callbacks=[Curriculum()])
 assert run.summary["exact"] and run.summary["last_evaluation"]["success_rate"] == 1

@@ -9,14 +9,18 @@ from hypothesis import settings
 import touchline
 from touchline.cli import main
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=100, database=None
+)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
     torch.set_num_threads(1)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
+    signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # a shell starts background jobs with it ignored
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOUCHLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PYTHONPATH", os.path.dirname(__file__))  # noqa: PTH120
@@ -59,7 +63,9 @@ def train():
         if algo == "a2c":
             defaults |= {"n_steps": 8}
         elif "ppo" in algo or algo == "pqn":
-            defaults |= {"n_steps": 32, "n_epochs": 2} | ({} if algo == "pqn" else {"clip_range": 0.2})
+            defaults |= {"n_steps": 32, "n_epochs": 2} | (
+                {} if algo == "pqn" else {"clip_range": 0.2}
+            )
         else:
             defaults |= {
                 "learning_starts": 32,
@@ -81,7 +87,9 @@ def set_up():
     def loop(algo, env, seed=0, workers=None, compile="off", **settings):
         options = {"seed": seed, "eval_freq": 0, "verbose": 0, "device": "cpu", "compile": compile}
         transport = {"workers": workers} if workers else {"vec_env": "dummy"}
-        manager = touchline.ExperimentManager(algo, env, hyperparams={"n_envs": 1, **settings}, **options, **transport)
+        manager = touchline.ExperimentManager(
+            algo, env, hyperparams={"n_envs": 1, **settings}, **options, **transport
+        )
         manager.setup_experiment()
         return manager.training().loop
 

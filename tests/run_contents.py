@@ -23,7 +23,9 @@ def contents_of(folder):
             contents[path.name] = {name: array.tolist() for name, array in arrays.items()}
     events = EventAccumulator(str(folder), {"scalars": 0}).Reload()
     tags = set(events.Tags()["scalars"]) - {"time/fps"}
-    return contents | {tag: [(event.step, event.value) for event in events.Scalars(tag)] for tag in tags}
+    return contents | {
+        tag: [(event.step, event.value) for event in events.Scalars(tag)] for tag in tags
+    }
 
 
 def wait_for(condition, seconds=120):

@@ -35,7 +35,9 @@ class Shaped(gym.Env):
 
 def flappy(pipe=4, bird=3, is_turned=False, push=2, render_mode=None):
     entries = [("pipe", spaces.Box(-1, 1, (pipe,))), ("bird", spaces.Box(-1, 1, (bird,)))]
-    return Shaped(spaces.Dict(entries[::-1] if is_turned else entries), spaces.Box(-push, push, (2,)))
+    return Shaped(
+        spaces.Dict(entries[::-1] if is_turned else entries), spaces.Box(-push, push, (2,))
+    )
 
 
 gym.register("Flappy-v0", flappy, disable_env_checker=True)

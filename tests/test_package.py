@@ -30,16 +30,47 @@ def test_an_installed_copy_trains_with_its_presets(source, tmp_path):
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", "project")
         (requirement,) = Path("dist").glob("*.whl")
     else:
-        git = ["git", "-C", "project", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        git = [
+            "git",
+            "-C",
+            "project",
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+        ]
         for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
             run(*git, *words)
         requirement = f"git+{(tmp_path / 'project').as_uri()}"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", "site", requirement)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--target",
+        "site",
+        requirement,
+    )
     shutil.rmtree("project")
 
     installed = {"env": {**os.environ, "PYTHONPATH": str(tmp_path / "site")}}
-    assert str(tmp_path) in run(sys.executable, "-c", "import touchline; print(touchline.__file__)", **installed)
-    words = ["--env", "ALE/Pong-v5", "--preset", "fast", "-n", "128", "--eval-freq", "0", "-params", "n_envs:2"]
+    assert str(tmp_path) in run(
+        sys.executable, "-c", "import touchline; print(touchline.__file__)", **installed
+    )
+    words = [
+        "--env",
+        "ALE/Pong-v5",
+        "--preset",
+        "fast",
+        "-n",
+        "128",
+        "--eval-freq",
+        "0",
+        "-params",
+        "n_envs:2",
+    ]
     run("site/bin/touchline", "train", *words, **installed)
     assert touchline.load("logs/ppo/ALE-Pong-v5_1").observation_space.shape == (42, 42, 1)
 
@@ -51,8 +82,8 @@ def test_every_public_name_is_documented():
 
 
 def test_every_option_is_documented_and_the_reference_is_up_to_date():
-    from touchline.envs.atari.options import AtariOptions
-    from touchline.experiment.options import RunOptions
+    from touchline.envs.families.atari.options import AtariOptions
+    from touchline.runs.options import RunOptions
     from touchline.studies.options import TuningOptions
 
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
@@ -69,20 +100,27 @@ def test_the_manuals_links_lead_somewhere():
             assert target.exists(), (page.name, file)
             if heading:
                 headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-                assert heading in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], (
+                assert heading in [
+                    re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings
+                ], (
                     page.name,
                     heading,
                 )
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name
+)
 def test_each_example_runs(example):
     run(sys.executable, example)  # each ends by checking its own result
 
 
 @pytest.mark.parametrize("page", ["python.md", "envs.md", "atari.md", "teams.md"])
 def test_the_manuals_python_runs(page):
-    blocks = [block.partition("```")[0] for block in (ROOT / "docs" / page).read_text().split("```python\n")[1:]]
+    blocks = [
+        block.partition("```")[0]
+        for block in (ROOT / "docs" / page).read_text().split("```python\n")[1:]
+    ]
     assert blocks
     Path("snippets.py").write_text("\n".join(blocks))
     run(sys.executable, "snippets.py")

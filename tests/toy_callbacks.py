@@ -50,7 +50,10 @@ class Pause(Callback):
         self.at = at
 
     def on_step(self, progress):
-        if progress.steps == self.at and (order := Path(f"{self.run.path.name} must pause")).exists():
+        if (
+            progress.steps == self.at
+            and (order := Path(f"{self.run.path.name} must pause")).exists()
+        ):
             order.write_text(str(os.getpid()))
             mark = order.rename(f"{self.run.path.name} has paused")
             stop_request = signal.getsignal(signal.SIGTERM).__self__

@@ -20,7 +20,9 @@ class Counter(gym.Env):
     observation_space = spaces.Box(0, np.inf, (3,), np.float64)
     action_space = spaces.Discrete(2)
 
-    def __init__(self, length=3, lengths_by_parity=None, truncates=False, render_mode=None, note=None):
+    def __init__(
+        self, length=3, lengths_by_parity=None, truncates=False, render_mode=None, note=None
+    ):
         self.length, self.lengths_by_parity, self.truncates = length, lengths_by_parity, truncates
         self.render_mode = render_mode
         self.shown, self.info = np.zeros(3), {}
@@ -31,7 +33,9 @@ class Counter(gym.Env):
             self.shown[:2] = self.shown[0] + 1, 0
         else:
             self.shown[:] = 0, 0, seed
-            self.length = self.lengths_by_parity[seed % 2] if self.lengths_by_parity else self.length
+            self.length = (
+                self.lengths_by_parity[seed % 2] if self.lengths_by_parity else self.length
+            )
         self.info.clear()
         self.info["step"] = 0
         return self.shown, self.info
@@ -42,7 +46,13 @@ class Counter(gym.Env):
         ended = self.shown[1] == self.length
         if ended:
             self.info["is_success"] = bool(self.shown[0] % 2 == 0)
-        return self.shown, self.shown[1], ended and not self.truncates, ended and self.truncates, self.info
+        return (
+            self.shown,
+            self.shown[1],
+            ended and not self.truncates,
+            ended and self.truncates,
+            self.info,
+        )
 
     def render(self):
         return np.full((33, 51, 3), (200, 40, 40), np.uint8)
@@ -113,9 +123,14 @@ class Signal(gym.Env):
     """Shows one of two fixed observations, and pays for being near the action that belongs to it."""
 
     def __init__(self, observation_space=None, action_space=None):
-        self.observation_space = spaces.Box(-1, 1, (3,)) if observation_space is None else observation_space
+        self.observation_space = (
+            spaces.Box(-1, 1, (3,)) if observation_space is None else observation_space
+        )
         self.action_space = spaces.Discrete(3) if action_space is None else action_space
-        self.cues, self.answers = self._two_members(self.observation_space), self._two_members(self.action_space)
+        self.cues, self.answers = (
+            self._two_members(self.observation_space),
+            self._two_members(self.action_space),
+        )
 
     @staticmethod
     def _two_members(space):
@@ -146,7 +161,9 @@ class Masked(gym.Env):
         self.via, self.stuck_at, self.steps = via, stuck_at, 0
         box = spaces.Box(0, 1, (1,))
         self.observation_space = (
-            box if via != "observation" else spaces.Dict(x=box, action_mask=spaces.MultiBinary(1400))
+            box
+            if via != "observation"
+            else spaces.Dict(x=box, action_mask=spaces.MultiBinary(1400))
         )
         if via == "method":
             self.action_masks = lambda: self.mask
@@ -175,7 +192,12 @@ class Arcade(gym.Env):
     observation_space = spaces.Box(0, 255, (2, 64), np.uint8)
 
     def __init__(self, ends_at=60, deaths=(), points=(), meanings=("NOOP", "FIRE", "LEFT")):
-        self.ends_at, self.deaths, self.points, self.meanings = ends_at, deaths, points, list(meanings)
+        self.ends_at, self.deaths, self.points, self.meanings = (
+            ends_at,
+            deaths,
+            points,
+            list(meanings),
+        )
         self.action_space = spaces.Discrete(len(meanings))
         self.ale = SimpleNamespace(lives=lambda: 1 + sum(death > self.frame for death in deaths))
         self.screen, self.games, self.frame = np.zeros((2, 64), np.uint8), 0, 0
@@ -197,7 +219,13 @@ class Arcade(gym.Env):
         assert self.frame < self.ends_at, "stepped after the end of the game"
         self.frame += 1
         self.actions.append(action)
-        return self._draw(), 5.0 * (self.frame in self.points), self.frame == self.ends_at, False, {}
+        return (
+            self._draw(),
+            5.0 * (self.frame in self.points),
+            self.frame == self.ends_at,
+            False,
+            {},
+        )
 
 
 class Legacy(gym.Env):
@@ -230,7 +258,11 @@ class Flaky(Counter):
         self.fault, self.at, self.mark = fault, at, Path("has failed")
 
     def step(self, action):
-        if self.shown[2] == 1 and self.shown[0] * 5 + self.shown[1] == self.at and not self.mark.exists():
+        if (
+            self.shown[2] == 1
+            and self.shown[0] * 5 + self.shown[1] == self.at
+            and not self.mark.exists()
+        ):
             self.mark.touch()
             go_wrong(self.fault)
         return super().step(action)
@@ -279,7 +311,13 @@ class Bits(gym.Env):
         self.bits[action] ^= 1
         self.steps += 1
         reward = self.compute_reward(self.bits, self.goal, None)
-        return self._show(), reward, reward == 0, self.steps == self.size, {"is_success": reward == 0}
+        return (
+            self._show(),
+            reward,
+            reward == 0,
+            self.steps == self.size,
+            {"is_success": reward == 0},
+        )
 
 
 class Scripted(gym.Env):

@@ -59,7 +59,9 @@ class Turns(Sound):
 
     def step(self, action):
         self.steps += 1
-        return tuple((self.good | self.bad if self.turns and self.steps >= 4 else self.good).values())
+        return tuple(
+            (self.good | self.bad if self.turns and self.steps >= 4 else self.good).values()
+        )
 
 
 gym.register("Quits-v0", Quits, max_episode_steps=100, disable_env_checker=True)

@@ -36,7 +36,9 @@ class Toy(ParallelEnv):
 
     def reset(self, seed=None, options=None):
         self.generator = np.random.default_rng(seed)
-        self.bits = dict(zip(self.possible_agents, self.generator.integers(2, size=9).tolist(), strict=False))
+        self.bits = dict(
+            zip(self.possible_agents, self.generator.integers(2, size=9).tolist(), strict=False)
+        )
         self.steps, self.agents = 0, self._acting_in(1)
         return {a: self.see(a) for a in self.agents}, {a: self.info(a) for a in self.agents}
 
@@ -50,7 +52,13 @@ class Toy(ParallelEnv):
         terminations = {agent: agent not in self.agents and not cut for agent in actions}
         shown = {*actions, *self.agents}
         infos = {agent: self.info(agent) for agent in shown}
-        return {a: self.see(a) for a in shown}, rewards, terminations, dict.fromkeys(actions, cut), infos
+        return (
+            {a: self.see(a) for a in shown},
+            rewards,
+            terminations,
+            dict.fromkeys(actions, cut),
+            infos,
+        )
 
 
 class Relay(Toy):
@@ -118,7 +126,9 @@ class Unequal(Toy):
         space = self.action_space(agent)
         if isinstance(space, spaces.Box):
             return (space.low, space.high)[self.bits[agent]]
-        return space.start + self.bits[agent] * (getattr(space, "nvec", getattr(space, "n", None)) - 1)
+        return space.start + self.bits[agent] * (
+            getattr(space, "nvec", getattr(space, "n", None)) - 1
+        )
 
     def earn(self, agent, actions):
         return -float(np.abs(actions[agent] - self.answer(agent)).mean())
@@ -137,7 +147,9 @@ class Rivals(Toy):
     possible_agents = ("red_0", "red_1", "blue_0", "blue_1")
 
     def earn(self, agent, actions):
-        lead = sum(actions[a] == 1 for a in ("red_0", "red_1")) - sum(actions[a] == 0 for a in ("blue_0", "blue_1"))
+        lead = sum(actions[a] == 1 for a in ("red_0", "red_1")) - sum(
+            actions[a] == 0 for a in ("blue_0", "blue_1")
+        )
         return (lead + 1.0) * (1 if agent.startswith("red") else -1)
 
 
@@ -148,7 +160,11 @@ class Forbidden(Toy):
 
     def observation_space(self, agent):
         box = super().observation_space(agent)
-        return box if self.via == "info" else spaces.Dict(observation=box, action_mask=spaces.MultiBinary(7))
+        return (
+            box
+            if self.via == "info"
+            else spaces.Dict(observation=box, action_mask=spaces.MultiBinary(7))
+        )
 
     def action_space(self, agent):
         return spaces.Discrete(7)
@@ -159,7 +175,11 @@ class Forbidden(Toy):
 
     def see(self, agent):
         plain = super().see(agent)
-        return plain if self.via == "info" else {"observation": plain, "action_mask": self._mask(agent, self.steps)}
+        return (
+            plain
+            if self.via == "info"
+            else {"observation": plain, "action_mask": self._mask(agent, self.steps)}
+        )
 
     def info(self, agent):
         return {"action_mask": self._mask(agent, self.steps)} if self.via == "info" else {}

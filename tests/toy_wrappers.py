@@ -31,7 +31,9 @@ class Recast(BaseParallelWrapper):
         return self._shown(self.env.step(chosen))
 
     def _shown(self, dicts):
-        return tuple({new: each[old] for old, new in self._shown_as.items() if old in each} for each in dicts)
+        return tuple(
+            {new: each[old] for old, new in self._shown_as.items() if old in each} for each in dicts
+        )
 
 
 class Benched(Recast):
@@ -59,8 +61,14 @@ class Coached(BaseParallelWrapper):
         return observations | {"coach": observations[self.possible_agents[0]]}, infos
 
     def step(self, actions):
-        observations, rewards, *rest = self.env.step({agent: actions[agent] for agent in self.env.agents})
-        return observations | {"coach": observations[self.possible_agents[0]]}, rewards | {"coach": 7}, *rest
+        observations, rewards, *rest = self.env.step(
+            {agent: actions[agent] for agent in self.env.agents}
+        )
+        return (
+            observations | {"coach": observations[self.possible_agents[0]]},
+            rewards | {"coach": 7},
+            *rest,
+        )
 
 
 class Tenfold(BaseParallelWrapper):

@@ -7,10 +7,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from touchline.errors import InputError, RunError
-    from touchline.experiment.model import Model
-    from touchline.experiment.model_file import load
+    from touchline.base.errors import InputError, RunError
     from touchline.manager import ExperimentManager, Run, resume, train
+    from touchline.models.model import Model
+    from touchline.models.model_file import load
 
 __version__ = "0.1.0"
 __all__ = ["ExperimentManager", "InputError", "Model", "Run", "RunError", "load", "resume", "train"]
@@ -22,11 +22,11 @@ os.environ.setdefault("GOMP_SPINCOUNT", "15000")
 # Imported on first use, so that `--help` and env workers start without torch.
 _HOMES = {
     "ExperimentManager": "manager",
-    "InputError": "errors",
-    "Model": "experiment.model",
+    "InputError": "base.errors",
+    "Model": "models.model",
     "Run": "manager",
-    "RunError": "errors",
-    "load": "experiment.model_file",
+    "RunError": "base.errors",
+    "load": "models.model_file",
     "resume": "manager",
     "train": "manager",
 }

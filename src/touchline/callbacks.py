@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt, validate_call
 
-from touchline.experiment.callback_list import RunHandle
-from touchline.experiment.loop import Progress
+from touchline.runs.loop import Progress
+from touchline.runs.observers.callback_list import RunHandle
 
 __all__ = [
     "Callback",
@@ -88,7 +88,9 @@ class StopTrainingOnRewardThreshold(_Stopping):
         self._threshold, self.verbose = reward_threshold, verbose
 
     def on_step(self, progress: Progress) -> bool:
-        is_reached = progress.evaluation is not None and progress.evaluation.mean_reward >= self._threshold
+        is_reached = (
+            progress.evaluation is not None and progress.evaluation.mean_reward >= self._threshold
+        )
         return self._goes_on(is_reached, "an evaluation has reached the threshold")
 
 
@@ -101,7 +103,9 @@ class StopTrainingOnMaxEpisodes(_Stopping):
 
     def on_step(self, progress: Progress) -> bool:
         self._episodes += len(progress.episodes)
-        return self._goes_on(self._episodes >= self._most * self.run.n_envs, "all episodes have been played")
+        return self._goes_on(
+            self._episodes >= self._most * self.run.n_envs, "all episodes have been played"
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"episodes": self._episodes}
@@ -117,7 +121,10 @@ class StopTrainingOnNoModelImprovement(_Stopping):
 
     @validate_call
     def __init__(
-        self, max_no_improvement_evals: NonNegativeInt, min_evals: NonNegativeInt = 0, verbose: int = 0
+        self,
+        max_no_improvement_evals: NonNegativeInt,
+        min_evals: NonNegativeInt = 0,
+        verbose: int = 0,
     ) -> None:
         self._patience, self._grace, self.verbose = max_no_improvement_evals, min_evals, verbose
         self._best, self._seen, self._stale = -math.inf, 0, 0

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from touchline.envs.pool import Pool
+from touchline.base import seeds
+from touchline.base.errors import InputError, did_you_mean
+from touchline.envs.pool.gym_style import Pool
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.registry import find_family, find_source
-from touchline.errors import InputError, did_you_mean
-from touchline.experiment import seeds
-from touchline.experiment.model import Model
-from touchline.experiment.model_file import load
-from touchline.experiment.monitored_pool import MonitoredPool
-from touchline.experiment.options import RunOptions
-from touchline.experiment.resuming import is_finished, reopen
-from touchline.experiment.run_folder import read_summary
-from touchline.experiment.signals import StopRequest
-from touchline.experiment.spec import RunSpec
-from touchline.experiment.training import Training, check_before_starting, with_warm_start
+from touchline.models.model import Model
+from touchline.models.model_file import load
+from touchline.runs.observers.monitored_pool import MonitoredPool
+from touchline.runs.options import RunOptions
+from touchline.runs.resuming import is_finished, reopen
+from touchline.runs.signals import StopRequest
+from touchline.runs.spec import RunSpec
+from touchline.runs.storage.run_folder import read_summary
+from touchline.runs.training import Training, check_before_starting, with_warm_start
 from touchline.settings import sb3_habits
 from touchline.settings.entries import find_entry
 from touchline.settings.faults import validated
@@ -30,7 +30,14 @@ if TYPE_CHECKING:
     from touchline.studies.tuning import Tuned, Tuning
 
 # Settings that have a flag of their own, which gives None when it is left out.
-_SHORTCUTS = ("n_timesteps", "env_kwargs", "eval_env_kwargs", "eval_freq", "eval_episodes", "n_eval_envs")
+_SHORTCUTS = (
+    "n_timesteps",
+    "env_kwargs",
+    "eval_env_kwargs",
+    "eval_freq",
+    "eval_episodes",
+    "n_eval_envs",
+)
 _ARGUMENTS = ("conf_file", "preset", "hyperparams", "callbacks")
 
 
@@ -63,14 +70,22 @@ class ExperimentManager:
         self._algo, self._env = sb3_habits.algorithm_name(algo), env
         sb3_habits.check_env(env)
         if misplaced:
-            raise InputError(f"All but the algorithm and the env is given by name, {sb3_habits.CALL}.")
+            raise InputError(
+                f"All but the algorithm and the env is given by name, {sb3_habits.CALL}."
+            )
         if not isinstance(hyperparams, Mapping | None):
-            raise InputError(f"hyperparams must be a dict, as in {{'gamma': 0.9}}, not {hyperparams!r}.")
+            raise InputError(
+                f"hyperparams must be a dict, as in {{'gamma': 0.9}}, not {hyperparams!r}."
+            )
         options, settings = _options_and_settings(self._algo, sb3_habits.respelt(options))
-        self._overrides, self._callbacks = _callbacks_apart({**(hyperparams or {}), **settings}, callbacks)
+        self._overrides, self._callbacks = _callbacks_apart(
+            {**(hyperparams or {}), **settings}, callbacks
+        )
         sb3_habits.check_schedules(self._overrides)
         self._conf_file, self._preset = None if conf_file is None else Path(conf_file), preset
-        self._tuning = validated(TuningOptions, {k: options.pop(k) for k in TuningOptions.model_fields if k in options})
+        self._tuning = validated(
+            TuningOptions, {k: options.pop(k) for k in TuningOptions.model_fields if k in options}
+        )
         self._options = RunOptions.checked(options)
         self._has_seed = self._options.seed == options.get("seed")
         self._settings: ResolvedSettings | None = None
@@ -91,7 +106,9 @@ class ExperimentManager:
                 from touchline.studies.study import trial_values
 
                 spec = RunSpec(self._algo, self._env, settings, self._options)
-                settings = resolve(self._algo, entry, trial_values(spec, self._tuning, self._overrides))
+                settings = resolve(
+                    self._algo, entry, trial_values(spec, self._tuning, self._overrides)
+                )
             if self._options.save_replay_buffer and not settings.has_replay:
                 raise InputError(f"{self._algo} has no replay buffer to save.")
             self._settings = settings
@@ -105,7 +122,11 @@ class ExperimentManager:
         """
         options, recipe = self._options, self.spec().recipe(eval_env)
         seed = seeds.for_evaluation(options.seed) if eval_env else options.seed
-        arguments: dict[str, Any] = {"seed": seed, "vec_env": options.vec_env, "workers": options.workers}
+        arguments: dict[str, Any] = {
+            "seed": seed,
+            "vec_env": options.vec_env,
+            "workers": options.workers,
+        }
         if no_log or eval_env or self._training is None:
             return Pool(recipe, n_envs, **arguments)
         return MonitoredPool(self.path, recipe, n_envs, **arguments)
@@ -116,7 +137,9 @@ class ExperimentManager:
             self._search()
             return None
         if self._training is not None:
-            raise InputError("This manager has set up its run already. Make a new one for another run.")
+            raise InputError(
+                "This manager has set up its run already. Make a new one for another run."
+            )
         self._tuning.require_unused()
         self._training = Training(self.spec(), self._callbacks)
         return self._training.model
@@ -145,7 +168,9 @@ class ExperimentManager:
 
     def spec(self) -> RunSpec:
         if isinstance(self._env, str):
-            find_source(self._env, self._options.gym_packages)  # a misspelt id is the likelier fault, so it comes first
+            find_source(
+                self._env, self._options.gym_packages
+            )  # a misspelt id is the likelier fault, so it comes first
         return RunSpec(self._algo, self._env, self.read_hyperparameters()[0], self._options)
 
     def tune(self, stop_request: StopRequest) -> "Tuned | None":
@@ -164,17 +189,25 @@ class ExperimentManager:
 
     def training(self, model: Model | None = None) -> Training:
         if self._training is None or model not in (None, self._training.model):
-            raise InputError("Call this manager's setup_experiment() first, and pass on the model that it returns.")
+            raise InputError(
+                "Call this manager's setup_experiment() first, and pass on the model that it returns."
+            )
         return self._training
 
     def _search(self) -> "Tuning":
         from touchline.studies.tuning import Tuning
 
-        return Tuning(self.spec(), self._tuning, self._callbacks, self._has_seed, list(self._overrides))
+        return Tuning(
+            self.spec(), self._tuning, self._callbacks, self._has_seed, list(self._overrides)
+        )
 
     def _family(self) -> str | None:
         try:
-            return find_family(self._env, self._options.gym_packages) if isinstance(self._env, str) else None
+            return (
+                find_family(self._env, self._options.gym_packages)
+                if isinstance(self._env, str)
+                else None
+            )
         except InputError:
             return None  # reported when the env is made
 
@@ -186,7 +219,9 @@ def train(algo: str | type, env: str | EnvFactory, *misplaced: Any, **options: A
     """
     manager = ExperimentManager(algo, env, *misplaced, **options)
     if manager.setup_experiment() is None:
-        raise InputError("train() makes one run. To tune, call ExperimentManager(...).hyperparameters_optimization().")
+        raise InputError(
+            "train() makes one run. To tune, call ExperimentManager(...).hyperparameters_optimization()."
+        )
     return _carried_out(manager.training())
 
 
@@ -206,10 +241,14 @@ def resume(
     Give again the `callbacks` that were objects, and the `env` if that was a function.
     `device` replaces the recorded one.
     """
-    given = sb3_habits.respelt({"n_timesteps": n_timesteps, "verbose": verbose, "device": device} | sb3_spellings)
+    given = sb3_habits.respelt(
+        {"n_timesteps": n_timesteps, "verbose": verbose, "device": device} | sb3_spellings
+    )
     n_timesteps = given.pop("n_timesteps")
     options = {key: value for key in ("verbose", "device") if (value := given.pop(key)) is not None}
-    objects = _callback_objects([*sb3_habits.listed(callbacks), *sb3_habits.listed(given.pop("callback", None))])
+    objects = _callback_objects(
+        [*sb3_habits.listed(callbacks), *sb3_habits.listed(given.pop("callback", None))]
+    )
     if given:
         raise InputError(
             f"resume() takes no {', '.join(given)}: a run goes on as it began. "
@@ -229,9 +268,14 @@ def _carried_out(training: Training) -> Run:
     return Run(training.path, training.model, training.summary())
 
 
-def _options_and_settings(algo: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _options_and_settings(
+    algo: str, arguments: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """None leaves an option at its default, but is a value for a setting such as `target_kl`."""
-    option_names, known = [*RunOptions.model_fields, *TuningOptions.model_fields], setting_names(algo)
+    option_names, known = (
+        [*RunOptions.model_fields, *TuningOptions.model_fields],
+        setting_names(algo),
+    )
     options, settings = {}, {}
     for key, value in arguments.items():
         if key in option_names:

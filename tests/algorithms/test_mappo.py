@@ -37,8 +37,14 @@ def values_of(model, observations, state=None):
     """At an episode's start, in units of reward."""
     policy = model.policies["agent"]
     seen = policy.pipeline({"observation": np.array(observations, np.float32)})
-    shared = policy.state_pipeline({"observation": np.array([state], np.float32)}) if policy.state_pipeline else {}
-    values = policy.network.value(View(seen, state=shared, memory=policy.network.blank_memory(1)))[0]
+    shared = (
+        policy.state_pipeline({"observation": np.array([state], np.float32)})
+        if policy.state_pipeline
+        else {}
+    )
+    values = policy.network.value(View(seen, state=shared, memory=policy.network.blank_memory(1)))[
+        0
+    ]
     return policy.value_scale.to_returns(values.detach().numpy())
 
 
@@ -47,8 +53,12 @@ def values_of(model, observations, state=None):
 def test_one_state_with_a_time_limit_is_worth_ten(train, algo, share_reward):
     """A GRU is given more room: its memory at the time limit is one that it never learns a value for."""
     env = partial(Toy, length=5, truncates=True)
-    run = train(env, algo, **QUICK, n_timesteps=6000, gamma=0.9, gae_lambda=1, share_reward=share_reward)
-    np.testing.assert_allclose(values_of(run.model, [[1], [1]], [1, 1]), 10, atol=0.3 if algo != "rmappo" else 1)
+    run = train(
+        env, algo, **QUICK, n_timesteps=6000, gamma=0.9, gae_lambda=1, share_reward=share_reward
+    )
+    np.testing.assert_allclose(
+        values_of(run.model, [[1], [1]], [1, 1]), 10, atol=0.3 if algo != "rmappo" else 1
+    )
 
 
 @pytest.mark.parametrize("share_reward", [False, True])
@@ -57,7 +67,9 @@ def test_a_central_critic_values_what_a_local_one_cannot(train, share_reward):
     central, local = (train(Secret, algo, **options).model for algo in ("mappo", "ippo"))
     for bits in ((0, 0), (0, 1), (1, 0), (1, 1)):
         observations = [[bit] for bit in bits]
-        np.testing.assert_allclose(values_of(central, observations, bits), bits[0] != bits[1], atol=0.05)
+        np.testing.assert_allclose(
+            values_of(central, observations, bits), bits[0] != bits[1], atol=0.05
+        )
         np.testing.assert_allclose(values_of(local, observations), 0.5, atol=0.15)
     assert len(values_of(central, observations, bits)) == (1 if share_reward else 2)
 
@@ -68,7 +80,13 @@ def test_the_critic_sees_the_envs_own_state(train):
         np.testing.assert_allclose(values_of(model, [[1], [1]], [bit]), bit, atol=0.05)
 
 
-PLAIN_RETURNS = {"gamma": 1, "gae_lambda": 1, "normalize_values": False, "normalize_advantage": False, "n_steps": 10}
+PLAIN_RETURNS = {
+    "gamma": 1,
+    "gae_lambda": 1,
+    "normalize_values": False,
+    "normalize_advantage": False,
+    "n_steps": 10,
+}
 
 
 @pytest.mark.parametrize("algo", ["mappo", "ippo"])
@@ -85,18 +103,28 @@ def test_an_agents_last_step_counts_and_its_absent_steps_do_not(set_up, algo):
 def test_a_teams_return_runs_on_past_a_death(set_up, algo):
     data = collect(set_up(algo, Relay, share_reward=True, **PLAIN_RETURNS), 10)
     expected = np.array([87, 75, 61, 58, 30] * 2)[:, None] / 3
-    np.testing.assert_allclose(data["returns"], np.broadcast_to(expected, data["returns"].shape), atol=1e-4)
-    np.testing.assert_allclose(data["advantages"], (expected - data["values"].numpy()) * np.ones(3), atol=1e-4)
+    np.testing.assert_allclose(
+        data["returns"], np.broadcast_to(expected, data["returns"].shape), atol=1e-4
+    )
+    np.testing.assert_allclose(
+        data["advantages"], (expected - data["values"].numpy()) * np.ones(3), atol=1e-4
+    )
 
 
 def test_absent_agents_reach_no_statistic(set_up):
-    loop = set_up("mappo", Relay, **PLAIN_RETURNS | {"normalize": {"norm_reward": False}, "normalize_values": True})
+    loop = set_up(
+        "mappo",
+        Relay,
+        **PLAIN_RETURNS | {"normalize": {"norm_reward": False}, "normalize_values": True},
+    )
     loop.algorithms["agent"].settings = loop.algorithms["agent"].settings.model_copy(
         update={"normalize_advantage": "rollout"}
     )
     data, policy = collect(loop, 10), loop.model.policies["agent"]
     assert policy.pipeline.lanes[0].moments.count.item() == pytest.approx(2 * 9 + 2, abs=1e-3)
-    assert policy.value_scale.mean.item() == pytest.approx(np.mean([15, 14, 12, 9, 5, 23, 12, 49, 25]), abs=1e-2)
+    assert policy.value_scale.mean.item() == pytest.approx(
+        np.mean([15, 14, 12, 9, 5, 23, 12, 49, 25]), abs=1e-2
+    )
     counted = data["advantages"][data["present"].bool()]
     assert (counted.mean().item(), counted.std().item()) == pytest.approx((0, 1), abs=1e-5)
 
@@ -111,7 +139,9 @@ def test_chunks_replay_exactly_what_the_network_did_when_acting(set_up, share_re
     data = collect(loop, 13)
     data["returns"] = data["values"]
     now = {name: torch.tensor(0.2) for name in ("clip_range", "clip_range_vf", "ent_coef")}
-    figures = dict(zip(FIGURES, ppo.updaters[0].measure(data, torch.randperm(12), now).tolist(), strict=True))
+    figures = dict(
+        zip(FIGURES, ppo.updaters[0].measure(data, torch.randperm(12), now).tolist(), strict=True)
+    )
     assert data["present"].sum() == 3 * (2 * 9 + 5 + 1)
     assert (figures["approx_kl"], figures["value_loss"]) == pytest.approx((0, 0), abs=1e-7)
 
@@ -133,10 +163,14 @@ def test_unequal_spaces_get_a_policy_each(train, actions):
     assert run.summary["last_evaluation"]["mean_reward"] > -0.05
 
 
-@pytest.mark.parametrize(("settings", "score"), [({}, 0.5), ({"agent_ids": True}, 1), ({"share_policy": False}, 1)])
+@pytest.mark.parametrize(
+    ("settings", "score"), [({}, 0.5), ({"agent_ids": True}, 1), ({"share_policy": False}, 1)]
+)
 def test_twins_differ_only_by_ids_or_separate_policies(train, settings, score):
     assert (
-        train(Twins, "mappo", **QUICK, **FINAL, n_timesteps=1000, **settings).summary["last_evaluation"]["mean_reward"]
+        train(Twins, "mappo", **QUICK, **FINAL, n_timesteps=1000, **settings).summary[
+            "last_evaluation"
+        ]["mean_reward"]
         == score
     )
 
@@ -198,28 +232,43 @@ def test_the_value_loss_against_worked_numbers():
     values, old, returns = torch.tensor([[1.0, 1, -30, 0.1], [0, 0, 0, 0], [2, 0, 0, 0.1]])
     clip = torch.tensor(0.2)
     # Clipped, the values are 0.2, 0.2, -0.2 and 0.1. Far below its target, a value's loss is still there.
-    assert value_errors(values, old, returns, clip, 10.0).tolist() == pytest.approx([1.62, 0.5, 250, 0])
-    assert value_errors(values, old, returns, clip, None).tolist() == pytest.approx([3.24, 0.04, 0.04, 0])
+    assert value_errors(values, old, returns, clip, 10.0).tolist() == pytest.approx(
+        [1.62, 0.5, 250, 0]
+    )
+    assert value_errors(values, old, returns, clip, None).tolist() == pytest.approx(
+        [3.24, 0.04, 0.04, 0]
+    )
 
 
 def test_actor_and_critic_have_their_own_rates_and_clips(train):
     settings = {"policy_kwargs": {"optimizer_class": "SGD"}, "n_timesteps": 64, "n_epochs": 1}
     limits = {"max_grad_norm": 1e-3, "critic_max_grad_norm": 2e-3}
     before, after = (
-        train(Relay, "mappo", learning_rate=rate, critic_learning_rate=10 * rate, **settings, **limits).model
+        train(
+            Relay, "mappo", learning_rate=rate, critic_learning_rate=10 * rate, **settings, **limits
+        ).model
         for rate in (0, 1)
     )
     for part, distance in (("actor", 1e-3), ("critic", 2e-2)):
-        start, end = (getattr(model.policies["agent"].network, part).parameters() for model in (before, after))
+        start, end = (
+            getattr(model.policies["agent"].network, part).parameters() for model in (before, after)
+        )
         moved = torch.cat([(b - a).flatten() for a, b in zip(start, end, strict=True)])
         assert moved.norm().item() == pytest.approx(distance, rel=1e-2)
 
 
 def test_the_compiled_update_agrees_with_the_eager_one(train):
-    settings = {"critic_learning_rate": 3e-3, "max_grad_norm": 0.05, "agent_ids": True, "chunk_length": 2}
+    settings = {
+        "critic_learning_rate": 3e-3,
+        "max_grad_norm": 0.05,
+        "agent_ids": True,
+        "chunk_length": 2,
+    }
     runs = [train(Relay, "rmappo", compile=mode, **settings) for mode in ("off", "on")]
     assert [run.summary["mode"] for run in runs] == ["eager", "compiled"]
-    torch.testing.assert_close(*(run.model.policies["agent"].state_dict() for run in runs), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        *(run.model.policies["agent"].state_dict() for run in runs), atol=1e-4, rtol=0
+    )
 
 
 def test_workers_and_evaluation_do_not_change_the_weights(train, same_weights):
@@ -232,7 +281,14 @@ def test_workers_and_evaluation_do_not_change_the_weights(train, same_weights):
 
 @pytest.mark.parametrize("env", [Relay, "mpe/simple_speaker_listener"])
 def test_a_loop_restored_in_mid_rollout_ends_on_the_same_weights(set_up, env, same_weights):
-    settings = {"n_envs": 2, "n_steps": 12, "n_epochs": 2, "batch_size": 12, "n_timesteps": 96, "normalize": True}
+    settings = {
+        "n_envs": 2,
+        "n_steps": 12,
+        "n_epochs": 2,
+        "batch_size": 12,
+        "n_timesteps": 96,
+        "normalize": True,
+    }
     first, second = (set_up("rmappo", env, **settings) for _ in range(2))
     list(islice(first, 17))
     assert second.load_state_dict(copy.deepcopy(first.state_dict())) == []
@@ -254,7 +310,9 @@ def test_settings_cannot_turn_one_algorithm_into_another(train, algo, settings, 
 
 
 def test_the_defaults_are_the_official_ones_and_policy_kwargs_go_on_top(tmp_path):
-    (tmp_path / "a.yml").write_text("default:\n  n_timesteps: 9\n  policy_kwargs: dict(activation_fn=nn.Tanh)")
+    (tmp_path / "a.yml").write_text(
+        "default:\n  n_timesteps: 9\n  policy_kwargs: dict(activation_fn=nn.Tanh)"
+    )
     manager = touchline.ExperimentManager("rmappo", Toy, conf_file="a.yml")
     saved = manager.read_hyperparameters()[1]
     official = {
@@ -266,14 +324,21 @@ def test_the_defaults_are_the_official_ones_and_policy_kwargs_go_on_top(tmp_path
         "chunk_length": 10,
     }
     assert official.items() <= saved.items()
-    assert {"activation_fn": "Tanh", "gru_hidden_size": 64, "input_layer_norm": True}.items() <= saved[
-        "policy_kwargs"
-    ].items()
+    assert {
+        "activation_fn": "Tanh",
+        "gru_hidden_size": 64,
+        "input_layer_norm": True,
+    }.items() <= saved["policy_kwargs"].items()
 
 
-@pytest.mark.parametrize(("algo", "env"), [("mappo", partial(Toy, length=9)), ("ppo", partial(Counter, length=9))])
+@pytest.mark.parametrize(
+    ("algo", "env"), [("mappo", partial(Toy, length=9)), ("ppo", partial(Counter, length=9))]
+)
 def test_a_training_time_limit_truncates_training_episodes_alone(set_up, train, algo, env):
     loop = set_up(algo, env, training_time_limit=4)
     assert [episode.length for step in islice(loop, 8) for episode in step.episodes] == [4, 4]
     assert loop.pool.arrays["agent"].truncated.all()
-    assert train(env, algo, training_time_limit=4, **FINAL).summary["last_evaluation"]["mean_length"] == 9
+    assert (
+        train(env, algo, training_time_limit=4, **FINAL).summary["last_evaluation"]["mean_length"]
+        == 9
+    )

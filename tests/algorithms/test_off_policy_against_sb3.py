@@ -36,8 +36,14 @@ def paired(algo, ours, oracle, targets):
     """Each of our weights with SB3's, laid out as ours is."""
     policy = oracle.policy
     if algo.endswith("dqn"):
-        theirs = getattr(policy, ("q_net" if algo == "dqn" else "quantile_net") + "_target" * targets)
-        yield from zip((ours.target if targets else ours.network).parameters(), theirs.parameters(), strict=True)
+        theirs = getattr(
+            policy, ("q_net" if algo == "dqn" else "quantile_net") + "_target" * targets
+        )
+        yield from zip(
+            (ours.target if targets else ours.network).parameters(),
+            theirs.parameters(),
+            strict=True,
+        )
         return
     is_soft = algo in ("sac", "tqc")
     network = ours.target.copy if targets else ours.network
@@ -52,11 +58,15 @@ def paired(algo, ours, oracle, targets):
     if is_soft and not targets:
         heads = zip(policy.actor.mu.parameters(), policy.actor.log_std.parameters(), strict=True)
         yield from zip(
-            network.actor.parameters(), [*policy.actor.latent_pi.parameters(), *map(torch.cat, heads)], strict=True
+            network.actor.parameters(),
+            [*policy.actor.latent_pi.parameters(), *map(torch.cat, heads)],
+            strict=True,
         )
     elif not is_soft:
         yield from zip(
-            network.actor.parameters(), (policy.actor_target if targets else policy.actor).parameters(), strict=True
+            network.actor.parameters(),
+            (policy.actor_target if targets else policy.actor).parameters(),
+            strict=True,
         )
 
 
@@ -70,12 +80,19 @@ def paired(algo, ours, oracle, targets):
 )
 def test_losses_and_updates_match(set_up, tmp_path, monkeypatch, algo, extra):
     settings = {"batch_size": BATCH, "buffer_size": 500, "learning_rate": 1e-3, "tau": 0.1, **extra}
-    oracle = ORACLES[algo]("MlpPolicy", env_for(algo), seed=0, device="cpu", learning_starts=999, **settings)
+    oracle = ORACLES[algo](
+        "MlpPolicy", env_for(algo), seed=0, device="cpu", learning_starts=999, **settings
+    )
     oracle.set_logger(Logger(None, []))
     oracle.learn(250)
     (tmp_path / "plain.yml").write_text("default: {n_timesteps: 1000}")
     manager = touchline.ExperimentManager(
-        algo, env_for(algo), conf_file="plain.yml", hyperparams=settings, device="cpu", compile="off"
+        algo,
+        env_for(algo),
+        conf_file="plain.yml",
+        hyperparams=settings,
+        device="cpu",
+        compile="off",
     )
     manager.setup_experiment()
     ours = manager.training().loop.algorithms["agent"]
@@ -83,7 +100,11 @@ def test_losses_and_updates_match(set_up, tmp_path, monkeypatch, algo, extra):
         weight.data += 0.02 * torch.randn_like(weight) * ("target" in name)
     for targets in (False, True):
         for mine, theirs in paired(algo, ours, oracle, targets):
-            assert mine.std().item() == pytest.approx(theirs.std().item(), rel=0.3) or targets or mine.numel() < 100
+            assert (
+                mine.std().item() == pytest.approx(theirs.std().item(), rel=0.3)
+                or targets
+                or mine.numel() < 100
+            )
             mine.data.copy_(theirs)
 
     batch = oracle.replay_buffer.sample(BATCH)
@@ -99,14 +120,20 @@ def test_losses_and_updates_match(set_up, tmp_path, monkeypatch, algo, extra):
     }
     for update in range(4):
         torch.manual_seed(update)
-        noise = {name: torch.empty(BATCH, 1).normal_() for name in ("noise", "following noise")}  # in SB3's order
-        monkeypatch.setattr(ours.replay, "batches", lambda *_, noise=noise: [(data | noise, torch.arange(BATCH))])
+        noise = {
+            name: torch.empty(BATCH, 1).normal_() for name in ("noise", "following noise")
+        }  # in SB3's order
+        monkeypatch.setattr(
+            ours.replay, "batches", lambda *_, noise=noise: [(data | noise, torch.arange(BATCH))]
+        )
         torch.manual_seed(update)
         oracle.train(1, BATCH)
         figures = {name: value for name, value in ours.learn(0).items() if "/" not in name}
         assert any(name.endswith("loss") for name in figures)
         assert figures == pytest.approx(
-            {name: oracle.logger.name_to_value[f"train/{name}"] for name in figures}, rel=1e-3, abs=1e-5
+            {name: oracle.logger.name_to_value[f"train/{name}"] for name in figures},
+            rel=1e-3,
+            abs=1e-5,
         )
     for targets in (False, True):
         for mine, theirs in paired(algo, ours, oracle, targets):
@@ -118,7 +145,11 @@ def test_losses_and_updates_match(set_up, tmp_path, monkeypatch, algo, extra):
 @pytest.mark.parametrize("algo", ORACLES)
 def test_defaults_are_sb3s(tmp_path, algo):
     (tmp_path / "plain.yml").write_text("default: {n_timesteps: 1000}")
-    ours = touchline.ExperimentManager(algo, env_for(algo), conf_file="plain.yml").read_hyperparameters()[0].algorithm
+    ours = (
+        touchline.ExperimentManager(algo, env_for(algo), conf_file="plain.yml")
+        .read_hyperparameters()[0]
+        .algorithm
+    )
     oracle = ORACLES[algo]("MlpPolicy", env_for(algo), device="cpu")
     oracle.train_freq, oracle.target_entropy = oracle.train_freq.frequency, "auto"
     # SB3's DDPG turns smoothing off through its clip, and ours through its size.
@@ -135,18 +166,46 @@ def test_defaults_are_sb3s(tmp_path, algo):
 @pytest.mark.parametrize(
     ("n_envs", "settings"),
     [
-        (3, {"train_freq": 4, "gradient_steps": 2, "learning_starts": 24, "target_update_interval": 20}),
-        (2, {"train_freq": 3, "gradient_steps": -1, "learning_starts": 0, "target_update_interval": 1}),
-        (1, {"train_freq": (2, "episode"), "gradient_steps": -1, "learning_starts": 14, "target_update_interval": 7}),
+        (
+            3,
+            {
+                "train_freq": 4,
+                "gradient_steps": 2,
+                "learning_starts": 24,
+                "target_update_interval": 20,
+            },
+        ),
+        (
+            2,
+            {
+                "train_freq": 3,
+                "gradient_steps": -1,
+                "learning_starts": 0,
+                "target_update_interval": 1,
+            },
+        ),
+        (
+            1,
+            {
+                "train_freq": (2, "episode"),
+                "gradient_steps": -1,
+                "learning_starts": 14,
+                "target_update_interval": 7,
+            },
+        ),
     ],
 )
-def test_steps_updates_and_target_copies_are_counted_as_in_sb3(set_up, monkeypatch, n_envs, settings):
+def test_steps_updates_and_target_copies_are_counted_as_in_sb3(
+    set_up, monkeypatch, n_envs, settings
+):
     from stable_baselines3.common.vec_env import DummyVecEnv
 
     env, copies = partial(Scripted, [7]), []
     settings = settings | {"buffer_size": 500, "batch_size": 4, "exploration_fraction": 2}
     oracle = sb3.DQN("MlpPolicy", DummyVecEnv([env] * n_envs), seed=0, device="cpu", **settings)
-    monkeypatch.setattr("stable_baselines3.dqn.dqn.polyak_update", lambda *_: copies.append(oracle.num_timesteps))
+    monkeypatch.setattr(
+        "stable_baselines3.dqn.dqn.polyak_update", lambda *_: copies.append(oracle.num_timesteps)
+    )
     oracle.learn(100)
     loop, our_copies = set_up("dqn", env, n_envs=n_envs, n_timesteps=100, **settings), []
     dqn = loop.algorithms["agent"]
@@ -195,7 +254,9 @@ def test_double_q_masks_and_weights_against_worked_numbers():
     batch = {name: torch.tensor(column) for name, column in batch.items()}
     # Among the legal actions the target's best is worth 6, and the online network's best is worth 2 to the target.
     assert dqn_loss(DQNSettings(), networks, batch, {})[1].tolist() == pytest.approx([0.25, 3])
-    assert dqn_loss(DQNSettings(double_q=True), networks, batch, {})[1].tolist() == pytest.approx([0.05, 1])
+    assert dqn_loss(DQNSettings(double_q=True), networks, batch, {})[1].tolist() == pytest.approx(
+        [0.05, 1]
+    )
 
 
 def test_a_duelling_head_adds_centred_advantages_to_a_value(set_up):
@@ -204,17 +265,24 @@ def test_a_duelling_head_adds_centred_advantages_to_a_value(set_up):
         .algorithms["agent"]
         .network
     )
-    network.head.output.weight.data[:], network.head.output.bias.data[:] = 0, torch.tensor([10.0, 1, 2, 6])
+    network.head.output.weight.data[:], network.head.output.bias.data[:] = (
+        0,
+        torch.tensor([10.0, 1, 2, 6]),
+    )
     assert network(View({"observation": torch.ones(1, 1)})).flatten().tolist() == [8, 9, 13]
 
 
 def test_q_lambda_returns_follow_the_papers_recursion(set_up):
-    loop = set_up("pqn", partial(Scripted, [3, -4]), n_steps=99, gamma=0.9, q_lambda=0.6, normalize=False)
+    loop = set_up(
+        "pqn", partial(Scripted, [3, -4]), n_steps=99, gamma=0.9, q_lambda=0.6, normalize=False
+    )
     list(islice(loop, 12))
     pqn, played = loop.algorithms["agent"], loop.pool.call("played")[0]
     expected, later = [], None
     for frames, _, reward, terminated, ended in reversed(played):
         best = pqn.network(View({"observation": torch.tensor(frames[-1])[None]})).max().item()
-        later = reward + 0.9 * (not terminated) * (best if ended or later is None else 0.6 * later + 0.4 * best)
+        later = reward + 0.9 * (not terminated) * (
+            best if ended or later is None else 0.6 * later + 0.4 * best
+        )
         expected.insert(0, later)
     np.testing.assert_allclose(pqn._training_data()["returns"], expected, rtol=1e-5)

@@ -13,7 +13,7 @@ from toy_envs import Bits, Faulty, Masked, OneState, Signal
 
 import touchline
 from touchline import InputError, RunError
-from touchline.envs.spaces import Leaves
+from touchline.envs.format.spaces import Leaves
 from touchline.learning.q_network import epsilon_greedy
 from touchline.learning.view import View
 
@@ -23,14 +23,29 @@ RAINBOW = {"double_q": True, "n_steps": 3, "prioritized_replay": True}
 BOX = spaces.Box(1, 3, (2, 1))
 SMALL_CNN = {
     "features_extractor_class": "SmallCNN",
-    "features_extractor_kwargs": {"channels": [4], "kernels": [3], "strides": [2], "features_dim": 32},
+    "features_extractor_kwargs": {
+        "channels": [4],
+        "kernels": [3],
+        "strides": [2],
+        "features_dim": 32,
+    },
 }
 
 
 def quick(algo, updates, **network):
     """Settings for about that many updates of a small network."""
-    network = {"net_arch": [32], **({"n_quantiles": 5} if algo in ("qrdqn", "tqc") else {}), **network}
-    common = {"n_envs": 4, "policy_kwargs": network, "learning_rate": "lin_2e-2", "compile": "off", "batch_size": 32}
+    network = {
+        "net_arch": [32],
+        **({"n_quantiles": 5} if algo in ("qrdqn", "tqc") else {}),
+        **network,
+    }
+    common = {
+        "n_envs": 4,
+        "policy_kwargs": network,
+        "learning_rate": "lin_2e-2",
+        "compile": "off",
+        "batch_size": 32,
+    }
     if algo == "pqn":
         return common | {
             "n_timesteps": 8 * updates,
@@ -53,7 +68,9 @@ def with_box_actions(env):
 
 @pytest.mark.parametrize(("algo", "extra"), [*((algo, {}) for algo in EVERY), ("dqn", RAINBOW)])
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10), (True, 1)])
-def test_one_state_is_worth_ten_under_a_time_limit_and_one_if_it_terminates(train, algo, extra, terminates, value):
+def test_one_state_is_worth_ten_under_a_time_limit_and_one_if_it_terminates(
+    train, algo, extra, terminates, value
+):
     def env():
         limited = gym.wrappers.TimeLimit(OneState(terminates), 5)
         return limited if algo in DISCRETE else with_box_actions(limited)
@@ -61,13 +78,16 @@ def test_one_state_is_worth_ten_under_a_time_limit_and_one_if_it_terminates(trai
     extra = extra | ({"ent_coef": 0} if algo in ("sac", "tqc") else {})
     model = train(env, algo, **quick(algo, 400 if value == 10 else 150), gamma=0.9, **extra).model
     values = model.policies["agent"].network(View({"observation": torch.ones(1, 1)}))
-    assert (values.mean(1).max() if algo in DISCRETE else values.mean()).item() == pytest.approx(value, rel=0.06)
+    assert (values.mean(1).max() if algo in DISCRETE else values.mean()).item() == pytest.approx(
+        value, rel=0.06
+    )
 
 
 OBSERVATIONS = {
     "discrete": spaces.Discrete(3, start=-1),
     "nested": spaces.Dict(
-        a=spaces.Tuple([spaces.Discrete(2), spaces.Box(-1, 1, (2,), np.float64)]), b=spaces.MultiBinary(3)
+        a=spaces.Tuple([spaces.Discrete(2), spaces.Box(-1, 1, (2,), np.float64)]),
+        b=spaces.MultiBinary(3),
     ),
     "channels first": spaces.Box(0, 255, (2, 7, 9), np.uint8),
     "channels last": spaces.Box(0, 255, (9, 7, 2), np.uint8),
@@ -83,7 +103,10 @@ def test_every_kind_of_observation_is_learned_from(train, algo, kind):
         if "channels" in kind
         else {}
     )
-    settings = quick(algo, 200, **network) | {"learning_rate": "lin_1e-2", "normalize": {"norm_reward": False}}
+    settings = quick(algo, 200, **network) | {
+        "learning_rate": "lin_1e-2",
+        "normalize": {"norm_reward": False},
+    }
     settings |= {"learning_starts": 400, "gradient_steps": 2} if algo in CONTINUOUS else {}
 
     def make_env():
@@ -101,7 +124,10 @@ def test_every_kind_of_observation_is_learned_from(train, algo, kind):
         else:  # so short a run teaches the critics, but an actor may be stuck at a bound
             assert BOX.contains(action)
             seen = policy.pipeline(
-                {key: np.array([part] * 2) for key, part in Leaves(env.observation_space).split(cue).items()}
+                {
+                    key: np.array([part] * 2)
+                    for key, part in Leaves(env.observation_space).split(cue).items()
+                }
             )
             right, wrong = policy.network.critics(
                 seen, torch.tensor(np.stack([answer - 2, 2 - answer])).flatten(1)
@@ -126,11 +152,17 @@ def test_replay_keeps_the_mask_of_the_observation_at_a_time_limit(set_up):
     list(islice(loop, 30))
     batch = loop.algorithms["agent"].replay.transitions(np.arange(30), np.zeros(30, int))
     going_on = batch["discounts"] > 0
-    assert torch.equal(batch["next action_masks"][going_on], batch["next observations/action_mask"][going_on].bool())
+    assert torch.equal(
+        batch["next action_masks"][going_on],
+        batch["next observations/action_mask"][going_on].bool(),
+    )
 
 
 def test_exploration_is_drawn_for_each_env_among_its_legal_actions():
-    values, masks = np.tile([0.0, 1, 9, 0], (20_000, 1)), np.tile([True, True, False, True], (20_000, 1))
+    values, masks = (
+        np.tile([0.0, 1, 9, 0], (20_000, 1)),
+        np.tile([True, True, False, True], (20_000, 1)),
+    )
     chosen = epsilon_greedy(values, masks, 0.3, np.random.default_rng(0))
     np.testing.assert_allclose(np.bincount(chosen) / 20_000, [0.1, 0.8, 0, 0.1], atol=0.01)
 
@@ -150,10 +182,16 @@ def test_hindsight_solves_bit_flipping_and_plain_replay_does_not(train):
         "eval_freq": 10**6,
         "eval_episodes": 50,
     }
-    plain, hindsight = (train(Bits, "dqn", **settings, replay_buffer_class=kind) for kind in (None, "HerReplayBuffer"))
+    plain, hindsight = (
+        train(Bits, "dqn", **settings, replay_buffer_class=kind)
+        for kind in (None, "HerReplayBuffer")
+    )
     assert plain.summary["last_evaluation"]["success_rate"] < 0.2
     assert hindsight.summary["last_evaluation"]["success_rate"] > 0.9
-    assert EventAccumulator(str(hindsight.path)).Reload().Scalars("rollout/success_rate")[-1].value > 0.8
+    assert (
+        EventAccumulator(str(hindsight.path)).Reload().Scalars("rollout/success_rate")[-1].value
+        > 0.8
+    )
 
 
 def env_for(algo):
@@ -163,19 +201,27 @@ def env_for(algo):
 @pytest.mark.parametrize("algo", EVERY)
 def test_workers_and_evaluation_do_not_change_the_weights(train, same_weights, algo):
     first, second = (
-        train(env_for(algo), algo, **options) for options in ({}, {"workers": 2, "eval_freq": 64, "eval_episodes": 1})
+        train(env_for(algo), algo, **options)
+        for options in ({}, {"workers": 2, "eval_freq": 64, "eval_episodes": 1})
     )
     assert same_weights(first.model, second.model)
     assert not same_weights(first.model, train(env_for(algo), algo, learning_rate=0).model)
 
 
-@pytest.mark.parametrize(("algo", "extra"), [("dqn", RAINBOW | {"target_update_interval": 8}), ("sac", {"tau": 0.5})])
+@pytest.mark.parametrize(
+    ("algo", "extra"), [("dqn", RAINBOW | {"target_update_interval": 8}), ("sac", {"tau": 0.5})]
+)
 def test_the_compiled_update_agrees_with_the_eager_one(train, algo, extra):
     shared = {"features_extractor_class": "toy_networks.Dense", "share_features_extractor": True}
     network = {"net_arch": [16]} | (shared if algo == "sac" else {})
-    runs = [train(env_for(algo), algo, compile=mode, policy_kwargs=network, **extra) for mode in ("off", "on")]
+    runs = [
+        train(env_for(algo), algo, compile=mode, policy_kwargs=network, **extra)
+        for mode in ("off", "on")
+    ]
     assert [run.summary["mode"] for run in runs] == ["eager", "compiled"]
-    torch.testing.assert_close(*(run.model.policies["agent"].state_dict() for run in runs), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        *(run.model.policies["agent"].state_dict() for run in runs), atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("algo", EVERY)
@@ -199,13 +245,33 @@ def test_a_loss_that_is_not_finite_stops_the_run(train, algo, tmp_path):
         ("dqn", "CartPole-v1", {"train_freq": [1, "episode"]}, "only with n_envs: 1"),
         ("dqn", "CartPole-v1", {"train_freq": [1, "hour"]}, r"as in \[1, episode\]"),
         ("dqn", "CartPole-v1", {"replay_buffer_class": "HerReplayBuffer"}, "needs a goal env"),
-        ("dqn", Bits, {"replay_buffer_class": "HerReplayBuffer", "n_steps": 2}, "n_steps: .*must be 1"),
-        ("dqn", "CartPole-v1", {"policy_kwargs": {"n_quantiles": 5}}, "n_quantiles: there is no such setting"),
+        (
+            "dqn",
+            Bits,
+            {"replay_buffer_class": "HerReplayBuffer", "n_steps": 2},
+            "n_steps: .*must be 1",
+        ),
+        (
+            "dqn",
+            "CartPole-v1",
+            {"policy_kwargs": {"n_quantiles": 5}},
+            "n_quantiles: there is no such setting",
+        ),
         ("dqn", "CartPole-v1", {"share_reward": True}, "no such setting for dqn"),
         ("sac", "Pendulum-v1", {"ent_coef": "automatic"}, "auto_0.1"),
         ("sac", "Pendulum-v1", {"noise_std": 0.1}, "noise_std: .*go together"),
-        ("sac", "Pendulum-v1", {"ent_coef": 0.1, "target_entropy": -2}, "no effect without ent_coef: auto"),
-        ("dqn", "CartPole-v1", {"prioritized_replay_alpha": 0.9}, "no effect without prioritized_replay"),
+        (
+            "sac",
+            "Pendulum-v1",
+            {"ent_coef": 0.1, "target_entropy": -2},
+            "no effect without ent_coef: auto",
+        ),
+        (
+            "dqn",
+            "CartPole-v1",
+            {"prioritized_replay_alpha": 0.9},
+            "no effect without prioritized_replay",
+        ),
         ("ddpg", "Pendulum-v1", {"policy_delay": 2}, "Use --algo td3"),
         ("tqc", "Pendulum-v1", {"top_quantiles_to_drop_per_net": 25}, "less than n_quantiles"),
     ],
@@ -224,5 +290,10 @@ def test_a_run_that_ends_before_it_learns_says_so(train, caplog):
 def test_curves_have_the_zoos_names_and_come_every_four_episodes(train):
     run = train("toy_envs:Counter-v0", "dqn", n_envs=1)
     curves = EventAccumulator(str(run.path)).Reload()
-    assert {"train/loss", "train/learning_rate", "rollout/exploration_rate"} <= set(curves.Tags()["scalars"])
-    assert [point.step for point in curves.Scalars("rollout/ep_rew_mean")] == [*range(12, 129, 12), 128]
+    assert {"train/loss", "train/learning_rate", "rollout/exploration_rate"} <= set(
+        curves.Tags()["scalars"]
+    )
+    assert [point.step for point in curves.Scalars("rollout/ep_rew_mean")] == [
+        *range(12, 129, 12),
+        128,
+    ]

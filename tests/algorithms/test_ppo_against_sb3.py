@@ -10,9 +10,9 @@ from toy_envs import Signal
 
 from touchline.algorithms.ppo import FIGURES, PPO, PPOSettings, ppo_loss
 from touchline.algorithms.protocol import Plan
-from touchline.envs.array_pool import ArrayPool
+from touchline.envs.format.step_format import Group
+from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.envs.step_format import Group
 from touchline.learning.actor_critic import ActorCriticSettings
 from touchline.learning.feed import Feed
 from touchline.learning.policy import Policy
@@ -22,10 +22,25 @@ IMAGE = spaces.Box(0, 255, (2, 44, 52), np.uint8)
 CASES = {
     "discrete": (None, spaces.Discrete(4), "MlpPolicy", {}),
     "box": (spaces.Discrete(5), spaces.Box(-1, 1, (3,)), "MlpPolicy", {"clip_range_vf": 0.01}),
-    "multi-discrete": (spaces.Box(0, 1, (2, 3)), spaces.MultiDiscrete([2, 5]), "MlpPolicy", {"vf_coef": 0.9}),
-    "multi-binary": (spaces.MultiDiscrete([3, 2]), spaces.MultiBinary(3), "MlpPolicy", {"normalize_advantage": False}),
+    "multi-discrete": (
+        spaces.Box(0, 1, (2, 3)),
+        spaces.MultiDiscrete([2, 5]),
+        "MlpPolicy",
+        {"vf_coef": 0.9},
+    ),
+    "multi-binary": (
+        spaces.MultiDiscrete([3, 2]),
+        spaces.MultiBinary(3),
+        "MlpPolicy",
+        {"normalize_advantage": False},
+    ),
     "nature": (IMAGE, spaces.Discrete(4), "CnnPolicy", {}),
-    "multi-input": (spaces.Dict(image=IMAGE, x=spaces.Box(0, 1, (2,))), spaces.Discrete(3), "MultiInputPolicy", {}),
+    "multi-input": (
+        spaces.Dict(image=IMAGE, x=spaces.Box(0, 1, (2,))),
+        spaces.Discrete(3),
+        "MultiInputPolicy",
+        {},
+    ),
 }
 
 
@@ -57,27 +72,46 @@ def make_ours(oracle, kind, settings, pool=None):
     for ours, theirs in matched(policy.network, oracle.policy, "data"):
         ours.data.copy_(theirs)
     feed = pool and Feed(pool.arrays, "agent", policy, learning=True)
-    return PPO(PPOSettings(**settings), policy, feed, Plan(1000, pool.n_envs if pool else 1, 0, "off"))
+    return PPO(
+        PPOSettings(**settings), policy, feed, Plan(1000, pool.n_envs if pool else 1, 0, "off")
+    )
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_loss_gradients_and_updates_match(case):
     observation_space, action_space, kind, extra = CASES[case]
-    settings = {"n_steps": 32, "batch_size": 32, "n_epochs": 1, "ent_coef": 0.03, "clip_range": 0.1, **extra}
-    oracle = sb3.PPO(kind, Signal(observation_space, action_space), seed=0, device="cpu", **settings)
+    settings = {
+        "n_steps": 32,
+        "batch_size": 32,
+        "n_epochs": 1,
+        "ent_coef": 0.03,
+        "clip_range": 0.1,
+        **extra,
+    }
+    oracle = sb3.PPO(
+        kind, Signal(observation_space, action_space), seed=0, device="cpu", **settings
+    )
     oracle.set_logger(Logger(None, []))
     oracle.learn(32)
     buffer = oracle.rollout_buffer
-    buffer.log_probs += np.random.default_rng(0).normal(0, 0.2, buffer.log_probs.shape)  # so that some ratios clip
+    buffer.log_probs += np.random.default_rng(0).normal(
+        0, 0.2, buffer.log_probs.shape
+    )  # so that some ratios clip
     buffer.values += 0.02
     oracle.policy.optimizer.state.clear()
     ppo = make_ours(oracle, kind, settings)
 
     batch = next(buffer.get())
-    raw = batch.observations if isinstance(batch.observations, dict) else {"observation": batch.observations}
+    raw = (
+        batch.observations
+        if isinstance(batch.observations, dict)
+        else {"observation": batch.observations}
+    )
     data = {
         **View(ppo.policy.pipeline({key: tensor.numpy() for key, tensor in raw.items()})).columns(),
-        "actions": batch.actions.long() if "discrete" in case or kind != "MlpPolicy" else batch.actions,
+        "actions": batch.actions.long()
+        if "discrete" in case or kind != "MlpPolicy"
+        else batch.actions,
         "log_probs": batch.old_log_prob,
         "values": batch.old_values,
         "advantages": batch.advantages,
@@ -88,14 +122,23 @@ def test_loss_gradients_and_updates_match(case):
     data = {name: column[:, None] for name, column in data.items()}
     now = {
         name: torch.tensor(value)
-        for name, value in {"learning_rate": 3e-4, "clip_range": 0.1, "ent_coef": 0.03, **extra}.items()
+        for name, value in {
+            "learning_rate": 3e-4,
+            "clip_range": 0.1,
+            "ent_coef": 0.03,
+            **extra,
+        }.items()
     }
     for _ in range(3):
         oracle.train()
-        figures = dict(zip(FIGURES, ppo.updaters[0](data, torch.arange(32), now).tolist(), strict=True))
+        figures = dict(
+            zip(FIGURES, ppo.updaters[0](data, torch.arange(32), now).tolist(), strict=True)
+        )
         assert 0 < figures["clip_fraction"] < 1
         assert figures == pytest.approx(
-            {name: oracle.logger.name_to_value[f"train/{name}"] for name in FIGURES}, rel=1e-3, abs=1e-5
+            {name: oracle.logger.name_to_value[f"train/{name}"] for name in FIGURES},
+            rel=1e-3,
+            abs=1e-5,
         )
         for ours, theirs in matched(ppo.network, oracle.policy, "grad"):
             torch.testing.assert_close(ours.grad, theirs, atol=1e-5, rtol=1e-3)
@@ -104,8 +147,15 @@ def test_loss_gradients_and_updates_match(case):
 
     # Rows of absent agents count nowhere.
     padded = {name: torch.cat([column, column.flip(0)[:5]]) for name, column in data.items()}
-    padded["present"][32:], padded["valued"][32:], padded["returns"][32:], padded["advantages"][32:] = 0, 0, 1e3, 1e3
-    torch.testing.assert_close(*(ppo_loss(ppo.settings, ppo.network, rows, now)[1] for rows in (padded, data)))
+    (
+        padded["present"][32:],
+        padded["valued"][32:],
+        padded["returns"][32:],
+        padded["advantages"][32:],
+    ) = 0, 0, 1e3, 1e3
+    torch.testing.assert_close(
+        *(ppo_loss(ppo.settings, ppo.network, rows, now)[1] for rows in (padded, data))
+    )
 
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1"])
@@ -114,7 +164,11 @@ def test_a_rollout_with_terminations_and_time_limits_gives_the_same_targets(env_
 
     settings = {"n_steps": 64, "gamma": 0.9, "gae_lambda": 0.8}
     oracle = sb3.PPO(
-        "MlpPolicy", make_vec_env(env_id, 3, env_kwargs={"max_episode_steps": 18}), seed=7, device="cpu", **settings
+        "MlpPolicy",
+        make_vec_env(env_id, 3, env_kwargs={"max_episode_steps": 18}),
+        seed=7,
+        device="cpu",
+        **settings,
     )
     monkeypatch.setattr(oracle, "train", lambda: None)
     expected = oracle.learn(1).rollout_buffer
@@ -129,12 +183,20 @@ def test_a_rollout_with_terminations_and_time_limits_gives_the_same_targets(env_
             ppo.record(ppo.collector._feed.advance())
         data, _ = ppo.collector.take(1, False)
     for name in ("values", "log_probs", "advantages", "returns"):
-        np.testing.assert_allclose(data[name].ravel(), getattr(expected, name).ravel(), rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(
+            data[name].ravel(), getattr(expected, name).ravel(), rtol=1e-4, atol=1e-4
+        )
 
 
 def test_defaults_are_sb3s():
     oracle = sb3.PPO("MlpPolicy", "CartPole-v1", device="cpu")
-    ours_alone = {"huber_delta", "critic_learning_rate", "critic_max_grad_norm", "chunk_length", "log_barrier_coef"}
+    ours_alone = {
+        "huber_delta",
+        "critic_learning_rate",
+        "critic_max_grad_norm",
+        "chunk_length",
+        "log_barrier_coef",
+    }
     defaults = PPOSettings().model_dump(exclude=ours_alone)
     assert defaults.pop("learn_while_collecting") is False  # SB3 always collects and learns in turn
     for name, value in defaults.items():

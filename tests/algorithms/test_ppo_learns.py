@@ -12,7 +12,9 @@ from touchline.learning.view import View
 
 LEARNS = {"n_timesteps": 1536, "n_envs": 8, "n_steps": 8, "n_epochs": 4, "learning_rate": 3e-3}
 TINY_CNN = {"channels": [4], "kernels": [3], "strides": [2], "features_dim": 32}
-SMALL_CNN = {"policy_kwargs": {"features_extractor_class": "SmallCNN", "features_extractor_kwargs": TINY_CNN}}
+SMALL_CNN = {
+    "policy_kwargs": {"features_extractor_class": "SmallCNN", "features_extractor_kwargs": TINY_CNN}
+}
 
 
 def image(*shape):
@@ -31,7 +33,9 @@ def test_only_termination_stops_bootstrapping(train, terminates, value):
     assert value_of(run.model, [1.0]) == pytest.approx(value, rel=0.03)
 
 
-NESTED = spaces.Dict(a=spaces.Dict(b=spaces.Box(-1, 1, (2,)), c=spaces.Discrete(4)), d=spaces.MultiBinary(3))
+NESTED = spaces.Dict(
+    a=spaces.Dict(b=spaces.Box(-1, 1, (2,)), c=spaces.Discrete(4)), d=spaces.MultiBinary(3)
+)
 PICTURE = spaces.Dict(picture=image(6, 6, 3), x=spaces.Discrete(2))
 TASKS = {
     "discrete from -1": (spaces.Discrete(3, start=-1), spaces.Discrete(3, start=-1), {}),
@@ -41,24 +45,48 @@ TASKS = {
         {},
     ),
     "multi-binary": (spaces.MultiBinary((2, 3)), spaces.MultiBinary((2, 2)), {}),
-    "float64": (spaces.Box(-1, 1, (2, 2), np.float64), spaces.Box(-1, 1, (2, 1), np.float64), {"n_timesteps": 4000}),
+    "float64": (
+        spaces.Box(-1, 1, (2, 2), np.float64),
+        spaces.Box(-1, 1, (2, 1), np.float64),
+        {"n_timesteps": 4000},
+    ),
     "scalar box": (spaces.Box(-9, 9, ()), None, {"normalize": True}),
     "tuple": (spaces.Tuple([spaces.Discrete(5), spaces.Box(0, 1, (2,))]), None, {"frame_stack": 2}),
     "nested dict": (NESTED, None, {"normalize": True}),
     "channels last": (image(36, 40, 3), None, {"learning_rate": 3e-4, "n_timesteps": 768}),
-    "channels first": (image(3, 36, 40), None, {"learning_rate": 3e-4, "n_timesteps": 768, "frame_stack": 2}),
+    "channels first": (
+        image(3, 36, 40),
+        None,
+        {"learning_rate": 3e-4, "n_timesteps": 768, "frame_stack": 2},
+    ),
     "tiny image": (image(5, 5, 3), None, {}),
     "small cnn on 2-d frames": (image(9, 9), None, SMALL_CNN),
-    "small cnn, normalised": (image(9, 9, 1), None, {"normalize": True, "frame_stack": 3, **SMALL_CNN}),
+    "small cnn, normalised": (
+        image(9, 9, 1),
+        None,
+        {"normalize": True, "frame_stack": 3, **SMALL_CNN},
+    ),
     "learning while collecting": (image(9, 9), None, {"learn_while_collecting": True, **SMALL_CNN}),
-    "multi-input": (spaces.Dict(picture=image(36, 36, 1), x=spaces.Box(0, 1, (2,))), None, {"learning_rate": 5e-4}),
+    "multi-input": (
+        spaces.Dict(picture=image(36, 36, 1), x=spaces.Box(0, 1, (2,))),
+        None,
+        {"learning_rate": 5e-4},
+    ),
     "own encoder": (
         None,
         None,
         {"policy_kwargs": {"features_extractor_class": Dense, "share_features_extractor": False}},
     ),
-    "own dict encoder": (PICTURE, None, {"policy_kwargs": "dict(features_extractor_class=toy_networks.PictureOnly)"}),
-    "sgd": (None, None, {"learning_rate": 0.1, "policy_kwargs": {"optimizer_class": torch.optim.SGD}}),
+    "own dict encoder": (
+        PICTURE,
+        None,
+        {"policy_kwargs": "dict(features_extractor_class=toy_networks.PictureOnly)"},
+    ),
+    "sgd": (
+        None,
+        None,
+        {"learning_rate": 0.1, "policy_kwargs": {"optimizer_class": torch.optim.SGD}},
+    ),
 }
 
 
@@ -87,7 +115,9 @@ def test_a_rollout_of_65_with_batches_of_64_gives_finite_weights(train):
 @pytest.mark.parametrize(("target_kl", "expected"), [(None, [20]), (1e-7, [1, 2])])
 def test_target_kl_ends_the_epochs_early(train, monkeypatch, target_kl, expected):
     updates, update = [], Updater.__call__
-    monkeypatch.setattr(Updater, "__call__", lambda *arguments: updates.append(1) or update(*arguments))
+    monkeypatch.setattr(
+        Updater, "__call__", lambda *arguments: updates.append(1) or update(*arguments)
+    )
     train(n_timesteps=64, n_epochs=10, batch_size=32, target_kl=target_kl)
     assert len(updates) in expected
 
@@ -123,8 +153,18 @@ def test_no_legal_action_is_an_error_that_names_env_and_agent(train):
         (image(8, 8, 3), None, {"policy": "CnnPolicy"}, "too small"),
         (None, spaces.Box(0, 5, (1,), np.int64), {}, "MultiDiscrete"),
         (None, None, {"batch_size": 1}, "normalize_advantage"),
-        (None, None, {"policy_kwargs": {"features_extractor_kwargs": {"features_dim": 3}}}, "cannot take"),
-        (None, None, {"policy_kwargs": {"features_extractor_class": PictureOnly}}, "PictureOnly failed"),
+        (
+            None,
+            None,
+            {"policy_kwargs": {"features_extractor_kwargs": {"features_dim": 3}}},
+            "cannot take",
+        ),
+        (
+            None,
+            None,
+            {"policy_kwargs": {"features_extractor_class": PictureOnly}},
+            "PictureOnly failed",
+        ),
         (None, None, {"policy_kwargs": {"optimizer_kwargs": {"eps": -1}}}, "epsilon"),
     ],
 )
@@ -137,7 +177,9 @@ def test_a_network_that_cannot_work_is_refused_before_a_folder_is_made(
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("task", ["float64", "channels last", "own encoder", "learning while collecting"])
+@pytest.mark.parametrize(
+    "task", ["float64", "channels last", "own encoder", "learning while collecting"]
+)
 def test_a_model_trained_on_a_gpu_plays_on_the_cpu(train, task):
     observation_space, action_space, options = TASKS[task]
     env = Signal(observation_space, action_space)

@@ -12,7 +12,18 @@ import pytest
 
 import touchline
 
-QUICK = ["-n", "128", "--seed", "0", "--eval-freq", "0", "-params", "n_envs:2", "n_steps:32", "n_epochs:1"]
+QUICK = [
+    "-n",
+    "128",
+    "--seed",
+    "0",
+    "--eval-freq",
+    "0",
+    "-params",
+    "n_envs:2",
+    "n_steps:32",
+    "n_epochs:1",
+]
 COUNTER = ["--env", "toy_envs:Counter-v0"]
 TOUCHLINE = [sys.executable, "-m", "touchline"]
 
@@ -36,7 +47,9 @@ def test_garbage_is_collected_again_once_the_trainer_is_imported():
         "status = touchline.cli.main(['train', '-params', 'gamma:2'])\n"
         "print(status, gc.isenabled(), gc.get_freeze_count() > 0)"
     )
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    result = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    )
     assert result.stdout == "2 True True\n"
 
 
@@ -48,33 +61,71 @@ def test_train_then_eval_enjoy_and_video(command):
 
     assert "--trust toy_envs" in command("eval", run, status=2)
     result = json.loads(command("eval", run, "--json", "--episodes", "4", "--load-best", *trust))
-    assert result == {"mean_reward": 10, "std_reward": 0, "mean_length": 4, "episodes": 4, "success_rate": 0.5}
-    assert "mean length 2.0" in command("eval", f"{run}/model.safetensors", "--env-kwargs", "length:2", *trust)
+    assert result == {
+        "mean_reward": 10,
+        "std_reward": 0,
+        "mean_length": 4,
+        "episodes": 4,
+        "success_rate": 0.5,
+    }
+    assert "mean length 2.0" in command(
+        "eval", f"{run}/model.safetensors", "--env-kwargs", "length:2", *trust
+    )
 
     printed = command(
-        "enjoy", *COUNTER, "-f", "logs", "--no-render", "-n", "9", "--n-envs", "2", "--reward-log", "seen", *trust
+        "enjoy",
+        *COUNTER,
+        "-f",
+        "logs",
+        "--no-render",
+        "-n",
+        "9",
+        "--n-envs",
+        "2",
+        "--reward-log",
+        "seen",
+        *trust,
     )
     assert printed.count("Episode reward 10.00, length 4") == 4
     assert len(Path("seen/1.monitor.csv").read_text().splitlines()) == 4
     assert "no display" in command("enjoy", run, *trust, status=2)
 
-    assert "mean reward 10.00" in command("video", run, "--output", "films/a.mp4", "--episodes", "2", *trust)
+    assert "mean reward 10.00" in command(
+        "video", run, "--output", "films/a.mp4", "--episodes", "2", *trust
+    )
     with av.open("films/a.mp4") as film:
         assert len(list(film.decode())) == 10
 
 
 def test_atari_from_the_command_line(command):
-    command("train", "--env", "ALE/Pong-v5", "--preset", "fast", *QUICK, "--env-kwargs", "max_episode_steps:50")
-    assert json.loads(command("eval", "logs/ppo/ALE-Pong-v5_1", "--json", "--episodes", "2"))["mean_length"] == 200
+    command(
+        "train",
+        "--env",
+        "ALE/Pong-v5",
+        "--preset",
+        "fast",
+        *QUICK,
+        "--env-kwargs",
+        "max_episode_steps:50",
+    )
+    assert (
+        json.loads(command("eval", "logs/ppo/ALE-Pong-v5_1", "--json", "--episodes", "2"))[
+            "mean_length"
+        ]
+        == 200
+    )
     command("video", "logs/ppo/ALE-Pong-v5_1", "--output", "a.gif")
     assert Path("a.gif").read_bytes().startswith(b"GIF89a")
-    assert "does not fit" in command("eval", "logs/ppo/ALE-Pong-v5_1", "--env", "ALE/Breakout-v5", status=2)
+    assert "does not fit" in command(
+        "eval", "logs/ppo/ALE-Pong-v5_1", "--env", "ALE/Breakout-v5", status=2
+    )
 
 
 def test_eval_repeats_with_its_seed_and_can_sample(command):
     command("train", *QUICK)
     scores = [
-        command("eval", "logs/ppo/CartPole-v1_1", *words) for words in ([], [], ["--seed", "1"], ["--stochastic"])
+        command("eval", "logs/ppo/CartPole-v1_1", *words)
+        for words in ([], [], ["--seed", "1"], ["--stochastic"])
     ]
     assert scores[0] == scores[1]
     assert len(set(scores)) == 3
@@ -88,7 +139,16 @@ def test_random_actions_are_filmed_without_a_display(command, env):
 
 
 def test_a_dry_run_prints_a_settings_file_and_makes_nothing(command, tmp_path):
-    printed = command("train", "--env", "ALE/Pong-v5", "--dry-run", "-params", "learning_rate:cos_1e-3", "-n", "1e4")
+    printed = command(
+        "train",
+        "--env",
+        "ALE/Pong-v5",
+        "--dry-run",
+        "-params",
+        "learning_rate:cos_1e-3",
+        "-n",
+        "1e4",
+    )
     assert not list(tmp_path.iterdir())
     assert "learning_rate: cos_1e-3\n" in printed
     assert "n_timesteps: 10000\n" in printed
@@ -114,7 +174,10 @@ def test_a_dry_run_prints_a_settings_file_and_makes_nothing(command, tmp_path):
             "train -params callback:stable_baselines3.common.callbacks.EvalCallback",
             "The nearest is the setting eval_freq",
         ),
-        ("sweep --env CartPole-v1 --seed 1", "Did you mean '--seeds'? (see `touchline sweep --help`)"),
+        (
+            "sweep --env CartPole-v1 --seed 1",
+            "Did you mean '--seeds'? (see `touchline sweep --help`)",
+        ),
         ("resume nowhere", "There is no run folder"),
         ("tune --storage study.db", "sqlite:///study.db"),
         ("tune --algo sac --env CartPole-v1", "bounded Box"),
@@ -163,7 +226,9 @@ def test_a_terminal_gets_a_bar_and_a_signal_saves_the_model(number, status):
     ours, theirs = pty.openpty()
     words = [*TOUCHLINE, "train", "-n", "1e9", "--compile", "off", "--workers", "2"]
     terminal = {**os.environ, "TERM": "xterm", "COLUMNS": "100"}
-    with subprocess.Popen(words, stdout=theirs, stderr=theirs, env=terminal, start_new_session=True) as process:
+    with subprocess.Popen(
+        words, stdout=theirs, stderr=theirs, env=terminal, start_new_session=True
+    ) as process:
         os.close(theirs)
         screen = b""
         while screen.count(b"steps/s") < 3:

@@ -10,7 +10,9 @@ from touchline.interop import onnx_export
 
 @pytest.fixture
 def quick_export(monkeypatch):
-    monkeypatch.setattr(onnx_export, "to_onnx", lambda policy, is_team, metadata: metadata["steps"].encode())
+    monkeypatch.setattr(
+        onnx_export, "to_onnx", lambda policy, is_team, metadata: metadata["steps"].encode()
+    )
 
 
 @pytest.mark.parametrize(("verb", "name"), [("export", "model.onnx"), ("video", "model.mp4")])
@@ -24,7 +26,9 @@ def test_an_output_that_is_a_model_or_a_folder_is_refused(train, command, quick_
     assert "is a folder" in command(verb, original, "--output", f"old.{name}", status=2)
 
 
-def test_an_export_keeps_what_it_replaces_unless_that_is_the_same(train, command, quick_export, caplog):
+def test_an_export_keeps_what_it_replaces_unless_that_is_the_same(
+    train, command, quick_export, caplog
+):
     Path("policy.onnx").write_text("someone's")
     first, second = train(n_timesteps=64).path, train(n_timesteps=128).path
     for run in (first, first, second):

@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces
 from toy_envs import Signal
 
-from touchline.envs.masks import random_action
+from touchline.envs.format.masks import random_action
 from touchline.learning.pipeline import Pipeline
 
 SPACES = [
@@ -58,7 +58,10 @@ def test_the_first_and_last_members_are_the_first_and_last_of_the_one_hot(space)
 
 def mask_for(legal, counts, form):
     """Only the action `legal` is allowed."""
-    rows = [[np.eye(n, dtype=np.int8)[i] for i, n in zip(*row, strict=True)] for row in zip(legal, counts, strict=True)]
+    rows = [
+        [np.eye(n, dtype=np.int8)[i] for i, n in zip(*row, strict=True)]
+        for row in zip(legal, counts, strict=True)
+    ]
     forms = {
         "tuples": lambda: tuple(map(tuple, rows)),
         "lists": lambda: [[flags.tolist() for flags in row] for row in rows],
@@ -93,7 +96,14 @@ UNEVEN, EVEN = [[2, 3], [4, 2]], [[3, 3], [3, 3]]
 
 @pytest.mark.parametrize(
     ("counts", "form"),
-    [(UNEVEN, "tuples"), (UNEVEN, "lists"), (UNEVEN, "flat"), (EVEN, "tuples"), (EVEN, "rows"), (EVEN, "array")],
+    [
+        (UNEVEN, "tuples"),
+        (UNEVEN, "lists"),
+        (UNEVEN, "flat"),
+        (EVEN, "tuples"),
+        (EVEN, "rows"),
+        (EVEN, "array"),
+    ],
 )
 def test_masks_of_a_two_dimensional_multidiscrete_hold(train, counts, form):
     model = train(partial(Board, counts, form)).model
@@ -106,4 +116,7 @@ def test_masks_of_a_two_dimensional_multidiscrete_hold(train, counts, form):
 
 def test_a_random_action_keeps_to_a_two_dimensional_mask():
     legal = [[1, 2], [3, 0]]
-    assert random_action(spaces.MultiDiscrete(UNEVEN), mask_for(legal, UNEVEN, "flat")).tolist() == legal
+    assert (
+        random_action(spaces.MultiDiscrete(UNEVEN), mask_for(legal, UNEVEN, "flat")).tolist()
+        == legal
+    )

@@ -13,7 +13,7 @@ from toy_faults import Quits, Turns
 
 from touchline import InputError, RunError
 from touchline.envs import Pool
-from touchline.envs.particles.factory import ParticleFactory
+from touchline.envs.families.particles.factory import ParticleFactory
 
 BYTES = spaces.Box(0, 255, (2,), np.uint8)
 NESTED = spaces.Dict(arm=spaces.Tuple([BYTES, spaces.Discrete(3)]))
@@ -31,7 +31,9 @@ QUICK = "--algo a2c -n 200 --device cpu --verbose 0 -params n_envs:1"
     ],
 )
 def test_an_env_that_calls_sys_exit_fails_the_command(command, flags):
-    message = command("train", "--env", "toy_faults:Quits-v0", *f"{flags} {QUICK}".split(), status=1)
+    message = command(
+        "train", "--env", "toy_faults:Quits-v0", *f"{flags} {QUICK}".split(), status=1
+    )
     assert "Env 0 called sys.exit(0)" in message
     assert "toy_faults.py" in message
 
@@ -70,7 +72,10 @@ def test_sys_exit_in_close_only_closes(train):
         ({"terminated": np.zeros(2, bool)}, "one bool"),
         ({"then": None}, "info is None"),
         ({"info": {"action_mask": [1, 1]}, "then": {}}, "mask of 2 entries"),
-        ({"info": {"action_mask": [1, 1]}, "then": {"action_mask": [1]}, "truncated": True}, "mask of 2"),
+        (
+            {"info": {"action_mask": [1, 1]}, "then": {"action_mask": [1]}, "truncated": True},
+            "mask of 2",
+        ),
         ({"info": {"action_mask": [1, 1]}, "then": {"action_mask": [0, np.nan]}}, "1 for a legal"),
         ({"info": {"action_mask": [1, 1]}, "then": {"action_mask": [0, -np.inf]}}, "1 for a legal"),
     ],
@@ -90,7 +95,10 @@ def test_a_misfit_in_a_worker_names_the_step_of_the_run(train):
     [
         ({"reward": 1e39}, "the reward is 1e[+]39"),
         ({"reward": -1e39}, "the reward is -1e[+]39"),
-        ({"space": spaces.Box(0, 1, (1,), np.float64), "observation": [1e39]}, "'observation' is 1e[+]39"),
+        (
+            {"space": spaces.Box(0, 1, (1,), np.float64), "observation": [1e39]},
+            "'observation' is 1e[+]39",
+        ),
     ],
 )
 def test_a_number_too_large_for_a_network_is_the_envs_fault(train, arguments, fault):

@@ -44,22 +44,36 @@ def play(env):
 @pytest.mark.parametrize(
     ("kind", "fix"),
     [
-        (sound_but(action_space=OldBox()), "action_space is a Box of the old gym.spaces. Use Gymnasium's"),
+        (
+            sound_but(action_space=OldBox()),
+            "action_space is a Box of the old gym.spaces. Use Gymnasium's",
+        ),
         (sound_but(observation_space=OldBox()), "observation_space is a Box of the old gym.spaces"),
         (sound_but(observation_space=(3,)), "must be one of gymnasium.spaces"),
-        (type("Mine", (gym.Env,), {"action_space": spaces.Discrete(2)}), "Set self.observation_space"),
-        (type("Mine", (gym.Env,), {"observation_space": spaces.Discrete(2)}), "Set self.action_space"),
+        (
+            type("Mine", (gym.Env,), {"action_space": spaces.Discrete(2)}),
+            "Set self.observation_space",
+        ),
+        (
+            type("Mine", (gym.Env,), {"observation_space": spaces.Discrete(2)}),
+            "Set self.action_space",
+        ),
         (type("Mine", (OldEnv,), {}), "Gymnasium"),
         (sound_but(step=lambda self, action: (ZEROS, 0.0, False, {})), "must return five values"),
         (sound_but(step=lambda self, action: None), "must return five values"),
-        (sound_but(step=lambda self, action: (ZEROS, 0.0, False, False, None)), "must return five values"),
+        (
+            sound_but(step=lambda self, action: (ZEROS, 0.0, False, False, None)),
+            "must return five values",
+        ),
         (sound_but(reset=lambda self: (ZEROS, {})), "seed=None, options=None"),
         (sound_but(reset=lambda self, seed=None: (ZEROS, {})), "seed=None, options=None"),
         (sound_but(reset=lambda self, **_: ZEROS), "must return two values"),
         (sound_but(reset=lambda self, **_: ZEROS[:2]), "must return two values"),
         (sound_but(reset=lambda self, **_: (ZEROS, None)), "must return two values"),
         (
-            sound_but(observation_space=spaces.Dict(image=spaces.Discrete(2), mission=MissionSpace())),
+            sound_but(
+                observation_space=spaces.Dict(image=spaces.Discrete(2), mission=MissionSpace())
+            ),
             "env_wrapper: minigrid.wrappers.FlatObsWrapper",
         ),
     ],
@@ -75,7 +89,9 @@ def test_a_wrapper_of_the_old_api_is_told_and_one_that_mends_it_is_accepted():
             observation, reward, done, info = self.env.step(action)
             return observation, reward, done, False, info
 
-    with pytest.raises(InputError, match=r"(?s)must return five values.*done, info = self.env.step"):
+    with pytest.raises(
+        InputError, match=r"(?s)must return five values.*done, info = self.env.step"
+    ):
         play(lambda: Old(Sound()))
     assert play(lambda: Old(sound_but(step=lambda self, action: (ZEROS, 3.0, False, {}))()))[1] == 3
 
@@ -123,9 +139,14 @@ def render(self, mode):
     ],
 )
 def test_the_old_way_of_rendering_is_told_with_its_fix(command, registered, members):
-    usual = {"metadata": {"render.modes": ["rgb_array"]}, "__init__": lambda self, render_mode: None}
+    usual = {
+        "metadata": {"render.modes": ["rgb_array"]},
+        "__init__": lambda self, render_mode: None,
+    }
     env_id = registered(sound_but(**usual | members))
-    assert "render() takes no arguments" in command("video", "--env", env_id, "--output", "a.mp4", status=2)
+    assert "render() takes no arguments" in command(
+        "video", "--env", env_id, "--output", "a.mp4", status=2
+    )
 
 
 def test_an_env_that_only_the_old_gym_knows_is_told_so(monkeypatch):
@@ -138,7 +159,13 @@ def test_an_env_that_only_the_old_gym_knows_is_told_so(monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["PointMaze_UMaze-v3", "AntMaze_Large_Diverse_GRDense-v5", "FrankaKitchen-v1", "AdroitHandPen-v1", "FetchPush-v4"],
+    [
+        "PointMaze_UMaze-v3",
+        "AntMaze_Large_Diverse_GRDense-v5",
+        "FrankaKitchen-v1",
+        "AdroitHandPen-v1",
+        "FetchPush-v4",
+    ],
 )
 def test_the_robotics_ids_are_found_unasked(monkeypatch, name):
     source = f"import gymnasium\ngymnasium.register({name!r}, 'toy_faults:Sound', disable_env_checker=True)\n"

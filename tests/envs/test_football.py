@@ -11,14 +11,16 @@ import pytest
 import touchline
 from touchline import InputError
 from touchline.envs import Pool
-from touchline.envs.array_pool import ArrayPool
-from touchline.envs.football import installation
-from touchline.envs.football.env import FootballEnv
-from touchline.envs.football.match import ACTIONS
+from touchline.envs.families.football import installation
+from touchline.envs.families.football.env import FootballEnv
+from touchline.envs.families.football.match import ACTIONS
+from touchline.envs.format.step_format import Needs
+from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.envs.step_format import Needs
 
-needs_engine = pytest.mark.skipif(not find_spec("gfootball_engine"), reason="gfootball is not installed: make football")
+needs_engine = pytest.mark.skipif(
+    not find_spec("gfootball_engine"), reason="gfootball is not installed: make football"
+)
 THREE_ON_ONE = "academy_3_vs_1_with_keeper"
 
 
@@ -34,7 +36,9 @@ def attack(env, generator):
     """Mostly runs at the goal and shoots, so that there are goals, checkpoints and stoppages."""
     is_close = env.match.scene.ball[0] > 0.75
     plan = ACTIONS.index("shot" if is_close else "right")
-    return {agent: plan if generator.random() < 0.8 else generator.integers(19) for agent in env.agents}
+    return {
+        agent: plan if generator.random() < 0.8 else generator.integers(19) for agent in env.agents
+    }
 
 
 def stall(env, generator):
@@ -55,7 +59,9 @@ def stall(env, generator):
         ("5_vs_5", 2, [3], 400, attack),
     ],
 )
-def test_observations_rewards_and_ends_are_gfootballs_own(football, scenario, agents, seeds, steps, strategy):
+def test_observations_rewards_and_ends_are_gfootballs_own(
+    football, scenario, agents, seeds, steps, strategy
+):
     from gfootball.env import create_environment
 
     env, goals = football(scenario, num_agents=agents, representation="simple115v2"), 0
@@ -67,12 +73,16 @@ def test_observations_rewards_and_ends_are_gfootballs_own(football, scenario, ag
             number_of_left_players_agent_controls=agents,
             other_config_options={"game_engine_random_seed": seed, "episode_number": seed // 2},
         )
-        np.testing.assert_array_equal(list(env.reset(seed=seed)[0].values()), np.atleast_2d(oracle.reset()))
+        np.testing.assert_array_equal(
+            list(env.reset(seed=seed)[0].values()), np.atleast_2d(oracle.reset())
+        )
         generator = np.random.default_rng(seed)
         for _ in range(steps):
             actions = strategy(env, generator)
             observations, rewards, terminated, truncated, infos = env.step(actions)
-            expected, expected_rewards, done, info = oracle.step([int(action) for action in actions.values()])
+            expected, expected_rewards, done, info = oracle.step(
+                [int(action) for action in actions.values()]
+            )
             np.testing.assert_array_equal(list(observations.values()), np.atleast_2d(expected))
             np.testing.assert_allclose(list(rewards.values()), expected_rewards, atol=1e-6)
             assert (terminated["player_0"] or truncated["player_0"]) == done
@@ -92,7 +102,9 @@ def test_every_scenario_plays_within_its_spaces(football):
         env = football(scenario, render_mode="rgb_array")
         env.reset(seed=0)
         observations, *_, infos = env.step(dict.fromkeys(env.agents, 5))
-        assert all(env.observation_space(agent).contains(seen) for agent, seen in observations.items())
+        assert all(
+            env.observation_space(agent).contains(seen) for agent, seen in observations.items()
+        )
         assert env.state_space.contains(env.state())
         assert infos["player_0"]["action_mask"][:9].all()
         assert env.render().shape == (600, 880, 3)
@@ -112,10 +124,22 @@ def test_the_relative_view_and_the_masks_at_the_start_of_three_on_one(football):
     metres = (scene.ball[:2] - scene.left[2, :2]) * (54.4, 83.6)
     np.testing.assert_allclose(winger[16:19] * 20, [*metres, np.linalg.norm(metres)], rtol=1e-5)
     distances = winger[23 : 23 + 3 * 7].reshape(3, 7)[:, 2] * 20
-    expected = np.linalg.norm((scene.left[[1, 3, 0], :2] - scene.left[2, :2]) * (54.4, 83.6), axis=1)
+    expected = np.linalg.norm(
+        (scene.left[[1, 3, 0], :2] - scene.left[2, :2]) * (54.4, 83.6), axis=1
+    )
     np.testing.assert_allclose(distances, expected, rtol=1e-5)
-    legal = {agent: {ACTIONS[a] for a in np.flatnonzero(info["action_mask"]) if a > 8} for agent, info in infos.items()}
-    assert legal["player_0"] == {"long_pass", "high_pass", "short_pass", "shot", "sprint", "dribble"}
+    legal = {
+        agent: {ACTIONS[a] for a in np.flatnonzero(info["action_mask"]) if a > 8}
+        for agent, info in infos.items()
+    }
+    assert legal["player_0"] == {
+        "long_pass",
+        "high_pass",
+        "short_pass",
+        "shot",
+        "sprint",
+        "dribble",
+    }
     assert legal["player_1"] == {"sprint"}
 
 
@@ -123,7 +147,12 @@ def trajectory(pool, steps):
     seen, generator = [], np.random.default_rng(0)
     for _ in range(steps):
         pool.arrays["player"].actions[:] = generator.choice([5, 5, 11, 12, 13], (pool.n_envs, 3))
-        seen.append((pool.step().episodes, {name: array.copy() for name, array in pool.arrays.lasting().items()}))
+        seen.append(
+            (
+                pool.step().episodes,
+                {name: array.copy() for name, array in pool.arrays.lasting().items()},
+            )
+        )
     return seen
 
 
@@ -144,7 +173,14 @@ def test_a_seed_decides_the_trajectory_and_a_snapshot_continues_it():
 
 @needs_engine
 def test_a_team_trains_is_scored_by_wins_and_is_filmed_without_importing_gym(train):
-    run = train(f"football/{THREE_ON_ONE}", "rmappo", eval_freq=10**6, eval_episodes=2, n_eval_envs=1, vec_env="dummy")
+    run = train(
+        f"football/{THREE_ON_ONE}",
+        "rmappo",
+        eval_freq=10**6,
+        eval_episodes=2,
+        n_eval_envs=1,
+        vec_env="dummy",
+    )
     assert run.summary["last_evaluation"]["success_rate"] in (0, 0.5, 1)
     assert touchline.load(run.path).agents == ["player_0", "player_1", "player_2"]
     film = f"from touchline.cli import main; import sys; main(['video', '{run.path}', '-o', 'a.mp4', '-n', '5'])"
@@ -157,7 +193,17 @@ def test_a_team_trains_is_scored_by_wins_and_is_filmed_without_importing_gym(tra
 
 @needs_engine
 def test_the_engines_own_view_is_filmed_without_a_display():
-    words = ["video", "--env", "football/academy_empty_goal_close", "--env-kwargs", "view:3d", "-n", "1", "-o", "a.mp4"]
+    words = [
+        "video",
+        "--env",
+        "football/academy_empty_goal_close",
+        "--env-kwargs",
+        "view:3d",
+        "-n",
+        "1",
+        "-o",
+        "a.mp4",
+    ]
     subprocess.run([sys.executable, "-m", "touchline", *words], check=True)
     with av.open("a.mp4") as video:
         frame = list(video.decode(video=0))[-1].to_ndarray(format="rgb24")
@@ -187,10 +233,14 @@ def test_without_the_engine_the_error_says_how_to_get_it(monkeypatch):
         Pool(f"football/{THREE_ON_ONE}")
 
 
-@pytest.mark.parametrize("library", [b"\0libboost_python311.so.1.74.0\0", b"libboost_python3-py311.so"])
+@pytest.mark.parametrize(
+    "library", [b"\0libboost_python311.so.1.74.0\0", b"libboost_python3-py311.so"]
+)
 def test_an_engine_for_another_python_is_recognised(library):
     assert installation.python_mismatch(library, (3, 11)) is None
-    assert "for Python 3.11, and this is Python 3.12" in installation.python_mismatch(library, (3, 12))
+    assert "for Python 3.11, and this is Python 3.12" in installation.python_mismatch(
+        library, (3, 12)
+    )
 
 
 @needs_engine

@@ -5,7 +5,7 @@ import pytest
 
 from touchline import InputError
 from touchline.envs import HistoryWrapper, Pool
-from touchline.envs.spaces import space_from_data
+from touchline.envs.format.spaces import space_from_data
 
 BOX = {"type": "Box", "low": 0, "high": 1, "shape": [10**7, 10**7], "dtype": "float32"}
 

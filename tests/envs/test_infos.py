@@ -5,7 +5,7 @@ import threading
 import pytest
 from toy_envs import Counter
 
-from touchline.envs.array_pool import ArrayPool
+from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from touchline.envs.array_pool import ArrayPool
-from touchline.envs.particles.tasks import Task
+from touchline.envs.families.particles.tasks import Task
+from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.envs.time_limits import with_time_limit
+from touchline.envs.wrappers.time_limits import with_time_limit
 
 
 def pools(task, limit, seed=3):
@@ -29,14 +29,18 @@ def play(pool, steps):
 
 def test_a_training_time_limit_leaves_particles_batched(train, monkeypatch):
     sizes, step = [], Task.step
-    monkeypatch.setattr(Task, "step", lambda task, actions: sizes.append(len(actions[0])) or step(task, actions))
+    monkeypatch.setattr(
+        Task, "step", lambda task, actions: sizes.append(len(actions[0])) or step(task, actions)
+    )
     run = train("mpe/simple_spread", "mappo", training_time_limit=7)
     assert sizes == [2] * 64
     rows = (run.path / "0.monitor.csv").read_text().splitlines()[2:]
     assert [row.split(",")[1] for row in rows] == ["7"] * 9
 
 
-@pytest.mark.parametrize(("task", "limit"), [("simple_spread", 7), ("simple_speaker_listener", 100)])
+@pytest.mark.parametrize(
+    ("task", "limit"), [("simple_spread", 7), ("simple_speaker_listener", 100)]
+)
 def test_they_play_the_episodes_of_single_envs(task, limit):
     batched, single = pools(task, limit)
     with batched, single:
@@ -45,7 +49,10 @@ def test_they_play_the_episodes_of_single_envs(task, limit):
 
 @pytest.mark.parametrize("saved_by", [0, 1], ids=["batched", "single"])
 def test_they_go_on_from_a_state_of_either_kind(saved_by):
-    first, second = list(pools("simple_speaker_listener", 7))[saved_by], next(pools("simple_speaker_listener", 7, 99))
+    first, second = (
+        list(pools("simple_speaker_listener", 7))[saved_by],
+        next(pools("simple_speaker_listener", 7, 99)),
+    )
     with first, second:
         play(first, 17)
         assert second.load_state_dict(first.state_dict()) == []

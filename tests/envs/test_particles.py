@@ -42,14 +42,20 @@ def test_a_pool_matches_mpe2_step_for_step(task, kwargs, continuous):
         returns = np.zeros(2)
         for _ in range(55):
             chosen = [pool.action_space.sample() for _ in oracles]
-            *ours, infos = pool.step({agent: [each[agent] for each in chosen] for agent in pool.agents})
+            *ours, infos = pool.step(
+                {agent: [each[agent] for each in chosen] for agent in pool.agents}
+            )
             for env, oracle in enumerate(oracles):
                 theirs = list(oracle.step(chosen[env])[:4])
                 returns[env] += np.mean(list(theirs[1].values()))
                 if not oracle.agents:
-                    np.testing.assert_allclose(infos[env]["final_shared_observation"], oracle.state(), atol=1e-5)
+                    np.testing.assert_allclose(
+                        infos[env]["final_shared_observation"], oracle.state(), atol=1e-5
+                    )
                     for agent in pool.agents:
-                        np.testing.assert_allclose(infos[env]["final_obs"][agent], theirs[0][agent], atol=1e-5)
+                        np.testing.assert_allclose(
+                            infos[env]["final_obs"][agent], theirs[0][agent], atol=1e-5
+                        )
                     assert infos[env]["episode"] == {
                         "r": pytest.approx(returns[env]),
                         "l": kwargs.get("max_cycles", 25),
@@ -58,14 +64,19 @@ def test_a_pool_matches_mpe2_step_for_step(task, kwargs, continuous):
                 for got, expected in zip(ours, theirs, strict=True):
                     for agent in pool.agents:
                         np.testing.assert_allclose(got[agent][env], expected[agent], atol=1e-5)
-                np.testing.assert_allclose(pool.shared_observation()[env], oracle.state(), atol=1e-5)
+                np.testing.assert_allclose(
+                    pool.shared_observation()[env], oracle.state(), atol=1e-5
+                )
 
 
 @pytest.mark.parametrize("other", [{"workers": 2}, {"env_kwargs": {"render_mode": "rgb_array"}}])
 def test_workers_and_single_envs_play_the_same_episode(other):
     def play(**options):
         with Pool("mpe/simple_speaker_listener", 3, seed=1, **options) as pool:
-            steps = [pool.step({"speaker_0": [0, 1, 2], "listener_0": [1, 4, step % 5]}) for step in range(25)]
+            steps = [
+                pool.step({"speaker_0": [0, 1, 2], "listener_0": [1, 4, step % 5]})
+                for step in range(25)
+            ]
         return [step[:4] for step in steps[:-1]], steps[-1][4]
 
     np.testing.assert_equal(play(**other), play())
@@ -79,7 +90,10 @@ def test_a_single_env_follows_pettingzoos_api(task):
 @pytest.mark.parametrize(("silenced", "heard"), [(False, [0, 0, 1]), (True, [0, 0, 0])])
 def test_silenced_messages_do_not_arrive(silenced, heard):
     with Pool("mpe/simple_speaker_listener", env_kwargs={"silenced": silenced}) as pool:
-        assert pool.step({"speaker_0": [2], "listener_0": [0]})[0]["listener_0"][0, -3:].tolist() == heard
+        assert (
+            pool.step({"speaker_0": [2], "listener_0": [0]})[0]["listener_0"][0, -3:].tolist()
+            == heard
+        )
 
 
 @pytest.mark.parametrize(
@@ -99,5 +113,8 @@ def test_bad_arguments_are_named(env, kwargs, message):
 
 
 def test_an_action_outside_the_space_is_refused():
-    with Pool("mpe/simple_speaker_listener") as pool, pytest.raises(InputError, match="speaker_0 has no action"):
+    with (
+        Pool("mpe/simple_speaker_listener") as pool,
+        pytest.raises(InputError, match="speaker_0 has no action"),
+    ):
         pool.step({"speaker_0": [3], "listener_0": [0]})

@@ -18,7 +18,9 @@ if not hasattr(pettingzoo, "parallel_registry"):
     pytest.skip("this PettingZoo has no registry", allow_module_level=True)
 
 MULTIWALKER = "pettingzoo/pettingzoo.sisl.multiwalker_v10"
-WITHOUT_ROMS = [env_id for env_id in pettingzoo.parallel_registry if not env_id.startswith("atari/")]
+WITHOUT_ROMS = [
+    env_id for env_id in pettingzoo.parallel_registry if not env_id.startswith("atari/")
+]
 
 
 @pytest.mark.slow
@@ -29,14 +31,27 @@ def test_every_parallel_env_trains_past_the_end_of_an_episode(train, env_id):
     network = {"ortho_init": not has_screens}  # which takes long on layers so wide
     kwargs = {"max_cycles": min(steps - 2, 150)}
     sizes = {"n_envs": 1, "n_steps": steps, "n_timesteps": steps, "n_epochs": 1}
-    run = train(f"pettingzoo/{env_id}", "mappo", env_kwargs=kwargs, policy_kwargs=network, vec_env="dummy", **sizes)
+    run = train(
+        f"pettingzoo/{env_id}",
+        "mappo",
+        env_kwargs=kwargs,
+        policy_kwargs=network,
+        vec_env="dummy",
+        **sizes,
+    )
     assert len((run.path / "0.monitor.csv").read_text().splitlines()) > 2
 
 
 @pytest.mark.parametrize("goes_on", [False, True])
 def test_multiwalker_trains_although_its_state_fails_after_a_fall(train, caplog, goes_on):
     sizes = {"n_envs": 1, "n_steps": 200, "n_timesteps": 200}
-    run = train(MULTIWALKER, "mappo", env_kwargs={"terminate_on_fall": not goes_on}, vec_env="dummy", **sizes)
+    run = train(
+        MULTIWALKER,
+        "mappo",
+        env_kwargs={"terminate_on_fall": not goes_on},
+        vec_env="dummy",
+        **sizes,
+    )
     assert run.model.steps == 200
     assert caplog.text.count("critic_input: observations") == goes_on
 
@@ -50,9 +65,16 @@ def test_a_state_that_fails_with_every_agent_there_stops_the_run(train):
         train(lambda: Failing(length=5), "mappo")
 
 
-@pytest.mark.parametrize("name", ["sisl/pursuit-v6", "sisl/pursuit_v6", "pettingzoo.sisl.pursuit_v6"])
+@pytest.mark.parametrize(
+    "name", ["sisl/pursuit-v6", "sisl/pursuit_v6", "pettingzoo.sisl.pursuit_v6"]
+)
 def test_registry_ids_and_module_names_work_in_stored_models(train, name):
-    options = {"env_kwargs": {"n_pursuers": 2, "n_evaders": 2}, "n_steps": 4, "n_timesteps": 8, "vec_env": "dummy"}
+    options = {
+        "env_kwargs": {"n_pursuers": 2, "n_evaders": 2},
+        "n_steps": 4,
+        "n_timesteps": 8,
+        "vec_env": "dummy",
+    }
     run = train(f"pettingzoo/{name}", "mappo", **options)
     assert touchline.load(run.path).make_env().possible_agents == ["pursuer_0", "pursuer_1"]
 
@@ -63,7 +85,9 @@ def test_ids_work_in_a_fresh_process_without_a_deprecation_warning():
         "for name in ('pettingzoo.classic.rps_v2', 'classic/rps-v2', 'mpe/simple_tag-v4'):\n"
         "    EnvRecipe('pettingzoo/' + name).factory()().reset()"
     )
-    done = subprocess.run([sys.executable, "-W", "always", "-c", program], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [sys.executable, "-W", "always", "-c", program], capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
     assert "deprecated in favor" not in done.stderr
 
@@ -106,7 +130,14 @@ class Lapsing(Toy):
 
 @pytest.mark.parametrize(
     "lapse",
-    [{"seen": [1]}, {"seen": [1, np.nan, 1]}, {"seen": [1, 0.5, 1]}, {"paid": None}, {"paid": [1, 2]}, {"paid": 1e39}],
+    [
+        {"seen": [1]},
+        {"seen": [1, np.nan, 1]},
+        {"seen": [1, 0.5, 1]},
+        {"paid": None},
+        {"paid": [1, 2]},
+        {"paid": 1e39},
+    ],
 )
 def test_a_fault_at_any_step_names_the_env_agent_and_step(train, lapse):
     with pytest.raises((InputError, RunError), match=r"(?=.*Env 0)(?=.*'agent_1')(?=.*step 4\b)"):

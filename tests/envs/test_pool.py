@@ -14,20 +14,24 @@ from toy_envs import Counter, Faulty, Signal
 
 from touchline import InputError, RunError
 from touchline.envs import Pool
-from touchline.envs.array_pool import ArrayPool, count_workers
+from touchline.envs.pool.array_pool import ArrayPool, count_workers
 from touchline.envs.recipe import EnvRecipe
 
 every_transport = pytest.mark.parametrize("workers", [None, 1, 2])
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    state = subprocess.run(
+        ["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True
+    ).stdout.strip()
     return bool(state) and not state.startswith("Z")
 
 
 @every_transport
 def test_matches_gymnasiums_vector_env(workers):
-    oracle = gym.vector.SyncVectorEnv([lambda: gym.make("CartPole-v1")] * 3, autoreset_mode=AutoresetMode.SAME_STEP)
+    oracle = gym.vector.SyncVectorEnv(
+        [lambda: gym.make("CartPole-v1")] * 3, autoreset_mode=AutoresetMode.SAME_STEP
+    )
     with Pool("CartPole-v1", 3, seed=5, workers=workers) as pool:
         np.testing.assert_array_equal(pool.reset()[0], oracle.reset(seed=5)[0])
         ends = 0
@@ -36,7 +40,9 @@ def test_matches_gymnasiums_vector_env(workers):
             *theirs, their_infos = oracle.step(actions)
             np.testing.assert_equal(ours, theirs)
             for env in np.flatnonzero(ours[2]):
-                np.testing.assert_array_equal(infos[env]["final_obs"], their_infos["final_obs"][env])
+                np.testing.assert_array_equal(
+                    infos[env]["final_obs"], their_infos["final_obs"][env]
+                )
                 ends += 1
         assert ends > 10
 
@@ -46,7 +52,12 @@ def test_the_end_of_an_episode_survives_an_env_that_reuses_its_objects(workers):
     with Pool(Counter, 3, seed=10, workers=workers) as pool:
         pool.reset()
         steps = [pool.step([0, 0, 0]) for _ in range(4)]
-    assert [step[0][2].tolist() for step in steps] == [[0, 1, 12], [0, 2, 12], [1, 0, 12], [1, 1, 12]]
+    assert [step[0][2].tolist() for step in steps] == [
+        [0, 1, 12],
+        [0, 2, 12],
+        [1, 0, 12],
+        [1, 1, 12],
+    ]
     assert [step[4][2]["step"] for step in steps] == [1, 2, 0, 1]
     ending = steps[2][4][2]
     assert ending["final_obs"].tolist() == [0, 3, 12]
@@ -57,7 +68,9 @@ def test_the_end_of_an_episode_survives_an_env_that_reuses_its_objects(workers):
 @every_transport
 def test_nested_observations_keep_their_structure_and_types(workers):
     arm = spaces.Tuple([spaces.Discrete(3, start=-1), spaces.Box(0, 1, (2,), np.float64)])
-    space = spaces.Dict(arm=arm, bits=spaces.MultiBinary((2, 2)), dials=spaces.MultiDiscrete([3, 4]))
+    space = spaces.Dict(
+        arm=arm, bits=spaces.MultiBinary((2, 2)), dials=spaces.MultiDiscrete([3, 4])
+    )
     with Pool(lambda: Signal(space), 2, seed=0, workers=workers) as pool:
         observations, _ = pool.reset()
     assert gym.vector.utils.batch_space(space, 2).contains(observations)
@@ -131,7 +144,9 @@ def test_workers_exit_when_the_parent_is_killed_even_if_an_env_hangs():
         "pool.step([0, 0]); pool.step_async([0, 0]); print(*pids, flush=True); pool.step_wait()"
     )
     Path("script.py").write_text(script)
-    with subprocess.Popen([sys.executable, "script.py"], stdout=subprocess.PIPE, text=True) as parent:
+    with subprocess.Popen(
+        [sys.executable, "script.py"], stdout=subprocess.PIPE, text=True
+    ) as parent:
         pids = parent.stdout.readline().split()
         parent.send_signal(signal.SIGKILL)
     assert len(pids) == 2
@@ -170,7 +185,10 @@ class Liar(Counter):
         (lambda: Pool(lambda: Signal(None, spaces.Tuple([spaces.Discrete(2)]))), "Tuple actions"),
         (lambda: Pool(lambda: Liar(spaces.Box(0, 1, (3,)))), r"shape \(1,\)"),
         (lambda: Pool(lambda: Liar(spaces.Box(0, 255, (1,), np.uint8))), "space says uint8"),
-        (lambda: Pool(lambda: Liar(spaces.Box(0, 255, (1,), np.uint8), 0)).step([0]), "space says uint8"),
+        (
+            lambda: Pool(lambda: Liar(spaces.Box(0, 255, (1,), np.uint8), 0)).step([0]),
+            "space says uint8",
+        ),
     ],
 )
 def test_bad_input_is_refused(make, message):
@@ -185,7 +203,7 @@ def test_a_factory_that_returns_one_env_again_is_refused():
 
 
 def test_only_slow_envs_get_workers_by_default(monkeypatch):
-    monkeypatch.setattr("touchline.envs.array_pool.usable_cores", lambda: 4)
+    monkeypatch.setattr("touchline.envs.pool.array_pool.usable_cores", lambda: 4)
     assert count_workers(EnvRecipe("CartPole-v1"), 8) == 0
     assert count_workers(EnvRecipe("CartPole-v1"), 8, "subproc") == 4
     assert count_workers(EnvRecipe("ALE/Pong-v5"), 8) == 4
@@ -210,10 +228,19 @@ def test_a_restored_pool_goes_on_exactly(recipe):
         arrays, seen = pool.arrays["agent"], []
         for actions in np.random.default_rng(seed).integers(2, size=(150, *arrays.actions.shape)):
             arrays.actions[:] = actions
-            seen.append((pool.step().episodes, arrays.rewards.copy(), arrays.observations["observation"].copy()))
+            seen.append(
+                (
+                    pool.step().episodes,
+                    arrays.rewards.copy(),
+                    arrays.observations["observation"].copy(),
+                )
+            )
         return seen
 
-    with ArrayPool(recipe.factory(), 2, 0) as first, ArrayPool(recipe.factory(), 2, 99, workers=2) as second:
+    with (
+        ArrayPool(recipe.factory(), 2, 0) as first,
+        ArrayPool(recipe.factory(), 2, 99, workers=2) as second,
+    ):
         play(first, 1)
         assert second.load_state_dict(first.state_dict()) == []
         np.testing.assert_equal(play(second, 2), play(first, 2))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from touchline import InputError
-from touchline.envs.spaces import Leaves, space_from_data, space_to_data
+from touchline.envs.format.spaces import Leaves, space_from_data, space_to_data
 
 shapes = st.lists(st.integers(1, 3), max_size=3).map(tuple)
 leaves = st.one_of(
@@ -16,7 +16,13 @@ leaves = st.one_of(
     st.builds(spaces.MultiBinary, st.integers(1, 4) | shapes.filter(len)),
     st.builds(spaces.MultiDiscrete, st.lists(st.integers(1, 5), min_size=1, max_size=3)),
     st.builds(spaces.Box, st.just(0), st.just(255), shapes, st.just(np.uint8)),
-    st.builds(spaces.Box, st.just(-np.inf), st.just(0.1), shapes, st.sampled_from([np.float32, np.float64])),
+    st.builds(
+        spaces.Box,
+        st.just(-np.inf),
+        st.just(0.1),
+        shapes,
+        st.sampled_from([np.float32, np.float64]),
+    ),
     st.just(spaces.Box(np.float32([-np.inf, 0.3]), np.float32([1.7, np.inf]))),
 )
 nested = st.recursive(

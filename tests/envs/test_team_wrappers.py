@@ -12,7 +12,7 @@ from toy_teams import Relay
 import touchline
 from touchline import InputError
 from touchline.envs import Pool
-from touchline.envs.array_pool import ArrayPool
+from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 
 RPS = "pettingzoo/pettingzoo.classic.rps_v2"
@@ -37,9 +37,17 @@ def first_episode(env, *wrappers, action=0):
 def test_a_perfect_agent_scores_15_against_a_hidden_rock(train):
     assert first_episode(RPS, recast(player_0="player_0"), action=PAPER).reward == 15
     wrapper = [dict([recast(player_0="player_0")])]
-    options = {"eval_freq": 128, "eval_episodes": 1, "n_timesteps": 768, "learning_rate": 0.003, "gamma": 0}
+    options = {
+        "eval_freq": 128,
+        "eval_episodes": 1,
+        "n_timesteps": 768,
+        "learning_rate": 0.003,
+        "gamma": 0,
+    }
     run = train(RPS, "ippo", env_wrapper=wrapper, vec_env="dummy", **options)
-    assert json.loads((run.path / "summary.json").read_text())["last_evaluation"]["mean_reward"] == 15
+    assert (
+        json.loads((run.path / "summary.json").read_text())["last_evaluation"]["mean_reward"] == 15
+    )
 
 
 # Relay's agents earn 15, 23 and 49.
@@ -52,7 +60,10 @@ def test_a_perfect_agent_scores_15_against_a_hidden_rock(train):
         ([recast(agent_0="red", agent_2="blue"), TENFOLD], 32, {"red": 15, "blue": 49}),
         ([recast(agent_0="agent_0", agent_2="blue"), TENFOLD], 32, {"agent": 15, "blue": 49}),
         (
-            [recast(agent_0="agent_0", agent_2="agent_2"), recast(agent_0="agent_0", agent_2="agent_1")],
+            [
+                recast(agent_0="agent_0", agent_2="agent_2"),
+                recast(agent_0="agent_0", agent_2="agent_1"),
+            ],
             32,
             None,
         ),
@@ -85,7 +96,9 @@ def test_a_snapshot_keeps_who_was_hidden(monkeypatch):
         def load_state_dict(self, state):
             vars(self).update(state)
 
-    make = EnvRecipe(Saving, wrappers=(("toy_wrappers.Benched", {"names": {"agent_0": "agent_0"}}),)).factory()
+    make = EnvRecipe(
+        Saving, wrappers=(("toy_wrappers.Benched", {"names": {"agent_0": "agent_0"}}),)
+    ).factory()
     with ArrayPool(make, 1, 0) as first, ArrayPool(make, 1, 0) as second:
         for _ in range(3):
             first.step()
@@ -95,14 +108,28 @@ def test_a_snapshot_keeps_who_was_hidden(monkeypatch):
 
 def test_supersuit_resizes_and_the_run_says_what_the_critic_sees(train, capsys, caplog):
     wrappers = [{"supersuit.resize_v1": {"x_size": 36, "y_size": 36}}]
-    options = {"env_kwargs": {"n_pistons": 4}, "n_envs": 1, "n_steps": 2, "n_timesteps": 2, "n_epochs": 1}
-    options |= {"env_wrapper": wrappers, "vec_env": "dummy", "verbose": 1, "policy_kwargs": {"ortho_init": False}}
+    options = {
+        "env_kwargs": {"n_pistons": 4},
+        "n_envs": 1,
+        "n_steps": 2,
+        "n_timesteps": 2,
+        "n_epochs": 1,
+    }
+    options |= {
+        "env_wrapper": wrappers,
+        "vec_env": "dummy",
+        "verbose": 1,
+        "policy_kwargs": {"ortho_init": False},
+    }
     train(PISTONBALL, "mappo", **options)
     assert "the critic sees the env's state(), 560x240x3" in capsys.readouterr().out
     assert "critic_input: observations" in caplog.text
     caplog.clear()
     run = train(PISTONBALL, "mappo", critic_input="observations", **options)
-    assert f"the critic sees all agents' observations, {4 * 36 * 36 * 3:,} numbers" in capsys.readouterr().out
+    assert (
+        f"the critic sees all agents' observations, {4 * 36 * 36 * 3:,} numbers"
+        in capsys.readouterr().out
+    )
     assert "critic_input" not in caplog.text
     assert touchline.load(run.path).make_env().observation_space("piston_0").shape == (36, 36, 3)
 
@@ -114,7 +141,9 @@ def test_wrappers_that_shrink_nothing_bring_no_warning(train, caplog):
 
 
 @pytest.mark.parametrize(
-    "wrapper", [{"toy_wrappers.scaled": {"factor": 3}}, partial(toy_wrappers.scaled, factor=3)], ids=["path", "partial"]
+    "wrapper",
+    [{"toy_wrappers.scaled": {"factor": 3}}, partial(toy_wrappers.scaled, factor=3)],
+    ids=["path", "partial"],
 )
 def test_a_function_wraps_a_single_agents_env_and_needs_trust_in_a_model(train, wrapper):
     run = train(env_wrapper=[wrapper])
@@ -136,7 +165,13 @@ def test_a_stored_run_calls_a_function_only_with_trust(train):
 
 @pytest.mark.parametrize("path", ["pettingzoo.utils.parallel_to_aec", "supersuit.gym_vec_env_v0"])
 def test_a_file_may_not_call_just_any_function_of_a_known_package(path):
-    data = {"id": "CartPole-v1", "factory": None, "kwargs": {}, "wrappers": [[path, {}]], "packages": []}
+    data = {
+        "id": "CartPole-v1",
+        "factory": None,
+        "kwargs": {},
+        "wrappers": [[path, {}]],
+        "packages": [],
+    }
     with pytest.raises(InputError, match="--trust"):
         EnvRecipe.from_data(data, ())
 

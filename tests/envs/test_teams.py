@@ -8,10 +8,10 @@ from toy_teams import Hidden, Relay, Rivals, Toy
 
 from touchline import InputError, RunError
 from touchline.envs import Pool
-from touchline.envs.array_pool import ArrayPool
+from touchline.envs.format.grouping import group_agents
+from touchline.envs.format.step_format import Group, Needs
+from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.envs.step_format import Group, Needs
-from touchline.envs.teams.grouping import group_agents
 
 
 class Muted(BaseParallelWrapper):
@@ -26,7 +26,9 @@ def idle(pool):
 
 @pytest.mark.parametrize("workers", [None, 2])
 def test_agents_leave_and_join(workers):
-    with Pool("pettingzoo/toy_teams", 2, vec_env="subproc" if workers else "dummy", workers=workers) as pool:
+    with Pool(
+        "pettingzoo/toy_teams", 2, vec_env="subproc" if workers else "dummy", workers=workers
+    ) as pool:
         pool.reset()
         steps = [(pool.alive(), pool.shared_observation(), *idle(pool)) for _ in range(5)]
     alive, states, observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
@@ -54,7 +56,9 @@ def test_an_agent_that_never_appears_does_not_dilute_the_score():
 
 
 def test_scores_are_kept_beneath_wrappers_and_by_role():
-    with ArrayPool(EnvRecipe(Rivals, wrappers=((f"{__name__}.Muted", {}),)).factory(), 1, 0) as pool:
+    with ArrayPool(
+        EnvRecipe(Rivals, wrappers=((f"{__name__}.Muted", {}),)).factory(), 1, 0
+    ) as pool:
         (episode,) = pool.step().episodes
         assert not pool.arrays["red"].rewards.any()
     assert (episode.reward, episode.by_role) == (0, {"red": -1, "blue": 1})
@@ -63,7 +67,10 @@ def test_scores_are_kept_beneath_wrappers_and_by_role():
 @pytest.mark.parametrize(("wanted", "size"), [("state", 1), ("observations", 2)])
 def test_the_envs_own_state_is_used_unless_observations_are_asked_for(wanted, size):
     with ArrayPool(EnvRecipe(Hidden).factory(), 6, 0, needs=Needs(state=wanted)) as pool:
-        state, bits = pool.arrays.state["observation"], [each["agent_0"] for each in pool.call("bits")]
+        state, bits = (
+            pool.arrays.state["observation"],
+            [each["agent_0"] for each in pool.call("bits")],
+        )
         assert state.shape == (6, size)
         assert state[:, 0].tolist() == (bits if wanted == "state" else [1] * 6)
 
@@ -71,7 +78,9 @@ def test_the_envs_own_state_is_used_unless_observations_are_asked_for(wanted, si
 def test_joined_observations_encode_choices_and_keep_images_apart():
     class Mixed(Toy):
         def observation_space(self, agent):
-            return spaces.Dict(cell=spaces.Discrete(3, start=1), sight=spaces.Box(0, 255, (4, 4, 1), np.uint8))
+            return spaces.Dict(
+                cell=spaces.Discrete(3, start=1), sight=spaces.Box(0, 255, (4, 4, 1), np.uint8)
+            )
 
         def see(self, agent):
             return {"cell": 3, "sight": np.full((4, 4, 1), 9, np.uint8)}
@@ -86,15 +95,32 @@ def test_joined_observations_encode_choices_and_keep_images_apart():
 @pytest.mark.parametrize(
     ("share_policy", "expected"),
     [
-        (True, {"red": ["red_0", "red_1"], "blue-0": ["blue-0"], "blue-1": ["blue-1"], "agent": ["7"]}),
+        (
+            True,
+            {"red": ["red_0", "red_1"], "blue-0": ["blue-0"], "blue-1": ["blue-1"], "agent": ["7"]},
+        ),
         ("all", {"red": ["red_0", "red_1", "blue-0", "7"], "blue": ["blue-1"]}),
-        (False, {"red_0": ["red_0"], "red_1": ["red_1"], "blue-0": ["blue-0"], "blue-1": ["blue-1"], "agent": ["7"]}),
+        (
+            False,
+            {
+                "red_0": ["red_0"],
+                "red_1": ["red_1"],
+                "blue-0": ["blue-0"],
+                "blue-1": ["blue-1"],
+                "agent": ["7"],
+            },
+        ),
     ],
 )
 def test_agents_are_grouped_by_role_and_spaces(share_policy, expected):
     sizes = {"red_0": 2, "red_1": 2, "blue-0": 2, "blue-1": 3, "7": 2}
-    singles = {agent: Group((agent,), spaces.Discrete(2), spaces.Discrete(size)) for agent, size in sizes.items()}
-    assert {name: list(group.agents) for name, group in group_agents(singles, share_policy).items()} == expected
+    singles = {
+        agent: Group((agent,), spaces.Discrete(2), spaces.Discrete(size))
+        for agent, size in sizes.items()
+    }
+    assert {
+        name: list(group.agents) for name, group in group_agents(singles, share_policy).items()
+    } == expected
 
 
 @pytest.mark.parametrize(
@@ -135,7 +161,12 @@ def test_a_saved_state_goes_on_exactly_in_another_pool(env):
         for step in range(steps):
             for group in pool.arrays.values():
                 group.actions[:] = step % 5
-            seen.append((pool.step().episodes, {name: array.copy() for name, array in pool.arrays.lasting().items()}))
+            seen.append(
+                (
+                    pool.step().episodes,
+                    {name: array.copy() for name, array in pool.arrays.lasting().items()},
+                )
+            )
         return seen
 
     make, needs = EnvRecipe(env).factory(), Needs(state="state")
@@ -147,7 +178,9 @@ def test_a_saved_state_goes_on_exactly_in_another_pool(env):
 
 def test_success_needs_the_word_of_agents_that_left_early():
     with ArrayPool(
-        EnvRecipe(lambda: Relay(info=lambda agent: {"is_success": agent != "agent_1"})).factory(), 1, 0
+        EnvRecipe(lambda: Relay(info=lambda agent: {"is_success": agent != "agent_1"})).factory(),
+        1,
+        0,
     ) as pool:
         assert [episode.success for _ in range(5) for episode in pool.step().episodes] == [False]
 
@@ -161,7 +194,11 @@ def test_an_agent_that_is_cut_without_an_observation_keeps_the_one_before():
     with ArrayPool(EnvRecipe(lambda: Terse(truncates=True)).factory(), 1, 0) as pool:
         for _ in range(5):
             pool.step()
-        assert pool.arrays["agent"].last_observations["observation"][0].tolist() == [[1, 4], [0, 0], [3, 4]]
+        assert pool.arrays["agent"].last_observations["observation"][0].tolist() == [
+            [1, 4],
+            [0, 0],
+            [3, 4],
+        ]
 
 
 def test_a_state_that_is_made_from_the_living_agents():
@@ -171,7 +208,10 @@ def test_a_state_that_is_made_from_the_living_agents():
 
     with Pool(Listing) as pool:
         assert idle(pool)[4][0]["final_shared_observation"].tolist() == [1, 2]
-    with Pool(lambda: Listing(length=3, spans={"agent_0": (1, 1)})) as pool, pytest.raises(InputError, match="state"):
+    with (
+        Pool(lambda: Listing(length=3, spans={"agent_0": (1, 1)})) as pool,
+        pytest.raises(InputError, match="state"),
+    ):
         idle(pool)
 
 

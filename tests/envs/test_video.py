@@ -7,8 +7,8 @@ import pytest
 
 from touchline import InputError
 from touchline.envs.recipe import EnvRecipe
-from touchline.envs.video import VideoFile, captioned
-from touchline.experiment.playback import film
+from touchline.envs.rendering.video import VideoFile, captioned
+from touchline.models.playback import film
 
 COUNTER = EnvRecipe("toy_envs:Counter-v0")
 
@@ -16,19 +16,28 @@ COUNTER = EnvRecipe("toy_envs:Counter-v0")
 def decode(path):
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
-        frames = [frame.to_ndarray(format="rgb24").astype(int) for frame in container.decode(stream)]
+        frames = [
+            frame.to_ndarray(format="rgb24").astype(int) for frame in container.decode(stream)
+        ]
         return stream.codec_context.name, frames
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "h264"), ("b.gif", "gif"), ("http:c 日本.MP4", "h264")])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "h264"), ("b.gif", "gif"), ("http:c 日本.MP4", "h264")]
+)
 def test_a_small_odd_frame_plays_at_a_readable_size_with_the_running_reward(name, codec):
     result = film(None, COUNTER, Path(name), 2, None, 0, None)
     found, frames = decode(Path(name).absolute())
     assert (found, result.mean_reward) == (codec, 6)
     assert max(frames[0].shape) >= 400
     np.testing.assert_allclose(frames[-1][100, 100], (200, 40, 40), atol=6)
-    captions = {reward: captioned(np.zeros((33, 51, 3)), f"reward {reward}")[:30] for reward in (0, 1, 3, 6)}
-    shown = [min(captions, key=lambda reward: np.abs(frame[:30] - captions[reward]).sum()) for frame in frames]
+    captions = {
+        reward: captioned(np.zeros((33, 51, 3)), f"reward {reward}")[:30] for reward in (0, 1, 3, 6)
+    }
+    shown = [
+        min(captions, key=lambda reward: np.abs(frame[:30] - captions[reward]).sum())
+        for frame in frames
+    ]
     assert shown == [0, 1, 3, 6] * 2
 
 

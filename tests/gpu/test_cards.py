@@ -55,7 +55,9 @@ def test_a_run_moves_to_another_card_in_mid_rollout(train, name, graphs):
     algo, env, settings = PLAIN[name]
     options = RUN | settings | {"compile": graphs}
     with pretend(Card(), Card()):
-        resumed = resume(crashed(train, env, algo, device="cuda:1", **options), env, device="cuda:0")
+        resumed = resume(
+            crashed(train, env, algo, device="cuda:1", **options), env, device="cuda:0"
+        )
         unbroken = train(env, algo, device="cuda:0", **options)
         assert resumed.summary["device"] == "cuda:0"
         assert torch.equal(weights(resumed.model), weights(unbroken.model))

@@ -6,7 +6,7 @@ import pytest
 from toy_late_teams import Legacy
 
 import touchline
-from touchline.experiment.state_file import load_state, save_state
+from touchline.runs.storage.state_file import load_state, save_state
 
 
 @pytest.mark.parametrize("graphs", ["off", "on"])
@@ -14,7 +14,9 @@ def test_held_steps_train_and_resume(gpu, same_weights, tmp_path, graphs):
     def set_up():
         options = {"seed": 0, "eval_freq": 0, "verbose": 0, "device": "cuda", "compile": graphs}
         settings = {"n_envs": 2, "n_steps": 2, "n_epochs": 1, "n_timesteps": 28}
-        manager = touchline.ExperimentManager("rmappo", Legacy, hyperparams=settings, vec_env="dummy", **options)
+        manager = touchline.ExperimentManager(
+            "rmappo", Legacy, hyperparams=settings, vec_env="dummy", **options
+        )
         manager.setup_experiment()
         return manager.training().loop
 

@@ -10,16 +10,26 @@ import pytest
 from gymnasium import spaces
 from toy_envs import Signal
 
-from touchline.envs.spaces import Leaves
+from touchline.envs.format.spaces import Leaves
 
 MIXED = spaces.Dict(
-    picture=spaces.Box(0, 255, (3, 40, 40), np.uint8), x=spaces.Box(0, 9, (2,)), k=spaces.Discrete(3, start=-1)
+    picture=spaces.Box(0, 255, (3, 40, 40), np.uint8),
+    x=spaces.Box(0, 9, (2,)),
+    k=spaces.Discrete(3, start=-1),
 )
 TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 CASES = {
     "stacked": ("ppo", "Pendulum-v1", {"normalize": True, "frame_stack": 3}),
-    "lstm": ("ppo_lstm", "Pendulum-v1", {"policy_kwargs": {"lstm_hidden_size": 6}, "use_sde": True}),
-    "dict": ("a2c", partial(Signal, MIXED, spaces.MultiDiscrete([3, 4], start=[1, -2])), {"frame_stack": 2}),
+    "lstm": (
+        "ppo_lstm",
+        "Pendulum-v1",
+        {"policy_kwargs": {"lstm_hidden_size": 6}, "use_sde": True},
+    ),
+    "dict": (
+        "a2c",
+        partial(Signal, MIXED, spaces.MultiDiscrete([3, 4], start=[1, -2])),
+        {"frame_stack": 2},
+    ),
     "quantiles": ("qrdqn", "Acrobot-v1", {"policy_kwargs": {"dueling": True, "n_quantiles": 4}}),
     "masks": ("dqn", "toy_envs:Masked-v0", {}),
     "sac": ("sac", "Pendulum-v1", {}),
@@ -38,14 +48,26 @@ def test_the_file_takes_the_models_actions_at_any_batch_size(train, command, alg
     run = train(env, algo, **settings)
     command("export", run.path, "--output", "policy.onnx")
     assert str(Path(__file__).parents[2]).encode() not in Path("policy.onnx").read_bytes()
-    session, leaves = onnxruntime.InferenceSession("policy.onnx"), Leaves(run.model.observation_space)
+    session, leaves = (
+        onnxruntime.InferenceSession("policy.onnx"),
+        Leaves(run.model.observation_space),
+    )
     leaves.space.seed(0)
     for batch in (1, 7):
-        masks = {"action_mask": np.random.default_rng(0).random((batch, 1400)) < 0.01} if algo == "dqn" else {}
+        masks = (
+            {"action_mask": np.random.default_rng(0).random((batch, 1400)) < 0.01}
+            if algo == "dqn"
+            else {}
+        )
         state, kept = None, blank_state(session, len(leaves.spaces) + len(masks), batch)
         for _ in range(4):
-            seen = {key: np.stack([space.sample() for _ in range(batch)]) for key, space in leaves.spaces.items()}
-            expected, state = run.model.predict(seen if algo == "a2c" else seen["observation"], state, **masks)
+            seen = {
+                key: np.stack([space.sample() for _ in range(batch)])
+                for key, space in leaves.spaces.items()
+            }
+            expected, state = run.model.predict(
+                seen if algo == "a2c" else seen["observation"], state, **masks
+            )
             actions, *following = session.run(None, seen | masks | kept)
             kept = dict(zip(kept, following, strict=True))
             assert actions.dtype == expected.dtype
@@ -55,11 +77,16 @@ def test_the_file_takes_the_models_actions_at_any_batch_size(train, command, alg
 def test_a_team_gives_a_file_for_each_group(train, command):
     run = train("pettingzoo/mpe2.simple_tag_v4", "rmappo", agent_ids=True)
     command("export", run.path, "--output", "team.onnx")
-    assert {path.name for path in Path().glob("*.onnx")} == {"team.adversary.onnx", "team.agent.onnx"}
+    assert {path.name for path in Path().glob("*.onnx")} == {
+        "team.adversary.onnx",
+        "team.agent.onnx",
+    }
     session = onnxruntime.InferenceSession("team.adversary.onnx")
     agents = json.loads(session.get_modelmeta().custom_metadata_map["agents"])
     state, kept = None, blank_state(session, 1, 5, 3)
     for seen in np.random.default_rng(0).normal(size=(4, 5, 3, 16)).astype(np.float32):
-        expected, state = run.model.predict({agent: seen[:, slot] for slot, agent in enumerate(agents)}, state)
+        expected, state = run.model.predict(
+            {agent: seen[:, slot] for slot, agent in enumerate(agents)}, state
+        )
         actions, kept["memory"] = session.run(None, {"observation": seen} | kept)
         assert actions.T.tolist() == [expected[agent].tolist() for agent in agents]

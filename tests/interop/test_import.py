@@ -30,7 +30,11 @@ MODELS = {
         "CartPole-v1",
         {"policy_kwargs": {"net_arch": {"pi": [9], "vf": [5]}, "activation_fn": torch.nn.GELU}},
     ),
-    "ppo-sde": (sb3.PPO, "Pendulum-v1", {"use_sde": True, "policy_kwargs": {"squash_output": True}}),
+    "ppo-sde": (
+        sb3.PPO,
+        "Pendulum-v1",
+        {"use_sde": True, "policy_kwargs": {"squash_output": True}},
+    ),
     "a2c": (sb3.A2C, "Pendulum-v1", {}),
     "dqn": (sb3.DQN, "Acrobot-v1", NARROW),
     "sac": (sb3.SAC, "Pendulum-v1", NARROW),
@@ -54,7 +58,22 @@ MODELS = {
 def zoo(monkeypatch):
     def run(algo, env, *words):
         monkeypatch.setattr(
-            sys, "argv", ["train", "--algo", algo, "--env", env, "--seed", "0", "--device", "cpu", "-f", "zoo", *words]
+            sys,
+            "argv",
+            [
+                "train",
+                "--algo",
+                algo,
+                "--env",
+                env,
+                "--seed",
+                "0",
+                "--device",
+                "cpu",
+                "-f",
+                "zoo",
+                *words,
+            ],
         )
         train_in_the_zoo()
         return next(Path("zoo", algo).iterdir())
@@ -67,17 +86,29 @@ def test_a_zip_becomes_a_model_with_the_same_actions(command, case):
     kind, env, settings = deepcopy(MODELS[case])
     policy = "CnnPolicy" if "cnn" in case else "MlpLstmPolicy" if "lstm" in case else "MlpPolicy"
     is_on_policy = "ppo" in case or case == "a2c"
-    oracle = kind(policy, env, seed=0, device="cpu", **settings, **({} if is_on_policy else {"buffer_size": 9}))
+    oracle = kind(
+        policy,
+        env,
+        seed=0,
+        device="cpu",
+        **settings,
+        **({} if is_on_policy else {"buffer_size": 9}),
+    )
     for weight in oracle.policy.parameters():
         weight.data += weight.data.abs().mean().clamp(min=0.02) * torch.randn_like(weight)
     oracle.save("model.zip")
-    assert f"Imported {case.partition('-')[0]} " in command("import", "model.zip", "--output", "ours")
+    assert f"Imported {case.partition('-')[0]} " in command(
+        "import", "model.zip", "--output", "ours"
+    )
     model, space = touchline.load("ours"), oracle.observation_space
     space.seed(0)
     ours = theirs = None
     for _ in range(4):
         seen = np.stack([space.sample() for _ in range(20)])
-        (action, ours), (expected, theirs) = model.predict(seen, ours), oracle.predict(seen, theirs, deterministic=True)
+        (action, ours), (expected, theirs) = (
+            model.predict(seen, ours),
+            oracle.predict(seen, theirs, deterministic=True),
+        )
         np.testing.assert_allclose(action, expected, atol=2e-4)
 
 
@@ -87,7 +118,12 @@ def test_a_zip_becomes_a_model_with_the_same_actions(command, case):
         (
             "ppo",
             "Pendulum-v1",
-            ["n_steps:32", "normalize:True", "frame_stack:2", "env_wrapper:'rl_zoo3.wrappers.HistoryWrapper'"],
+            [
+                "n_steps:32",
+                "normalize:True",
+                "frame_stack:2",
+                "env_wrapper:'rl_zoo3.wrappers.HistoryWrapper'",
+            ],
         ),
         ("a2c", "BreakoutNoFrameskip-v4", ["n_envs:1"]),
         ("a2c", "ALE/Breakout-v5", ["n_envs:1"]),
@@ -99,13 +135,19 @@ def test_a_zoo_run_plays_the_same_steps_after_import(zoo, command, algo, env, se
     model, inner = touchline.load("ours"), path / env.replace("/", "-")
     oracle = getattr(sb3, algo.upper()).load(inner.with_name(f"{inner.name}.zip"), device="cpu")
     saved, statistics = get_saved_hyperparams(str(inner), test_mode=True)
-    their_env = create_test_env(env, stats_path=statistics, seed=3, hyperparams=saved, should_render=False)
+    their_env = create_test_env(
+        env, stats_path=statistics, seed=3, hyperparams=saved, should_render=False
+    )
     with Pool(model.make_env, seed=3) as pool:
         ours, theirs, state, ended = pool.reset()[0], their_env.reset(), None, None
         for step in range(80):
             action, state = model.predict(ours, state, episode_start=ended)
-            np.testing.assert_allclose(action, oracle.predict(theirs, deterministic=True)[0], atol=1e-4)
-            np.testing.assert_allclose(state["agent"]["observations/observation"], theirs, atol=1e-4)
+            np.testing.assert_allclose(
+                action, oracle.predict(theirs, deterministic=True)[0], atol=1e-4
+            )
+            np.testing.assert_allclose(
+                state["agent"]["observations/observation"], theirs, atol=1e-4
+            )
             action = action if algo == "ppo" else np.array([step % 4])
             ours, _, terminated, truncated, _ = pool.step(action)
             theirs, ended = their_env.step(action)[0], terminated | truncated
@@ -113,7 +155,16 @@ def test_a_zoo_run_plays_the_same_steps_after_import(zoo, command, algo, env, se
 
 def test_every_command_takes_a_zoo_folder_and_missing_statistics_are_an_error(zoo, command):
     path = zoo(
-        "ppo", "CartPole-v1", "-n", "600", "--eval-freq", "256", "--save-freq", "256", "-params", "normalize:True"
+        "ppo",
+        "CartPole-v1",
+        "-n",
+        "600",
+        "--eval-freq",
+        "256",
+        "--save-freq",
+        "256",
+        "-params",
+        "normalize:True",
     )
     assert "mean reward" in command(
         "enjoy", "-f", "zoo", "--no-render", "--load-checkpoint", "256", "--reward-log", "rewards"
@@ -132,7 +183,10 @@ def test_every_command_takes_a_zoo_folder_and_missing_statistics_are_an_error(zo
         Path(sys.modules["rl_zoo3"].__file__).with_name("hyperparams") / "ppo.yml",
     )
     command("report", "zoo", "logs")
-    assert all(name in Path("report.html").read_text() for name in ("ppo · Zoo", "ppo · Touchline", "trained_agent"))
+    assert all(
+        name in Path("report.html").read_text()
+        for name in ("ppo · Zoo", "ppo · Touchline", "trained_agent")
+    )
     scores = Path("report_files/scores.csv").read_text()
     command("report", "ours", "logs")
     assert Path("report_files/scores.csv").read_text() == scores
@@ -148,7 +202,16 @@ def test_a_lone_zip_takes_its_statistics_from_a_flag(command):
     oracle.save("model.zip")
     env.save("statistics.pkl")
     assert "--vecnormalize" in command("import", "model.zip", "--output", "ours", status=2)
-    command("import", "model.zip", "--output", "ours", "--vecnormalize", "statistics.pkl", "--env", "Pendulum-v1")
+    command(
+        "import",
+        "model.zip",
+        "--output",
+        "ours",
+        "--vecnormalize",
+        "statistics.pkl",
+        "--env",
+        "Pendulum-v1",
+    )
     seen = env.observation_space.sample()
     expected = oracle.predict(env.normalize_obs(seen), deterministic=True)[0]
     np.testing.assert_allclose(touchline.load("ours").predict(seen)[0], expected, atol=1e-5)

@@ -20,7 +20,19 @@ from touchline import InputError
 
 FLAPPY = "sb3_files:Flappy-v0"
 PIPES = "pipe: (4,) against (2,)"
-SHORT = ["-n", "8", "--eval-freq", "0", "--seed", "0", "--verbose", "0", "-params", "n_envs:1", "n_steps:8"]
+SHORT = [
+    "-n",
+    "8",
+    "--eval-freq",
+    "0",
+    "--seed",
+    "0",
+    "--verbose",
+    "0",
+    "-params",
+    "n_envs:1",
+    "n_steps:8",
+]
 
 
 def retired(env_id, successor):
@@ -28,20 +40,32 @@ def retired(env_id, successor):
     return oracle, zoo_folder(oracle, "a2c", env_id)
 
 
-@pytest.mark.parametrize(("env_id", "successor"), [("LunarLander-v2", "LunarLander-v3"), ("Hopper-v3", "Hopper-v5")])
-def test_a_zoo_folder_loads_without_its_env_and_playing_offers_the_successor(command, caplog, env_id, successor):
+@pytest.mark.parametrize(
+    ("env_id", "successor"), [("LunarLander-v2", "LunarLander-v3"), ("Hopper-v3", "Hopper-v5")]
+)
+def test_a_zoo_folder_loads_without_its_env_and_playing_offers_the_successor(
+    command, caplog, env_id, successor
+):
     oracle, path = retired(env_id, successor)
     seen = samples(oracle.observation_space)
     command("import", path, "--output", "ours")
     assert f"--env {successor}" in caplog.text
     for run in (path, "ours"):
         model = touchline.load(run)
-        np.testing.assert_allclose(model.predict(seen)[0], oracle.predict(seen, deterministic=True)[0], atol=1e-5)
+        np.testing.assert_allclose(
+            model.predict(seen)[0], oracle.predict(seen, deterministic=True)[0], atol=1e-5
+        )
         with pytest.raises(InputError, match=f"env='{successor}'"):
             model.make_env()
-        for words in (["eval"], ["enjoy", "--no-render", "--reward-log", "log"], ["video", "-o", "film.mp4"]):
+        for words in (
+            ["eval"],
+            ["enjoy", "--no-render", "--reward-log", "log"],
+            ["video", "-o", "film.mp4"],
+        ):
             assert f"--env {successor}" in command(words[0], run, *words[1:], status=2)
-        assert command("eval", run, "--env", successor, "--episodes", "1").startswith(f"{successor}: mean reward")
+        assert command("eval", run, "--env", successor, "--episodes", "1").startswith(
+            f"{successor}: mean reward"
+        )
         assert touchline.load(run, env=successor).make_env().spec.id == successor
     found = command("enjoy", "-f", "zoo", "--algo", "a2c", "--env", env_id, "--no-render", status=2)
     assert f"touchline enjoy {path} --env {successor}" in found
@@ -72,14 +96,29 @@ def test_stacks_and_statistics_are_undone_without_the_env(kind):
     policy, space, keys = {
         "vector": ("MlpPolicy", vector, {}),
         "image": ("CnnPolicy", image, {"norm_obs": False}),
-        "both": ("MultiInputPolicy", spaces.Dict(screen=image, speed=vector), {"norm_obs_keys": ["speed"]}),
+        "both": (
+            "MultiInputPolicy",
+            spaces.Dict(screen=image, speed=vector),
+            {"norm_obs_keys": ["speed"]},
+        ),
     }[kind]
     normaliser = VecNormalize(DummyVecEnv([lambda: Shaped(space)]), **keys)
     normaliser.reset()
     normaliser.training = False
     oracle = untrained(sb3.A2C, policy, env := VecFrameStack(normaliser, 2))
-    old_names = {"env_wrapper": "gym.wrappers.Gone", "vec_env_wrapper": "stable_baselines3.common.vec_env.VecMonitor"}
-    path = zoo_folder(oracle, "a2c", "Gone-v0", {"gym_packages": ["gone"]}, normalize=True, frame_stack=2, **old_names)
+    old_names = {
+        "env_wrapper": "gym.wrappers.Gone",
+        "vec_env_wrapper": "stable_baselines3.common.vec_env.VecMonitor",
+    }
+    path = zoo_folder(
+        oracle,
+        "a2c",
+        "Gone-v0",
+        {"gym_packages": ["gone"]},
+        normalize=True,
+        frame_stack=2,
+        **old_names,
+    )
     model, theirs, state = touchline.load(path), env.reset(), None
     assert model.observation_space == space
     for _ in range(3):
@@ -117,7 +156,10 @@ def test_env_and_env_kwargs_reach_a_zip_in_every_command(command):
     assert json.loads(command("eval", "model.zip", "--json", *env))["mean_reward"] == expected
     assert "length 3" in command("enjoy", "model.zip", "--no-render", "-n", "3", *env)
     command("import", "model.zip", "--output", "ours", *env)
-    assert json.loads(command("eval", "ours", "--json", "--trust", "sb3_files"))["mean_reward"] == expected
+    assert (
+        json.loads(command("eval", "ours", "--json", "--trust", "sb3_files"))["mean_reward"]
+        == expected
+    )
     command("train", "--algo", "a2c", "-i", "model.zip", *env, *SHORT)
     for source in (FLAPPY, flappy):
         model = touchline.load("model.zip", env=source, env_kwargs={"pipe": 6})
@@ -133,15 +175,23 @@ def test_a_dict_is_joined_in_the_order_that_the_network_learned(command):
 
 def test_a_warm_start_refuses_entries_in_another_order(train):
     first = train(partial(flappy, is_turned=True))
-    with pytest.raises(InputError, match=r"order of the entries: \['bird', 'pipe'\] against \['pipe', 'bird'\]"):
+    with pytest.raises(
+        InputError, match=r"order of the entries: \['bird', 'pipe'\] against \['pipe', 'bird'\]"
+    ):
         train(flappy, trained_agent=first.path)
 
 
 def test_a_longer_observation_is_not_taken_for_a_stack_unless_its_bounds_repeat(command, caplog):
     high = np.float32([1, 1, 1, 1, 2, 3, 4, 5])
-    untrained(sb3.A2C, "MlpPolicy", Shaped(spaces.Box(-high, high), spaces.Discrete(2))).save("longer.zip")
-    assert "observation: (8,) against (4,)" in command("eval", "longer.zip", "--env", "CartPole-v1", status=2)
-    untrained(sb3.A2C, "MlpPolicy", VecFrameStack(DummyVecEnv([lambda: gym.make("CartPole-v1")]), 2)).save("stack.zip")
+    untrained(sb3.A2C, "MlpPolicy", Shaped(spaces.Box(-high, high), spaces.Discrete(2))).save(
+        "longer.zip"
+    )
+    assert "observation: (8,) against (4,)" in command(
+        "eval", "longer.zip", "--env", "CartPole-v1", status=2
+    )
+    untrained(
+        sb3.A2C, "MlpPolicy", VecFrameStack(DummyVecEnv([lambda: gym.make("CartPole-v1")]), 2)
+    ).save("stack.zip")
     command("eval", "stack.zip", "--env", "CartPole-v1", "--episodes", "1")
     assert "taken to be a frame stack" in caplog.text
 
@@ -177,7 +227,9 @@ def test_an_env_of_another_shape_says_what_differs(train, command, source):
         touchline.load(path, env=FLAPPY, env_kwargs={"push": 3})
     error = command("eval", path, "--env", "CartPole-v1", status=2)
     assert "observation: absent against (4,); actions: (2,) against Discrete(2)" in error
-    assert "agents: a single agent against a team of 3" in command("eval", path, "--env", "mpe/simple_spread", status=2)
+    assert "agents: a single agent against a team of 3" in command(
+        "eval", path, "--env", "mpe/simple_spread", status=2
+    )
     assert not Path("ours").exists()
 
 
@@ -218,14 +270,23 @@ class Flock(ParallelEnv):
 
     def step(self, actions):
         self.agents = []
-        return self.each(self.seen.sample()), self.each(0.0), self.each(True), self.each(False), self.each({})
+        return (
+            self.each(self.seen.sample()),
+            self.each(0.0),
+            self.each(True),
+            self.each(False),
+            self.each({}),
+        )
 
 
 @pytest.mark.parametrize(
     ("kwargs", "difference"),
     [
         ({"pipe": 2}, PIPES),
-        ({"birds": 3}, "agents: a team of 2 (bird_0, bird_1) against a team of 3 (bird_0, bird_1, bird_2)"),
+        (
+            {"birds": 3},
+            "agents: a team of 2 (bird_0, bird_1) against a team of 3 (bird_0, bird_1, bird_2)",
+        ),
         ({"sky": 7}, "the global state's observation: (5,) against (7,)"),
     ],
 )
@@ -246,5 +307,7 @@ class Changing(torch.nn.Linear):
 def test_an_encoder_whose_code_has_changed_is_no_damage_to_the_model(train, monkeypatch):
     run = train(policy_kwargs={"features_extractor_class": Changing})
     monkeypatch.setattr(Changing, "width", 6)
-    with pytest.raises(InputError, match=r"Changing does not fit .*weight: \(5, 4\) against \(6, 4\)"):
+    with pytest.raises(
+        InputError, match=r"Changing does not fit .*weight: \(5, 4\) against \(6, 4\)"
+    ):
         touchline.load(run.path, trust=Changing.__module__)

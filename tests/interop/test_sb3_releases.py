@@ -19,7 +19,7 @@ from sb3_files import Fields, Shaped, pickled, rewrite, samples, untrained, zoo_
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import touchline
-from touchline.interop import plain_pickle
+from touchline.interop.sb3 import plain_pickle
 
 VECTOR = spaces.Box(-2, 2, (3,))
 IMAGE = spaces.Box(0, 255, (40, 44, 3), np.uint8)
@@ -51,9 +51,14 @@ def test_a_fixed_ent_coef_whose_logarithm_is_stored_as_none(command, kind):
 
 def test_the_temperature_is_found_under_the_old_name_of_its_file():
     oracle = saved(sb3.SAC, ent_coef="auto_0.25", policy_kwargs=dict(NARROW))
-    rewrite("model.zip", lambda members: members.update({"tensors.pth": members.pop("pytorch_variables.pth")}))
+    rewrite(
+        "model.zip",
+        lambda members: members.update({"tensors.pth": members.pop("pytorch_variables.pth")}),
+    )
     assert_same_actions("model.zip", oracle)
-    assert touchline.load("model.zip").policies["agent"].carried["log_temperature"].exp() == pytest.approx(0.25)
+    assert touchline.load("model.zip").policies["agent"].carried[
+        "log_temperature"
+    ].exp() == pytest.approx(0.25)
 
 
 def _without(*keys):
@@ -84,7 +89,12 @@ def test_what_sb3s_loader_tolerates(case):
 
 
 TODAYS = {
-    "a Dict": (sb3.PPO, "MultiInputPolicy", MIXED, {"features_extractor_kwargs": {"cnn_output_dim": 8}}),
+    "a Dict": (
+        sb3.PPO,
+        "MultiInputPolicy",
+        MIXED,
+        {"features_extractor_kwargs": {"cnn_output_dim": 8}},
+    ),
     "float images": (
         sb3.A2C,
         "CnnPolicy",
@@ -99,8 +109,18 @@ TODAYS = {
     ),
     "PReLU": (sb3.PPO, "MlpPolicy", VECTOR, {"activation_fn": torch.nn.PReLU}),
     "PReLU off policy": (sb3.SAC, "MlpPolicy", VECTOR, {"activation_fn": torch.nn.PReLU, **NARROW}),
-    "NumPy's widths": (sb3_contrib.TQC, "MlpPolicy", VECTOR, {"net_arch": [np.int64(9)], "n_quantiles": np.int64(5)}),
-    "lstm_kwargs": (sb3_contrib.RecurrentPPO, "MlpLstmPolicy", VECTOR, {"lstm_hidden_size": 6, "lstm_kwargs": {}}),
+    "NumPy's widths": (
+        sb3_contrib.TQC,
+        "MlpPolicy",
+        VECTOR,
+        {"net_arch": [np.int64(9)], "n_quantiles": np.int64(5)},
+    ),
+    "lstm_kwargs": (
+        sb3_contrib.RecurrentPPO,
+        "MlpLstmPolicy",
+        VECTOR,
+        {"lstm_hidden_size": 6, "lstm_kwargs": {}},
+    ),
 }
 
 
@@ -112,7 +132,9 @@ def test_rarer_networks_need_no_env(case):
 
 def test_numpys_numbers_and_long_bounds_are_read_exactly():
     bounds = np.linspace(0.1, 1 / 3, 1001)  # NumPy prints no array of this size in full
-    oracle = untrained(sb3.A2C, "MlpPolicy", Shaped(VECTOR, spaces.Box(-bounds, bounds, dtype=float)))
+    oracle = untrained(
+        sb3.A2C, "MlpPolicy", Shaped(VECTOR, spaces.Box(-bounds, bounds, dtype=float))
+    )
     oracle.num_timesteps = np.int64(77)
     oracle.save("model.zip")
     model = touchline.load("model.zip")
@@ -121,14 +143,19 @@ def test_numpys_numbers_and_long_bounds_are_read_exactly():
 
 
 @pytest.mark.parametrize("protocol", [2, 4, 5])
-@pytest.mark.parametrize("actions", [spaces.Discrete(9), spaces.MultiDiscrete([3, 4]), spaces.MultiBinary(9)], ids=str)
+@pytest.mark.parametrize(
+    "actions", [spaces.Discrete(9), spaces.MultiDiscrete([3, 4]), spaces.MultiBinary(9)], ids=str
+)
 def test_old_gyms_spaces(actions, protocol):
     seen = spaces.Dict([("z", VECTOR), ("a", spaces.Discrete(3))])
     oracle = saved(sb3.A2C, "MultiInputPolicy", seen, actions)
 
     def as_gym_wrote(members):
         for name, space in {"observation_space": seen, "action_space": actions}.items():
-            members["data"][name] = {":type:": "<class 'gym.spaces'>", ":serialized:": pickled(Fields(space), protocol)}
+            members["data"][name] = {
+                ":type:": "<class 'gym.spaces'>",
+                ":serialized:": pickled(Fields(space), protocol),
+            }
 
     rewrite("model.zip", as_gym_wrote)
     assert_same_actions("model.zip", oracle)
@@ -160,7 +187,9 @@ def test_layers_that_the_actor_and_the_critic_shared(own_layers):
         members["data"]["policy_kwargs"]["net_arch"] = [8, own_layers] if own_layers else [8]
         weights = members["policy.pth"]
         for name in ("weight", "bias"):
-            weights[f"mlp_extractor.shared_net.0.{name}"] = weights.pop(f"mlp_extractor.policy_net.0.{name}")
+            weights[f"mlp_extractor.shared_net.0.{name}"] = weights.pop(
+                f"mlp_extractor.policy_net.0.{name}"
+            )
             del weights[f"mlp_extractor.value_net.0.{name}"]
 
     rewrite("model.zip", share)
@@ -176,7 +205,9 @@ def test_a_cnn_from_before_the_actor_and_the_critic_could_have_one_each():
     def as_before_1_7(members):
         members["data"]["policy_kwargs"] |= {"net_arch": [{"pi": [5], "vf": [4]}]}
         weights = members["policy.pth"]
-        members["policy.pth"] = OrderedDict((k, w) for k, w in weights.items() if not k.startswith(("pi_", "vf_")))
+        members["policy.pth"] = OrderedDict(
+            (k, w) for k, w in weights.items() if not k.startswith(("pi_", "vf_"))
+        )
 
     rewrite("model.zip", as_before_1_7)
     with pytest.warns(UserWarning, match="SB3 < 1.7.0"):
@@ -184,7 +215,12 @@ def test_a_cnn_from_before_the_actor_and_the_critic_could_have_one_each():
 
 
 def test_sacs_old_defaults_for_a_cnn_were_a_shared_encoder_and_no_hidden_layers():
-    oracle = saved(sb3.SAC, "CnnPolicy", IMAGE, policy_kwargs={"net_arch": [], "share_features_extractor": True})
+    oracle = saved(
+        sb3.SAC,
+        "CnnPolicy",
+        IMAGE,
+        policy_kwargs={"net_arch": [], "share_features_extractor": True},
+    )
     rewrite("model.zip", lambda members: members["data"].update(policy_kwargs={"use_sde": False}))
     assert_same_actions("model.zip", oracle)
     network = touchline.load("model.zip").policies["agent"].network
@@ -204,7 +240,9 @@ def test_sde_net_arch_changes_no_likeliest_action(kind, prefix, widths, caplog):
                 "sde_features_extractor.0.weight": (4, 3),
                 "sde_features_extractor.0.bias": (4,),
             }
-            members["policy.pth"] |= {prefix + name: torch.zeros(shape) for name, shape in shapes.items()}
+            members["policy.pth"] |= {
+                prefix + name: torch.zeros(shape) for name, shape in shapes.items()
+            }
 
     rewrite("model.zip", as_in_1_0)
     assert_same_actions("model.zip", oracle)
@@ -215,7 +253,9 @@ def test_maskable_ppo_keeps_to_its_masks():
     oracle = saved(sb3_contrib.MaskablePPO, actions=spaces.Discrete(9))
     seen, masks = samples(VECTOR), np.random.default_rng(0).random((12, 9)) < 0.6
     expected = oracle.predict(seen, deterministic=True, action_masks=masks)[0]
-    np.testing.assert_array_equal(touchline.load("model.zip").predict(seen, action_mask=masks)[0], expected)
+    np.testing.assert_array_equal(
+        touchline.load("model.zip").predict(seen, action_mask=masks)[0], expected
+    )
 
 
 @pytest.mark.parametrize("name", ["ppo_0.99", "ppo"])
@@ -243,14 +283,20 @@ def test_an_old_vecnormalize_without_keys_or_limits(command, protocol):
     content = pickle.dumps(env, protocol)
     Path("statistics.pkl").write_bytes(content)
     command("import", "model.zip", "--output", "ours", "--vecnormalize", "statistics.pkl")
-    expected = oracle.predict(pickle.loads(content).normalize_obs(samples(seen)), deterministic=True)[0]
-    np.testing.assert_allclose(touchline.load("ours").predict(samples(seen))[0], expected, atol=1e-5)
+    expected = oracle.predict(
+        pickle.loads(content).normalize_obs(samples(seen)), deterministic=True
+    )[0]
+    np.testing.assert_allclose(
+        touchline.load("ours").predict(samples(seen))[0], expected, atol=1e-5
+    )
 
 
 def test_statistics_of_another_shape_say_what_differs(command):
     saved(sb3.A2C)
     normalised(spaces.Box(-1, 1, (5,))).save("other.pkl")
-    error = command("import", "model.zip", "--output", "ours", "--vecnormalize", "other.pkl", status=2)
+    error = command(
+        "import", "model.zip", "--output", "ours", "--vecnormalize", "other.pkl", status=2
+    )
     assert "observation: (3,) against (5,)" in error
 
 
@@ -264,13 +310,17 @@ def test_a_folder_as_the_zoo_pushes_it_to_the_hub_keeps_its_normalisation():
     oracle.save(hub / "sac-Gone-v0.zip")
     expected = oracle.predict(env.normalize_obs(samples(VECTOR)), deterministic=True)[0]
     for path in (hub, hub / "sac-Gone-v0.zip"):
-        np.testing.assert_allclose(touchline.load(path).predict(samples(VECTOR))[0], expected, atol=1e-5)
+        np.testing.assert_allclose(
+            touchline.load(path).predict(samples(VECTOR))[0], expected, atol=1e-5
+        )
 
 
 def test_objects_in_the_zoos_settings_matter_only_where_they_shape_the_env(command):
     oracle = untrained(sb3.A2C, "MlpPolicy", Shaped(VECTOR))
     schedule = partial(max, 1e-3)
-    command("import", zoo_folder(oracle, "a2c", "Gone-v0", learning_rate=schedule), "--output", "ours")
+    command(
+        "import", zoo_folder(oracle, "a2c", "Gone-v0", learning_rate=schedule), "--output", "ours"
+    )
     assert_same_actions("ours", oracle)
     path = zoo_folder(oracle, "a2c", "Gone-v1", env_kwargs={"wind": schedule})
     assert "is not allowed" in command("import", path, "--output", "other", status=2)
@@ -279,7 +329,13 @@ def test_objects_in_the_zoos_settings_matter_only_where_they_shape_the_env(comma
 NUMBERS = arrays.integer_dtypes() | arrays.unsigned_integer_dtypes() | arrays.floating_dtypes()
 
 
-@given(arrays.arrays(NUMBERS, arrays.array_shapes(min_dims=0, max_dims=3)), st.integers(2, 5), st.randoms())
+@given(
+    arrays.arrays(NUMBERS, arrays.array_shapes(min_dims=0, max_dims=3)),
+    st.integers(2, 5),
+    st.randoms(),
+)
 def test_any_pickled_array_of_numbers_is_read_as_plain_data(array, protocol, random):
     array = array.transpose(random.sample(range(array.ndim), array.ndim))
-    np.testing.assert_array_equal(plain_pickle.as_array(plain_pickle.plain(pickle.dumps(array, protocol))), array)
+    np.testing.assert_array_equal(
+        plain_pickle.as_array(plain_pickle.plain(pickle.dumps(array, protocol))), array
+    )

@@ -28,18 +28,27 @@ def test_the_actor_is_one_round_of_updates_behind_and_catches_up_at_the_end(set_
     behind = weights_after_each_rollout(loop)
     torch.testing.assert_close(behind[1:3], plain[:2], atol=1e-6, rtol=0)
     assert loop.updaters[0].count == 3 * 2 * 4
-    torch.testing.assert_close(behind[3], loop.algorithms["agent"].network.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(
+        behind[3], loop.algorithms["agent"].network.state_dict(), atol=0, rtol=0
+    )
 
 
 def test_a_run_of_one_rollout_equals_plain_ppo(train):
     runs = [train(n_timesteps=64, learn_while_collecting=on) for on in (False, True)]
-    torch.testing.assert_close(*(run.model.policies["agent"].state_dict() for run in runs), atol=1e-6, rtol=0)
+    torch.testing.assert_close(
+        *(run.model.policies["agent"].state_dict() for run in runs), atol=1e-6, rtol=0
+    )
 
 
 def test_the_learner_starts_from_a_trained_agents_weights(train):
     earlier = train(seed=1).path
-    runs = [train(n_timesteps=64, trained_agent=earlier, learn_while_collecting=on) for on in (False, True)]
-    torch.testing.assert_close(*(run.model.policies["agent"].state_dict() for run in runs), atol=1e-6, rtol=0)
+    runs = [
+        train(n_timesteps=64, trained_agent=earlier, learn_while_collecting=on)
+        for on in (False, True)
+    ]
+    torch.testing.assert_close(
+        *(run.model.policies["agent"].state_dict() for run in runs), atol=1e-6, rtol=0
+    )
 
 
 def test_old_samples_are_weighed_by_how_likely_the_learner_now_finds_them(set_up):
@@ -55,39 +64,66 @@ def test_old_samples_are_weighed_by_how_likely_the_learner_now_finds_them(set_up
     }
     result = reanchored(network, data, at_once=2)
     torch.testing.assert_close(result["log_probs"].exp(), torch.tensor([[0.75], [0.25], [0.75]]))
-    torch.testing.assert_close(result["advantages"], torch.tensor([[3.0], [-2.0], [2.0]]))  # 7.5 is cut to 2
+    torch.testing.assert_close(
+        result["advantages"], torch.tensor([[3.0], [-2.0], [2.0]])
+    )  # 7.5 is cut to 2
 
 
 def test_results_do_not_depend_on_when_the_learner_works(train, monkeypatch):
-    settings = {"n_timesteps": 320, "batch_size": 16, "learn_while_collecting": True, "log_interval": 1}
+    settings = {
+        "n_timesteps": 320,
+        "batch_size": 16,
+        "learn_while_collecting": True,
+        "log_interval": 1,
+    }
     usual = contents_of(train(**settings).path)
     update, begin, threads = Updater.__call__, Background.begin, set()
 
     def slow_update(*arguments):
-        threads.add((threading.current_thread() is threading.main_thread(), torch.get_num_threads()))
+        threads.add(
+            (threading.current_thread() is threading.main_thread(), torch.get_num_threads())
+        )
         time.sleep(0.005)
         return update(*arguments)
 
     monkeypatch.setattr(Updater, "__call__", slow_update)
     assert contents_of(train(**settings).path) == usual
     assert threads == {(False, 1)}
-    monkeypatch.setattr(Background, "begin", lambda self, lesson, in_thread, scale: begin(self, lesson, False, scale))
+    monkeypatch.setattr(
+        Background,
+        "begin",
+        lambda self, lesson, in_thread, scale: begin(self, lesson, False, scale),
+    )
     assert contents_of(train(**settings).path) == usual
 
 
 def test_compiled_updates_reach_the_actor(train):
-    runs = [train(n_timesteps=256, learn_while_collecting=True, compile=mode) for mode in ("off", "on")]
+    runs = [
+        train(n_timesteps=256, learn_while_collecting=True, compile=mode) for mode in ("off", "on")
+    ]
     assert [run.summary["mode"] for run in runs] == ["eager", "compiled"]
-    torch.testing.assert_close(*(run.model.policies["agent"].state_dict() for run in runs), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        *(run.model.policies["agent"].state_dict() for run in runs), atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize(
-    ("cores", "asked", "expected"), [(1, {}, (1, 1)), (4, {}, (2, 2)), (2, {"workers": 2, "num_threads": 2}, (2, 2))]
+    ("cores", "asked", "expected"),
+    [(1, {}, (1, 1)), (4, {}, (2, 2)), (2, {"workers": 2, "num_threads": 2}, (2, 2))],
 )
-def test_learning_and_envs_each_get_half_of_the_cores_unless_told(monkeypatch, cores, asked, expected):
-    for module in ("experiment.spec", "learning.hardware", "envs.array_pool"):
+def test_learning_and_envs_each_get_half_of_the_cores_unless_told(
+    monkeypatch, cores, asked, expected
+):
+    for module in ("runs.spec", "learning.hardware", "envs.pool.array_pool"):
         monkeypatch.setattr(f"touchline.{module}.usable_cores", lambda: cores)
-    options = {"n_timesteps": 1, "n_envs": 4, "eval_freq": 0, "verbose": 0, "vec_env": "subproc", "device": "cpu"}
+    options = {
+        "n_timesteps": 1,
+        "n_envs": 4,
+        "eval_freq": 0,
+        "verbose": 0,
+        "vec_env": "subproc",
+        "device": "cpu",
+    }
     summary = touchline.train("ppo", "ALE/Pong-v5", preset="fast", **options, **asked).summary
     assert (summary["workers"], summary["threads"]) == expected
 

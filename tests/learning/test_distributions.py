@@ -8,7 +8,9 @@ from touchline.learning.distributions import ILLEGAL_LOGIT, distribution_for
 
 def draws(space, outputs):
     distribution = distribution_for(space, log_std_init=-1.0)
-    actions = distribution.sample(np.tile(np.float32(outputs), (40_000, 1)), np.random.default_rng(0))
+    actions = distribution.sample(
+        np.tile(np.float32(outputs), (40_000, 1)), np.random.default_rng(0)
+    )
     return actions, distribution.to_env(actions)
 
 
@@ -16,7 +18,9 @@ def test_choices_follow_their_probabilities_and_never_break_a_mask():
     logits = [*np.log([0.2, 0.8]).tolist(), np.log(0.7).item(), ILLEGAL_LOGIT, np.log(0.3).item()]
     _, actions = draws(spaces.MultiDiscrete([2, 3], start=[0, -1]), logits)
     assert actions[:, 0].mean() == pytest.approx(0.8, abs=0.01)
-    assert [(actions[:, 1] == value).mean() for value in (-1, 1)] == pytest.approx([0.7, 0.3], abs=0.01)
+    assert [(actions[:, 1] == value).mean() for value in (-1, 1)] == pytest.approx(
+        [0.7, 0.3], abs=0.01
+    )
     assert not (actions[:, 1] == 0).any()
 
 

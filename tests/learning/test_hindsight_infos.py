@@ -12,9 +12,9 @@ from toy_callbacks import Crash, Mishap
 
 import touchline
 from touchline import InputError
-from touchline.experiment.state_file import load_state
 from touchline.learning.replay.buffer import views_in
 from touchline.learning.replay.infos import InfoRing
+from touchline.runs.storage.state_file import load_state
 
 ENV = "toy_goals:CostlyBits-v0"
 WITH_INFOS = {
@@ -36,7 +36,9 @@ def assert_rewards_have_their_steps_costs(replay):
 
 @pytest.mark.parametrize("workers", [None, 1])
 def test_compute_reward_gets_the_info_of_the_step_that_is_relabelled(set_up, workers):
-    loop = set_up("dqn", ENV, workers=workers, n_envs=2, learning_starts=1000, n_timesteps=1000, **WITH_INFOS)
+    loop = set_up(
+        "dqn", ENV, workers=workers, n_envs=2, learning_starts=1000, n_timesteps=1000, **WITH_INFOS
+    )
     with loop.pool:
         list(islice(loop, 50))
         assert_rewards_have_their_steps_costs(loop.replay)
@@ -56,7 +58,9 @@ def test_it_resumes_exactly(train, same_weights):
     whole = train(ENV, "dqn", **options)
     with pytest.raises(Crash):
         train(ENV, "dqn", **options, log_folder="broken", callbacks=[Mishap(230)])
-    resumed = touchline.resume("broken/dqn/CostlyBits-v0_1", callbacks=[Mishap(230)], trust=["toy_goals"])
+    resumed = touchline.resume(
+        "broken/dqn/CostlyBits-v0_1", callbacks=[Mishap(230)], trust=["toy_goals"]
+    )
     assert resumed.summary["exact"]
     assert same_weights(whole.model, resumed.model)
 
@@ -69,7 +73,9 @@ def test_a_saved_buffer_brings_its_infos_and_one_without_them_is_refused(train):
     actions = np.roll(saved["columns"]["actions"], -saved["infos"]["start"], 0)[:-1]
     ring = InfoRing(100, 2)
     ring.unpack(saved["infos"])
-    infos = ring.read(np.arange(14, 44).repeat(2), np.arange(60) % 2)  # 26 of these 30 are the first run's
+    infos = ring.read(
+        np.arange(14, 44).repeat(2), np.arange(60) % 2
+    )  # 26 of these 30 are the first run's
     assert [info["cost"][0] for info in infos] == (actions.ravel() / 8).tolist()
     plain = {"replay_buffer_class": None, "replay_buffer_kwargs": None}
     bare = train(ENV, "dqn", **options | plain)
@@ -88,7 +94,9 @@ values = st.recursive(
     | arrays.arrays(dtypes, arrays.array_shapes(min_dims=0, min_side=0, max_side=2))
     | st.floats(width=32).map(np.float32)
     | st.floats().map(np.float64),
-    lambda inner: st.lists(inner, max_size=2) | st.tuples(inner) | st.dictionaries(keys, inner, max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.tuples(inner) | st.dictionaries(keys, inner, max_size=2)
+    ),
     max_leaves=4,
 )
 

@@ -24,14 +24,20 @@ def test_the_gru_is_torchs_on_each_agents_sequence_cut_at_its_starts(envs, steps
         for agent in range(agents):
             state = memory[env, agent][None]
             for step in range(steps):
-                _, state = oracle(features[env, step, agent][None], None if starts[env, step, agent] else state)
-                torch.testing.assert_close(outputs.view(envs, steps, agents, 5)[env, step, agent], state[0])
+                _, state = oracle(
+                    features[env, step, agent][None], None if starts[env, step, agent] else state
+                )
+                torch.testing.assert_close(
+                    outputs.view(envs, steps, agents, 5)[env, step, agent], state[0]
+                )
             torch.testing.assert_close(last.view(envs, agents, 5)[env, agent], state[0])
 
 
 @given(st.integers(1, 30), sizes, sizes, st.integers(1, 12))
 def test_chunks_hold_every_step_once_and_never_span_two_envs(steps, envs, agents, longest):
-    grid = torch.cartesian_prod(*(torch.arange(1, size + 1) for size in (steps, envs, agents))).view(steps, -1, 3)
+    grid = torch.cartesian_prod(
+        *(torch.arange(1, size + 1) for size in (steps, envs, agents))
+    ).view(steps, -1, 3)
     samples = as_samples({"where": grid, "memory/actor": grid}, envs, longest)
     chunks = samples["where"].view(len(samples["where"]), -1, agents, 3)
     assert chunks.shape[1] <= longest
@@ -41,7 +47,8 @@ def test_chunks_hold_every_step_once_and_never_span_two_envs(steps, envs, agents
         assert torch.equal(memory, chunk[0])
         kept = chunk[chunk[:, 0, 0] > 0]
         assert torch.equal(
-            kept - kept[0], (torch.arange(len(kept))[:, None, None] * torch.tensor([1, 0, 0])).expand_as(kept)
+            kept - kept[0],
+            (torch.arange(len(kept))[:, None, None] * torch.tensor([1, 0, 0])).expand_as(kept),
         )
 
 
@@ -51,8 +58,14 @@ def test_layer_norm_spares_inputs_that_it_would_erase():
         assert torch.allclose(mlp(row)[0], mlp(row + 1)[0], atol=1e-5) != is_shift_seen
 
 
-@given(st.lists(st.integers(1, 70), min_size=2, max_size=4), st.sampled_from(["Tanh", "ReLU", "ELU"]), st.booleans())
-def test_collecting_sees_the_outputs_that_learning_does_however_the_weights_change(widths, activation, layer_norm):
+@given(
+    st.lists(st.integers(1, 70), min_size=2, max_size=4),
+    st.sampled_from(["Tanh", "ReLU", "ELU"]),
+    st.booleans(),
+)
+def test_collecting_sees_the_outputs_that_learning_does_however_the_weights_change(
+    widths, activation, layer_norm
+):
     torch.manual_seed(0)
     mlp, kept = Mlp(widths, activation, layer_norm=layer_norm), []
     changes = {
@@ -60,7 +73,14 @@ def test_collecting_sees_the_outputs_that_learning_does_however_the_weights_chan
         "in place": lambda weight: weight.data.mul_(0.5),
         "moved": lambda weight: setattr(weight, "data", weight.data + 0.1),
     }
-    for rows, change in [(1, "none"), (1, "in place"), (1, "moved"), (5, "none"), (5, "none"), (3000, "none")]:
+    for rows, change in [
+        (1, "none"),
+        (1, "in place"),
+        (1, "moved"),
+        (5, "none"),
+        (5, "none"),
+        (3000, "none"),
+    ]:
         for weight in mlp.parameters():
             changes[change](weight)
         features = torch.randn(rows, widths[0])
@@ -86,5 +106,9 @@ def test_a_copied_policy_normalises_by_the_statistics_that_it_is_given(train):
     raw = {"observation": np.full((1, 4), 0.1, np.float32)}
     copy = deepcopy(first.policies["agent"])
     copy.load_state_dict(second.policies["agent"].state_dict())
-    assert torch.equal(*(policy.pipeline(raw)["observation"] for policy in (copy, second.policies["agent"])))
-    assert not torch.equal(*(policy.pipeline(raw)["observation"] for policy in (copy, first.policies["agent"])))
+    assert torch.equal(
+        *(policy.pipeline(raw)["observation"] for policy in (copy, second.policies["agent"]))
+    )
+    assert not torch.equal(
+        *(policy.pipeline(raw)["observation"] for policy in (copy, first.policies["agent"]))
+    )

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from toy_envs import Scripted
 
-from touchline.envs.array_pool import ArrayPool
+from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.learning.feed import Feed
 from touchline.learning.policy import Policy
@@ -17,14 +17,21 @@ from touchline.learning.q_network import QPolicySettings
 from touchline.learning.replay.buffer import ReplayBuffer
 from touchline.learning.replay.settings import ReplaySettings
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
+DEVICES = [
+    "cpu",
+    pytest.param(
+        "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+    ),
+]
 
 
 def pictures(lengths, shape):
     def drawn(number):
         return np.random.default_rng(int(number.item())).integers(256, size=shape, dtype=np.uint8)
 
-    return gym.wrappers.TransformObservation(Scripted(lengths), drawn, gym.spaces.Box(0, 255, shape, np.uint8))
+    return gym.wrappers.TransformObservation(
+        Scripted(lengths), drawn, gym.spaces.Box(0, 255, shape, np.uint8)
+    )
 
 
 def having_room(answer):
@@ -43,9 +50,13 @@ def test_batches_from_the_device_equal_those_from_the_host(
     device, lengths, shape, n_envs, capacity, stack, n_steps, gaps
 ):
     with ArrayPool(EnvRecipe(partial(pictures, lengths, shape)).factory(), n_envs, 0) as pool:
-        policy = Policy(pool.layout.groups["agent"], QPolicySettings(frame_stack=stack), torch.device(device))
+        policy = Policy(
+            pool.layout.groups["agent"], QPolicySettings(frame_stack=stack), torch.device(device)
+        )
         feed, actions = Feed(pool.arrays, "agent", policy, learning=True), np.zeros(n_envs, int)
-        options = ReplaySettings(buffer_size=capacity * n_envs, n_steps=n_steps, learning_starts=0, batch_size=100)
+        options = ReplaySettings(
+            buffer_size=capacity * n_envs, n_steps=n_steps, learning_starts=0, batch_size=100
+        )
 
         def buffer(mirrored):
             with having_room(mirrored):
@@ -80,6 +91,8 @@ def test_batches_from_the_device_equal_those_from_the_host(
 def test_a_mirror_does_not_change_a_run(train, same_weights, normalize):
     def model(mirrored):
         with having_room(mirrored):
-            return train(partial(pictures, [5, -7], (36, 36, 1)), "dqn", frame_stack=2, normalize=normalize).model
+            return train(
+                partial(pictures, [5, -7], (36, 36, 1)), "dqn", frame_stack=2, normalize=normalize
+            ).model
 
     assert same_weights(model(True), model(False))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 from touchline import InputError
-from touchline.envs.array_pool import ArrayPool
+from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.learning.actor_critic import ActorCriticSettings
 from touchline.learning.feed import Feed
@@ -29,7 +29,9 @@ def test_normalising_then_stacking_equals_the_zoos_wrappers():
     settings = NormalizeSettings(**options)
     with ArrayPool(EnvRecipe("Pendulum-v1", {"max_episode_steps": 7}).factory(), 3, 4) as pool:
         policy = Policy(
-            pool.layout.groups["agent"], ActorCriticSettings(normalize=settings, frame_stack=3), torch.device("cpu")
+            pool.layout.groups["agent"],
+            ActorCriticSettings(normalize=settings, frame_stack=3),
+            torch.device("cpu"),
         )
         feed = Feed(pool.arrays, "agent", policy, learning=True)
         np.testing.assert_allclose(feed.view.observations["observation"], oracle.reset(), atol=1e-4)
@@ -38,17 +40,26 @@ def test_normalising_then_stacking_equals_the_zoos_wrappers():
             pool.step()
             outcome = feed.advance()
             observations, rewards, ended, infos = oracle.step(actions)
-            np.testing.assert_allclose(feed.view.observations["observation"], observations, atol=1e-4)
+            np.testing.assert_allclose(
+                feed.view.observations["observation"], observations, atol=1e-4
+            )
             np.testing.assert_allclose(outcome.rewards, rewards, atol=1e-4)
             np.testing.assert_array_equal(outcome.truncated, ended)
             if ended.any():
                 last = [info["terminal_observation"] for info in infos]
-                np.testing.assert_allclose(outcome.last_view.observations["observation"], last, atol=1e-4)
+                np.testing.assert_allclose(
+                    outcome.last_view.observations["observation"], last, atol=1e-4
+                )
 
 
-@given(st.integers(0, 999), st.lists(st.integers(0, 6), min_size=1, max_size=8).filter(lambda sizes: sum(sizes) > 3))
+@given(
+    st.integers(0, 999),
+    st.lists(st.integers(0, 6), min_size=1, max_size=8).filter(lambda sizes: sum(sizes) > 3),
+)
 def test_running_moments_are_those_of_all_rows(seed, sizes):
-    batches = [np.random.default_rng([seed, n]).normal(3, 2, (size, 2)) for n, size in enumerate(sizes)]
+    batches = [
+        np.random.default_rng([seed, n]).normal(3, 2, (size, 2)) for n, size in enumerate(sizes)
+    ]
     moments = RunningMoments((2,))
     for batch in batches:
         moments.update(batch)
@@ -56,7 +67,11 @@ def test_running_moments_are_those_of_all_rows(seed, sizes):
     np.testing.assert_allclose(moments.var, np.concatenate(batches).var(0), atol=2e-3)
 
 
-@given(st.integers(0, 999), st.integers(2, 4), st.sampled_from([(1,), (3,), (2, 3), (4, 5, 1), (4, 5, 3), (2, 4, 5)]))
+@given(
+    st.integers(0, 999),
+    st.integers(2, 4),
+    st.sampled_from([(1,), (3,), (2, 3), (4, 5, 1), (4, 5, 3), (2, 4, 5)]),
+)
 def test_stacks_equal_a_naive_history(seed, depth, shape):
     rng = np.random.default_rng(seed)
     pipeline = Pipeline(spaces.Box(0, 255, shape, np.uint8), None, depth, False)
@@ -73,8 +88,14 @@ def test_stacks_equal_a_naive_history(seed, depth, shape):
 
 
 def test_choices_are_one_hot_from_their_start():
-    assert encode(spaces.Discrete(3, start=-1), -1, 0, 1).tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
-    assert encode(spaces.MultiDiscrete([2, 3], start=[5, -1]), [6, -1]).tolist() == [[0, 1, 1, 0, 0]]
+    assert encode(spaces.Discrete(3, start=-1), -1, 0, 1).tolist() == [
+        [1, 0, 0],
+        [0, 1, 0],
+        [0, 0, 1],
+    ]
+    assert encode(spaces.MultiDiscrete([2, 3], start=[5, -1]), [6, -1]).tolist() == [
+        [0, 1, 1, 0, 0]
+    ]
     with pytest.raises(InputError, match="outside its space"):
         encode(spaces.Discrete(3, start=-1), 2)
 

@@ -12,7 +12,7 @@ from safetensors import safe_open
 from toy_envs import Bits, Scripted
 
 from touchline import InputError
-from touchline.envs.array_pool import ArrayPool
+from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.learning.feed import Feed
 from touchline.learning.policy import Policy
@@ -32,7 +32,11 @@ def naive_transition(played, time, stack, n_steps, gamma):
 
     total, discount = 0.0, 1.0
     for frames, _, reward, terminated, ended in played[time : time + n_steps]:
-        total, discount, following = total + discount * reward, discount * gamma * (not terminated), frames
+        total, discount, following = (
+            total + discount * reward,
+            discount * gamma * (not terminated),
+            frames,
+        )
         if ended:
             break
     return [*stacked(played[time][0][:-1]), *stacked(following), played[time][1], total, discount]
@@ -47,11 +51,23 @@ def naive_transition(played, time, stack, n_steps, gamma):
 def test_every_transition_equals_a_naive_buffers(lengths, n_envs, capacity, stack, n_steps, steps):
     generator = np.random.default_rng(0)
     with ArrayPool(EnvRecipe(partial(Scripted, lengths)).factory(), n_envs, 0) as pool:
-        policy = Policy(pool.layout.groups["agent"], QPolicySettings(frame_stack=stack), torch.device("cpu"))
+        policy = Policy(
+            pool.layout.groups["agent"], QPolicySettings(frame_stack=stack), torch.device("cpu")
+        )
         feed = Feed(pool.arrays, "agent", policy, learning=True)
-        options = {"buffer_size": capacity * n_envs, "n_steps": n_steps, "gamma": 0.5, "learning_starts": 0}
+        options = {
+            "buffer_size": capacity * n_envs,
+            "n_steps": n_steps,
+            "gamma": 0.5,
+            "learning_starts": 0,
+        }
         replay = ReplayBuffer(
-            ReplaySettings(**options, batch_size=800), policy, feed, np.zeros(n_envs, int), generator, None
+            ReplaySettings(**options, batch_size=800),
+            policy,
+            feed,
+            np.zeros(n_envs, int),
+            generator,
+            None,
         )
         for actions in generator.integers(3, size=(steps, n_envs)):
             feed.submit(actions)
@@ -59,7 +75,9 @@ def test_every_transition_equals_a_naive_buffers(lengths, n_envs, capacity, stac
             replay.record(actions, feed.advance())
         times = range(max(steps - capacity, 0), steps)
         expected = {
-            tuple(naive_transition(played, t, stack, n_steps, 0.5)) for played in pool.call("played") for t in times
+            tuple(naive_transition(played, t, stack, n_steps, 0.5))
+            for played in pool.call("played")
+            for t in times
         }
     ((batch, _),) = replay.batches(0)
     columns = [
@@ -73,10 +91,17 @@ def test_samples_are_normalised_with_the_statistics_of_their_sampling(set_up):
     loop = set_up("dqn", partial(Scripted, [4]), normalize=True, frame_stack=2, **NO_LEARNING)
     list(islice(loop, 40))
     batch = loop.algorithms["agent"].replay.transitions(np.array([0, 1]), np.array([0, 0]))
-    frames, scale = loop.model.policies["agent"].pipeline.lanes[0].moments, loop.feeds["agent"].scaler
+    frames, scale = (
+        loop.model.policies["agent"].pipeline.lanes[0].moments,
+        loop.feeds["agent"].scaler,
+    )
     first, second = (np.array([1, 2]) - frames.mean.item()) / frames.var.item() ** 0.5
-    np.testing.assert_allclose(views_in(batch)[0].observations["observation"], [[0, first], [first, second]], rtol=1e-5)
-    np.testing.assert_allclose(batch["rewards"], np.array([2, 3]) / scale.moments.var.item() ** 0.5, rtol=1e-5)
+    np.testing.assert_allclose(
+        views_in(batch)[0].observations["observation"], [[0, first], [first, second]], rtol=1e-5
+    )
+    np.testing.assert_allclose(
+        batch["rewards"], np.array([2, 3]) / scale.moments.var.item() ** 0.5, rtol=1e-5
+    )
 
 
 def test_image_stacks_are_those_that_were_acted_on(set_up):
@@ -90,7 +115,11 @@ def test_image_stacks_are_those_that_were_acted_on(set_up):
 
     list(islice(loop, 1100))
     state = replay.store.state_dict()
-    held = sum(array.nbytes for part in ("frames", "columns", "last_frames") for array in state[part].values())
+    held = sum(
+        array.nbytes
+        for part in ("frames", "columns", "last_frames")
+        for array in state[part].values()
+    )
     assert held / 1000 < 7500
 
 
@@ -103,7 +132,7 @@ def test_a_buffer_that_cannot_fit_is_refused_with_its_size(train, tmp_path):
 SAVING = """
 import resource, sys, numpy as np
 from pathlib import Path
-from touchline.experiment.state_file import save_state
+from touchline.runs.storage.state_file import save_state
 state = {"store": {"frames": np.ones(200_000_000, np.uint8)}}
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 save_state(state, Path("a.safetensors"))
@@ -126,7 +155,9 @@ def test_priorities_against_worked_numbers():
     priorities.update(np.array([0, 4, 5]), np.array([1, 4, 25]))
     priorities.add(np.array([6]))
     places, weights = priorities.sample(50_000, 0.5, generator)
-    np.testing.assert_allclose(np.bincount(places) / 50_000, np.array([1, 0, 0, 0, 2, 5, 5]) / 13, atol=0.01)
+    np.testing.assert_allclose(
+        np.bincount(places) / 50_000, np.array([1, 0, 0, 0, 2, 5, 5]) / 13, atol=0.01
+    )
     assert dict(zip(places.tolist(), weights.tolist(), strict=True)) == pytest.approx(
         {0: 1, 4: 2**-0.5, 5: 5**-0.5, 6: 5**-0.5}
     )
@@ -144,9 +175,13 @@ def test_a_priority_stays_with_its_step_after_the_buffer_wraps(set_up):
     list(islice(loop, 13))
     replay = loop.algorithms["agent"].replay
     frames = views_in(replay._sample(200, 0, {}))[0].observations["observation"].flatten()
-    assert sorted(set(frames.tolist())) == [offset + frame for offset in (0, 1000) for frame in (11, 13, 14, 15, 17)]
+    assert sorted(set(frames.tolist())) == [
+        offset + frame for offset in (0, 1000) for frame in (11, 13, 14, 15, 17)
+    ]
     replay.reprioritise((frames == 1014).float())
-    assert set(views_in(replay._sample(200, 0, {}))[0].observations["observation"].flatten().tolist()) == {1014}
+    assert set(
+        views_in(replay._sample(200, 0, {}))[0].observations["observation"].flatten().tolist()
+    ) == {1014}
 
 
 @pytest.mark.parametrize("strategy", ["future", "final", "episode"])
@@ -156,15 +191,21 @@ def test_hindsight_goals_come_from_the_right_steps_of_the_same_episode(set_up, s
         "replay_buffer_kwargs": f"dict(goal_selection_strategy='{strategy}')",
     }
     loop = set_up("dqn", partial(Bits, 30), **NO_LEARNING | her | {"buffer_size": 50})
-    list(islice(loop, 70))  # the buffer holds steps 20 to 69, of episodes that start at 0, 30 and 60
+    list(
+        islice(loop, 70)
+    )  # the buffer holds steps 20 to 69, of episodes that start at 0, 30 and 60
     replay, env = loop.algorithms["agent"].replay, np.zeros(2000, int)
     for time, first, last in ((25, 20, 29), (40, 30, 59), (62, 60, 69)):
         batch = replay.transitions(env + time, env)
         before, after = (view.observations for view in views_in(batch))
         assert torch.equal(before["desired_goal"], after["desired_goal"])
-        assert torch.equal(batch["rewards"], -(after["achieved_goal"] != after["desired_goal"]).any(1).float())
+        assert torch.equal(
+            batch["rewards"], -(after["achieved_goal"] != after["desired_goal"]).any(1).float()
+        )
         allowed = np.arange({"future": time, "final": last, "episode": first}[strategy], last + 1)
-        achieved = set(map(tuple, replay.store.next_frames("achieved_goal", allowed, allowed * 0).tolist()))
+        achieved = set(
+            map(tuple, replay.store.next_frames("achieved_goal", allowed, allowed * 0).tolist())
+        )
         goals = list(map(tuple, before["desired_goal"].int().tolist()))
         assert len(set(goals) - achieved) == 1  # the real goal
         assert achieved <= set(goals)

@@ -8,8 +8,12 @@ from touchline.learning.returns import explained_variance, generalised_advantage
 def test_worked_numbers():
     """An ordinary step, a truncation, a termination, and a step at the end of the rollout."""
     columns = [[1.0, 2, 3, 4], [10.0, 20, 30, 40], [20.0, 100, 999, 50], [0, 0, 1, 0], [0, 1, 0, 0]]
-    rewards, values, following, terminated, truncated = (np.array(column)[:, None] for column in columns)
-    advantages = generalised_advantages(rewards, values, following, terminated > 0, truncated > 0, 0.5, 0.5)
+    rewards, values, following, terminated, truncated = (
+        np.array(column)[:, None] for column in columns
+    )
+    advantages = generalised_advantages(
+        rewards, values, following, terminated > 0, truncated > 0, 0.5, 0.5
+    )
     assert advantages[:, 0].tolist() == [1 + 0.25 * 32, 2 + 50 - 20, 3 - 30, 4 + 25 - 40]
 
 
@@ -22,7 +26,9 @@ def test_equals_the_definition(seed, length, gamma, lam):
     for start, row in np.ndindex(length, 3):
         for t in range(start, length):
             bootstrap = 0 if terminated[t, row] else gamma * following[t, row]
-            expected[start, row] += (gamma * lam) ** (t - start) * (rewards[t, row] + bootstrap - values[t, row])
+            expected[start, row] += (gamma * lam) ** (t - start) * (
+                rewards[t, row] + bootstrap - values[t, row]
+            )
             if terminated[t, row] or truncated[t, row]:
                 break
     actual = generalised_advantages(rewards, values, following, terminated, truncated, gamma, lam)
@@ -31,5 +37,7 @@ def test_equals_the_definition(seed, length, gamma, lam):
 
 def test_explained_variance():
     returns = np.array([1.0, 2, 3])
-    assert [explained_variance(values, returns) for values in (returns, returns * 0, returns / 2)] == [1, 0, 0.75]
+    assert [
+        explained_variance(values, returns) for values in (returns, returns * 0, returns / 2)
+    ] == [1, 0, 0.75]
     assert np.isnan(explained_variance(returns, np.ones(3)))

@@ -14,11 +14,19 @@ from touchline.learning.native import cache_folder
 from touchline.learning.updater import Coefficients, Updater
 
 # One set of shapes for every test here, so that they share one compilation.
-SETTINGS = {"n_timesteps": 256, "batch_size": 64, "ent_coef": 0.01, "clip_range_vf": 0.3, "learning_rate": "lin_3e-3"}
+SETTINGS = {
+    "n_timesteps": 256,
+    "batch_size": 64,
+    "ent_coef": 0.01,
+    "clip_range_vf": 0.3,
+    "learning_rate": "lin_3e-3",
+}
 
 
 def weights(run):
-    return torch.cat([weight.detach().flatten() for weight in run.model.policies["agent"].parameters()])
+    return torch.cat(
+        [weight.detach().flatten() for weight in run.model.policies["agent"].parameters()]
+    )
 
 
 def test_the_compiled_step_agrees_with_torchs_adam(train):
@@ -37,9 +45,17 @@ def test_the_compiled_step_agrees_with_torchs_rms_prop(train):
 
 def test_the_mean_of_a_dead_unit_fades_to_zero_without_ever_being_subnormal():
     layer = torch.nn.Linear(2, 1, bias=False)
-    optimiser = torch.optim.Adam([{"params": [layer.weight], "rate": "rate", "max_norm": None}], fused=True)
-    update = Updater(layer, lambda network, batch, _: (network(batch["x"]).sum(),) * 2, optimiser, compiled=False)
-    data, now, means = {"x": torch.tensor([[1.0, 1.0], [1.0, 0.0]])}, Coefficients({"rate": 0.1}, "cpu"), []
+    optimiser = torch.optim.Adam(
+        [{"params": [layer.weight], "rate": "rate", "max_norm": None}], fused=True
+    )
+    update = Updater(
+        layer, lambda network, batch, _: (network(batch["x"]).sum(),) * 2, optimiser, compiled=False
+    )
+    data, now, means = (
+        {"x": torch.tensor([[1.0, 1.0], [1.0, 0.0]])},
+        Coefficients({"rate": 0.1}, "cpu"),
+        [],
+    )
     for row in [0] + [1] * 1000:
         update(data, torch.tensor([row]), now)
         means.append(optimiser.state[layer.weight]["exp_avg"][0].tolist())
@@ -50,9 +66,22 @@ def test_the_mean_of_a_dead_unit_fades_to_zero_without_ever_being_subnormal():
 
 def test_compiled_weights_repeat_in_another_process(train, same_weights):
     here = train("Pendulum-v1", compile="on", **SETTINGS)
-    command = ["train", "--env", "Pendulum-v1", "-conf", here.path / "config.yml", "--seed", "0", "--compile", "on"]
+    command = [
+        "train",
+        "--env",
+        "Pendulum-v1",
+        "-conf",
+        here.path / "config.yml",
+        "--seed",
+        "0",
+        "--compile",
+        "on",
+    ]
     result = subprocess.run(
-        [sys.executable, "-m", "touchline", *command, "--device", "cpu"], capture_output=True, text=True, check=True
+        [sys.executable, "-m", "touchline", *command, "--device", "cpu"],
+        capture_output=True,
+        text=True,
+        check=True,
     )
     assert "Compiling" not in result.stderr
     assert same_weights(here.model, touchline.load("logs/ppo/Pendulum-v1_2"))
@@ -72,7 +101,10 @@ def test_a_damaged_cache_is_built_again(train, same_weights, monkeypatch):
     for package, content in whole.items():
         package.write_bytes(content[:1000])
     with monkeypatch.context() as patch:
-        patch.setattr("touchline.learning.native._build", lambda *given: given[-1].write_bytes(whole[given[-1]]))
+        patch.setattr(
+            "touchline.learning.native._build",
+            lambda *given: given[-1].write_bytes(whole[given[-1]]),
+        )
         after = train("Pendulum-v1", compile="on", **SETTINGS)
     for package, content in whole.items():
         package.write_bytes(content)
@@ -83,10 +115,16 @@ def test_a_damaged_cache_is_built_again(train, same_weights, monkeypatch):
 def test_a_changed_setting_never_meets_stale_code(train, monkeypatch):
     train("Pendulum-v1", compile="on", **SETTINGS)
     builds = []
-    monkeypatch.setattr("touchline.learning.native._build", lambda *arguments: builds.append(arguments))
+    monkeypatch.setattr(
+        "touchline.learning.native._build", lambda *arguments: builds.append(arguments)
+    )
     train("Pendulum-v1", compile="on", **SETTINGS)
     assert not builds
-    for change in ({"vf_coef": 0.4}, {"max_grad_norm": 0.6}, {"policy_kwargs": {"activation_fn": "ELU"}}):
+    for change in (
+        {"vf_coef": 0.4},
+        {"max_grad_norm": 0.6},
+        {"policy_kwargs": {"activation_fn": "ELU"}},
+    ):
         train("Pendulum-v1", compile="on", **SETTINGS | change)
     assert len(builds) == 3
 
@@ -96,8 +134,16 @@ def test_a_changed_setting_never_meets_stale_code(train, monkeypatch):
     [
         ({}, "no-such-compiler", "no C++ compiler"),
         ({"optimizer_class": "SGD"}, None, "only plain Adam"),
-        ({"features_extractor_class": Dense, "features_extractor_kwargs": {"dropout": 0.1}}, None, "random numbers"),
-        ({"features_extractor_class": Dense, "features_extractor_kwargs": {"batch_norm": True}}, None, "buffers"),
+        (
+            {"features_extractor_class": Dense, "features_extractor_kwargs": {"dropout": 0.1}},
+            None,
+            "random numbers",
+        ),
+        (
+            {"features_extractor_class": Dense, "features_extractor_kwargs": {"batch_norm": True}},
+            None,
+            "buffers",
+        ),
     ],
 )
 def test_what_cannot_be_compiled_trains_eagerly_and_says_so_once(
@@ -130,19 +176,31 @@ needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a 
 
 
 def test_bf16_changes_the_arithmetic_a_little_and_the_model_not_at_all(train):
-    options = {"policy_kwargs": {"features_extractor_class": "SmallCNN"}, "n_timesteps": 64, "n_epochs": 1}
-    full, half = (train(lambda: Signal(IMAGES), precision=precision, **options) for precision in ("fp32", "bf16"))
+    options = {
+        "policy_kwargs": {"features_extractor_class": "SmallCNN"},
+        "n_timesteps": 64,
+        "n_epochs": 1,
+    }
+    full, half = (
+        train(lambda: Signal(IMAGES), precision=precision, **options)
+        for precision in ("fp32", "bf16")
+    )
     assert 0 < (weights(half) - weights(full)).abs().mean() < 1e-4
-    assert {tensor.dtype for tensor in touchline.load(half.path).policies["agent"].parameters()} == {torch.float32}
+    assert {
+        tensor.dtype for tensor in touchline.load(half.path).policies["agent"].parameters()
+    } == {torch.float32}
     with pytest.raises(touchline.InputError, match="this network has none"):
         train(precision="bf16")
 
 
 @needs_a_gpu
-@pytest.mark.parametrize(("algo", "env"), [("ppo", "CartPole-v1"), ("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")])
+@pytest.mark.parametrize(
+    ("algo", "env"), [("ppo", "CartPole-v1"), ("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")]
+)
 def test_cuda_graphs_agree_with_eager_updates_and_resume(train, algo, env):
     eager, graphed = (
-        train(env, algo, device="cuda", compile=mode, n_timesteps=512, save_freq=300) for mode in ("off", "on")
+        train(env, algo, device="cuda", compile=mode, n_timesteps=512, save_freq=300)
+        for mode in ("off", "on")
     )
     assert graphed.summary["mode"] == "compiled"
     torch.testing.assert_close(weights(graphed), weights(eager), atol=1e-3, rtol=0)

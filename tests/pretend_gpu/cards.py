@@ -71,7 +71,9 @@ class Cards:
             "get_arch_list": lambda: BUILT_FOR,
             "get_device_name": lambda device=None: card(device).name,
             "get_device_capability": lambda device=None: card(device).capability,
-            "is_bf16_supported": lambda including_emulation=True: including_emulation or card().capability >= (8, 0),
+            "is_bf16_supported": lambda including_emulation=True: (
+                including_emulation or card().capability >= (8, 0)
+            ),
             "mem_get_info": lambda device=None: (card(device).memory, card(device).memory),
             "synchronize": lambda device=None: self.wait("synchronize"),
             "Stream": self.new_stream,

@@ -5,13 +5,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from touchline import plain_data
+from touchline.base import plain_data
 from touchline.settings.expressions import parse_expression, parse_flag_value
 
 data = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(),
     lambda inner: (
-        st.lists(inner, max_size=4) | st.tuples(inner) | st.dictionaries(st.text() | st.integers(), inner, max_size=4)
+        st.lists(inner, max_size=4)
+        | st.tuples(inner)
+        | st.dictionaries(st.text() | st.integers(), inner, max_size=4)
     ),
     max_leaves=12,
 )
@@ -39,7 +45,10 @@ def test_arithmetic_in_a_flag_is_refused_and_not_passed_on_as_text(text):
         parse_flag_value(text)
 
 
-@given(st.text() | st.lists(st.sampled_from([*"()[]{},=:.-*'1e_a \n\0", "dict(", "lambda "])).map("".join))
+@given(
+    st.text()
+    | st.lists(st.sampled_from([*"()[]{},=:.-*'1e_a \n\0", "dict(", "lambda "])).map("".join)
+)
 def test_any_text_gives_data_or_a_value_error(text):
     for parse in (parse_expression, parse_flag_value):
         with contextlib.suppress(ValueError):

@@ -24,7 +24,11 @@ def read(content, env="CartPole-v1", name="ppo.yml", algo="ppo", **options):
 def test_files_as_people_type_and_save_them(steps, encoding):
     text = f'# 設定\nCartPole-v1:\n  n_timesteps: {steps}\n  learning_rate: 3e-4  # 学習率\n  normalize: "True"\n'
     saved = read(text.replace("\n", "\r\n").encode(encoding))
-    assert (saved["n_timesteps"], saved["learning_rate"], saved["normalize"]["norm_obs"]) == (10_000, 3e-4, True)
+    assert (saved["n_timesteps"], saved["learning_rate"], saved["normalize"]["norm_obs"]) == (
+        10_000,
+        3e-4,
+        True,
+    )
 
 
 @pytest.mark.parametrize(
@@ -46,8 +50,14 @@ def test_files_as_people_type_and_save_them(steps, encoding):
         ("  policy: MlpLstmPolicy", "line 3: policy: .*--algo ppo_lstm"),
         ("  policy: Mlp", "line 3: policy: must be 'MlpPolicy'"),
         ("  vec_env_wrapper: a.B", "line 3: vec_env_wrapper: .*not supported"),
-        ("  policy_kwargs:\n    ortho_init: no\n    net_arc: [1]", "line 5: policy_kwargs.net_arc: .*'net_arch'"),
-        ("  policy_kwargs: dict(activation_fn=nn.Relu)", "line 3: policy_kwargs.activation_fn: .*Did you mean 'ReLU'"),
+        (
+            "  policy_kwargs:\n    ortho_init: no\n    net_arc: [1]",
+            "line 5: policy_kwargs.net_arc: .*'net_arch'",
+        ),
+        (
+            "  policy_kwargs: dict(activation_fn=nn.Relu)",
+            "line 3: policy_kwargs.activation_fn: .*Did you mean 'ReLU'",
+        ),
         ("  policy_kwargs: dict(optimizer_kwargs=dict(lr=1))", "line 3: .*Set learning_rate"),
         (
             "  policy_kwargs: dict(features_extractor_class=SmallCNN, features_extractor_kwargs=dict(kernels=[3]))",
@@ -55,10 +65,22 @@ def test_files_as_people_type_and_save_them(steps, encoding):
         ),
         ("  policy_kwargs: __import__('os').mkdir('made')", "line 3: policy_kwargs: .*never run"),
         ("  env_kwargs: dict(kind=np.float32)", "line 3: env_kwargs: the name np.float32"),
-        ("  env_kwargs: !!python/object/apply:os.mkdir [made]", "line 3: the tag .* is not allowed"),
-        ("  env_wrapper: [{touchline.envs.AtariWrapper: {frameskip: 2}}]", "line 3: .*Did you mean 'frame_skip'"),
-        ("  env_wrapper: [{touchline.envs.AtariWrapper: {frame_skip: 0}}]", "line 3: .*frame_skip must be"),
-        ("  gamma: 2\n  n_step: 1\n  n_envs: 0", "(?s)line 3: gamma.*line 4: n_step.*line 5: n_envs"),
+        (
+            "  env_kwargs: !!python/object/apply:os.mkdir [made]",
+            "line 3: the tag .* is not allowed",
+        ),
+        (
+            "  env_wrapper: [{touchline.envs.AtariWrapper: {frameskip: 2}}]",
+            "line 3: .*Did you mean 'frame_skip'",
+        ),
+        (
+            "  env_wrapper: [{touchline.envs.AtariWrapper: {frame_skip: 0}}]",
+            "line 3: .*frame_skip must be",
+        ),
+        (
+            "  gamma: 2\n  n_step: 1\n  n_envs: 0",
+            "(?s)line 3: gamma.*line 4: n_step.*line 5: n_envs",
+        ),
         ("format_version: 2", "format_version 2"),
     ],
 )
@@ -110,11 +132,16 @@ def test_entries_merges_and_overrides_follow_the_zoo():
         "default: &base {n_timesteps: 1, gamma: 0.5, n_envs: 3, policy_kwargs: {net_arch: [8]}}\n"
         "atari: {n_timesteps: 2}\nCartPole-v1: {n_timesteps: 3, <<: *base, normalize: dict(gamma=0.1)}\n"
     )
-    assert [read(text, env)["n_timesteps"] for env in ("Acrobot-v1", "ALE/Pong-v5", "CartPole-v1")] == [1, 2, 3]
+    assert [
+        read(text, env)["n_timesteps"] for env in ("Acrobot-v1", "ALE/Pong-v5", "CartPole-v1")
+    ] == [1, 2, 3]
     assert read(text, "ALE/Pong-v5")["n_envs"] == 1
     saved = read(text, hyperparams={"policy_kwargs": {"activation_fn": nn.ReLU}}, n_timesteps=9)
     assert (saved["n_timesteps"], saved["n_envs"], saved["normalize"]["gamma"]) == (9, 3, 0.5)
-    assert (saved["policy_kwargs"]["net_arch"], saved["policy_kwargs"]["activation_fn"]) == (None, "ReLU")
+    assert (saved["policy_kwargs"]["net_arch"], saved["policy_kwargs"]["activation_fn"]) == (
+        None,
+        "ReLU",
+    )
 
 
 def test_a_normalisers_own_gamma_survives_the_config_file():
@@ -123,33 +150,55 @@ def test_a_normalisers_own_gamma_survives_the_config_file():
 
 
 def test_reading_needs_neither_the_env_nor_its_wrappers():
-    saved = read("Moon-v0: {n_timesteps: 1, env_wrapper: [moon.A, {moon.B: {k: 2}}]}", "moon:Moon-v0")
+    saved = read(
+        "Moon-v0: {n_timesteps: 1, env_wrapper: [moon.A, {moon.B: {k: 2}}]}", "moon:Moon-v0"
+    )
     assert saved["env_wrapper"] == [{"moon.A": {}}, {"moon.B": {"k": 2}}]
 
 
 def test_a_python_file_is_the_users_code():
-    assert read("hyperparams = {'default': dict(n_timesteps=6 * 7)}", name="conf.py")["n_timesteps"] == 42
+    assert (
+        read("hyperparams = {'default': dict(n_timesteps=6 * 7)}", name="conf.py")["n_timesteps"]
+        == 42
+    )
 
 
 def test_yaml_1_1_words_are_booleans_unless_quoted_and_survive_the_config_file():
-    expected = {"a": False, "b": "no", "c": None, "d": "None", "e": "1e3", "f": 1e-8, "g": "2026-01-01"}
-    text = HEAD + "  env_kwargs: {a: no, b: 'no', c: None, d: 'None', e: '1e3', f: 1e-8, g: 2026-01-01}"
+    expected = {
+        "a": False,
+        "b": "no",
+        "c": None,
+        "d": "None",
+        "e": "1e3",
+        "f": 1e-8,
+        "g": "2026-01-01",
+    }
+    text = (
+        HEAD
+        + "  env_kwargs: {a: no, b: 'no', c: None, d: 'None', e: '1e3', f: 1e-8, g: 2026-01-01}"
+    )
     assert read(text)["env_kwargs"] == expected
     written = ExperimentManager("ppo", "CartPole-v1", conf_file="ppo.yml").read_hyperparameters()[0]
     assert read(written.to_yaml("CartPole-v1"))["env_kwargs"] == expected
 
 
-@pytest.mark.parametrize("preset", sorted(PRESETS.glob("*/*.yml")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize(
+    "preset", sorted(PRESETS.glob("*/*.yml")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_every_preset_is_valid_and_survives_the_config_file(preset):
     from touchline.envs.registry import find_spec
 
     for key, values in read_yaml(preset).items():
         resolved = resolve(preset.parent.name, Entry(values, "preset", key), {})
         assert read(resolved.to_yaml("CartPole-v1"), algo=preset.parent.name) == resolved.to_data()
-        assert key in ("default", "atari") or preset.parent.name == "mappo" or find_spec(key).id == key
+        assert (
+            key in ("default", "atari") or preset.parent.name == "mappo" or find_spec(key).id == key
+        )
 
 
-@pytest.mark.parametrize(("flag", "name", "status"), [("--gym-packages", "exits", 1), ("--conf-file", "exits.py", 2)])
+@pytest.mark.parametrize(
+    ("flag", "name", "status"), [("--gym-packages", "exits", 1), ("--conf-file", "exits.py", 2)]
+)
 def test_a_module_that_exits_on_import_is_no_success(command, monkeypatch, flag, name, status):
     Path("exits.py").write_text("import sys; sys.exit(0)")
     monkeypatch.syspath_prepend(Path.cwd())

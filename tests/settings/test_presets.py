@@ -10,7 +10,11 @@ from touchline.algorithms import ALGORITHMS
 from touchline.settings.entries import PRESETS
 from touchline.settings.yaml_file import read_yaml
 
-STAND_INS = {"default": "FrozenLake-v1", "atari": "PongNoFrameskip-v4", "football": "football/5_vs_5"}
+STAND_INS = {
+    "default": "FrozenLake-v1",
+    "atari": "PongNoFrameskip-v4",
+    "football": "football/5_vs_5",
+}
 FOR_BOX_ACTIONS = ("sac", "tqc", "td3", "ddpg")
 ROUNDS = 3  # of learning
 SMALL = {
@@ -56,17 +60,40 @@ class Rounds:
 
 def weights(model):
     policies = model.policies.values()
-    return [torch.cat([weight.detach().flatten() for weight in policy.parameters()]) for policy in policies]
+    return [
+        torch.cat([weight.detach().flatten() for weight in policy.parameters()])
+        for policy in policies
+    ]
 
 
 def check_that_it_trains(algo, preset, key, limits):
-    env = "InvertedPendulum-v5" if key == "default" and algo in FOR_BOX_ACTIONS else STAND_INS.get(key, key)
+    env = (
+        "InvertedPendulum-v5"
+        if key == "default" and algo in FOR_BOX_ACTIONS
+        else STAND_INS.get(key, key)
+    )
     values = touchline.ExperimentManager(algo, env, preset=preset).read_hyperparameters()[1]
-    sizes = {name: min(values[name], limit) for name, limit in limits.items() if values.get(name) is not None}
-    options = {"seed": 0, "eval_freq": 0, "verbose": 0, "device": "cpu", "num_threads": 1, "vec_env": "dummy"}
+    sizes = {
+        name: min(values[name], limit)
+        for name, limit in limits.items()
+        if values.get(name) is not None
+    }
+    options = {
+        "seed": 0,
+        "eval_freq": 0,
+        "verbose": 0,
+        "device": "cpu",
+        "num_threads": 1,
+        "vec_env": "dummy",
+    }
     rounds = Rounds()
-    run = touchline.train(algo, env, preset=preset, compile="off", callbacks=[rounds], **sizes, **options)
-    assert (run.summary["status"], run.summary["settings"]) == ("finished", f"the {preset} preset, entry '{key}'")
+    run = touchline.train(
+        algo, env, preset=preset, compile="off", callbacks=[rounds], **sizes, **options
+    )
+    assert (run.summary["status"], run.summary["settings"]) == (
+        "finished",
+        f"the {preset} preset, entry '{key}'",
+    )
     assert rounds.count == ROUNDS
     assert all(group.isfinite().all() for group in rounds.weights)
 

@@ -42,12 +42,22 @@ def settings(algo="ppo", **options):
 
 def test_the_manager_takes_settings_by_name():
     assert settings(gamma=0.9) == settings(hyperparams={"gamma": 0.9}) != settings()
-    assert settings(hyperparams={"target_kl": 0.1}, target_kl=None, action_noise=None)["target_kl"] is None
+    assert (
+        settings(hyperparams={"target_kl": 0.1}, target_kl=None, action_noise=None)["target_kl"]
+        is None
+    )
     assert settings("td3", optimize_memory_usage=True, sde_sample_freq=-1) == settings("td3")
 
 
 def test_a_script_in_sb3s_words_trains_the_same_run_and_resumes(same_weights):
-    shared = {"seed": 0, "n_envs": 1, "n_steps": 16, "n_epochs": 1, "eval_freq": 0, "num_threads": 1}
+    shared = {
+        "seed": 0,
+        "n_envs": 1,
+        "n_steps": 16,
+        "n_epochs": 1,
+        "eval_freq": 0,
+        "num_threads": 1,
+    }
     network = {"activation_fn": torch.nn.ReLU, "optimizer_class": torch.optim.AdamW}
     counter = Steps()
     run = touchline.train(
@@ -64,7 +74,9 @@ def test_a_script_in_sb3s_words_trains_the_same_run_and_resumes(same_weights):
         **shared,
     )
     network = {"activation_fn": "ReLU", "optimizer_class": "AdamW"}
-    ours = touchline.train("ppo", ENV, n_timesteps=32, policy_kwargs=network, verbose=0, device="cpu", **shared)
+    ours = touchline.train(
+        "ppo", ENV, n_timesteps=32, policy_kwargs=network, verbose=0, device="cpu", **shared
+    )
     assert same_weights(run.model, ours.model)
     assert counter.last == 32
     assert list(Path("tb").rglob("events.*"))
@@ -95,7 +107,10 @@ def test_a_callback_object_comes_on_top_of_the_named_ones(train):
     Path("ppo.yml").write_text(f"default: {{n_timesteps: 1, callback: {named}}}")
     assert settings(conf_file="ppo.yml", callback=counter)["callback"] == [named]
     run = train(callback=[counter, named], n_timesteps=1000)
-    assert (run.summary["stopped_by"], counter.last) == ("StopTrainingOnMaxEpisodes", run.model.steps)
+    assert (run.summary["stopped_by"], counter.last) == (
+        "StopTrainingOnMaxEpisodes",
+        run.model.steps,
+    )
 
 
 @pytest.mark.parametrize(
@@ -136,7 +151,10 @@ def test_a_wrong_algorithm_or_env_is_answered_with_the_call(arguments, message):
         ({"hyperparams": "gamma:0.9"}, "must be a dict"),
         ({"gama": 0.9}, "Did you mean 'gamma'"),
         ({"callback": Theirs()}, r"touchline\.callbacks\.Callback"),
-        ({"callback": theirs.CheckpointCallback(1, "a")}, r"Use touchline\.callbacks\.CheckpointCallback"),
+        (
+            {"callback": theirs.CheckpointCallback(1, "a")},
+            r"Use touchline\.callbacks\.CheckpointCallback",
+        ),
         ({"callback": theirs.ProgressBarCallback()}, "--progress"),
         ({"callback": theirs.CallbackList([])}, "a plain list"),
         ({"callback": lambda local, world: True}, r"on_step\(progress\)"),

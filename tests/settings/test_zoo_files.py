@@ -16,7 +16,17 @@ from touchline.settings.resolve import resolve
 from touchline.settings.yaml_file import read_yaml
 
 FOLDER = Path(rl_zoo3.__file__).with_name("hyperparams")
-COUNTS = {"a2c": 22, "ddpg": 20, "dqn": 6, "ppo": 44, "ppo_lstm": 32, "qrdqn": 6, "sac": 26, "td3": 21, "tqc": 34}
+COUNTS = {
+    "a2c": 22,
+    "ddpg": 20,
+    "dqn": 6,
+    "ppo": 44,
+    "ppo_lstm": 32,
+    "qrdqn": 6,
+    "sac": 26,
+    "td3": 21,
+    "tqc": 34,
+}
 
 
 def comparable(key, value):
@@ -47,10 +57,16 @@ def test_every_entry_means_what_it_means_in_the_zoo(algo):
         wrappers = their_entries[name].get("env_wrapper", [])
         assert len(ours["env_wrapper"]) == (1 if isinstance(wrappers, str) else len(wrappers))
         for key, value in theirs.items():
-            if key == "policy_kwargs" and isinstance(value.get("net_arch"), list) and "dqn" not in algo:
+            if (
+                key == "policy_kwargs"
+                and isinstance(value.get("net_arch"), list)
+                and "dqn" not in algo
+            ):
                 value["net_arch"] = dict.fromkeys(ours[key]["net_arch"], value["net_arch"])
             if isinstance(value, dict):
-                assert {part: comparable(part, each) for part, each in value.items()}.items() <= ours[key].items(), name
+                assert {
+                    part: comparable(part, each) for part, each in value.items()
+                }.items() <= ours[key].items(), name
             elif callable(value) and not isinstance(value, type):
                 assert value_at(ours[key], 0.25) == pytest.approx(value(0.75)), name
             elif key in ours:
@@ -93,6 +109,10 @@ def test_the_zoos_plot_train_reads_a_run(train, monkeypatch):
     train("toy_envs:Counter-v0")
     pyplot.switch_backend("agg")
     monkeypatch.setattr(pyplot, "show", lambda: None)
-    monkeypatch.setattr(sys, "argv", ["plot", "-a", "ppo", "-e", "Counter", "-f", "logs", "-w", "2", "-y", "success"])
+    monkeypatch.setattr(
+        sys,
+        "argv",
+        ["plot", "-a", "ppo", "-e", "Counter", "-f", "logs", "-w", "2", "-y", "success"],
+    )
     plot_train()
     assert pyplot.gca().lines[0].get_ydata().mean() == pytest.approx(0.5, abs=0.05)

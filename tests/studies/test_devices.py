@@ -12,7 +12,10 @@ from touchline.studies.jobs import Result
 from touchline.studies.ray_runner import RayRunner
 
 TASK = ["--env", "toy_envs:Pays-v0", "-n", "16", "-params", "n_envs:1", "n_steps:16"]
-COMMANDS = {"sweep": ["sweep", "--seeds", "0"], "tune": ["tune", "--n-trials", "1", "--no-optim-plots"]}
+COMMANDS = {
+    "sweep": ["sweep", "--seeds", "0"],
+    "tune": ["tune", "--n-trials", "1", "--no-optim-plots"],
+}
 
 
 class Elsewhere:
@@ -33,7 +36,12 @@ class Elsewhere:
 @pytest.mark.parametrize("name", COMMANDS)
 @pytest.mark.parametrize(
     ("cards", "device", "where"),
-    [(0, "cuda", ["--ray", "--gpus-per-run", "1"]), (1, "auto", ["--ray"]), (1, "auto", []), (1, "cuda", [])],
+    [
+        (0, "cuda", ["--ray", "--gpus-per-run", "1"]),
+        (1, "auto", ["--ray"]),
+        (1, "auto", []),
+        (1, "cuda", []),
+    ],
 )
 def test_the_driver_leaves_the_device_to_the_run(command, monkeypatch, name, cards, device, where):
     def start_cuda():
@@ -66,11 +74,15 @@ def test_on_ray_a_run_that_asks_for_no_gpu_sees_none(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     runner = RayRunner("local", 1, cpus=1, gpus=0)
     try:
-        runner.submit("run", lambda stop_request: Result("finished", os.environ["CUDA_VISIBLE_DEVICES"]))
+        runner.submit(
+            "run", lambda stop_request: Result("finished", os.environ["CUDA_VISIBLE_DEVICES"])
+        )
         assert runner.collect(150) == [("run", Result("finished", ""))]
     finally:
         runner.close()
 
 
 def test_a_dry_run_of_a_study_needs_no_gpu_either(command):
-    assert "n_steps: 16" in command("tune", *TASK, "--device", "cuda", "--ray", "--gpus-per-run", "1", "--dry-run")
+    assert "n_steps: 16" in command(
+        "tune", *TASK, "--device", "cuda", "--ray", "--gpus-per-run", "1", "--dry-run"
+    )

@@ -18,8 +18,26 @@ import touchline
 from touchline import InputError
 from touchline.callbacks import Callback, StopTrainingOnMaxEpisodes
 
-QUICK = {"n_timesteps": 16, "n_envs": 1, "n_steps": 16, "n_epochs": 1, "eval_freq": 16, "eval_episodes": 1}
-FLAGS = ["-n", "16", "--eval-freq", "16", "--eval-episodes", "1", "-params", "n_envs:1", "n_steps:16", "n_epochs:1"]
+QUICK = {
+    "n_timesteps": 16,
+    "n_envs": 1,
+    "n_steps": 16,
+    "n_epochs": 1,
+    "eval_freq": 16,
+    "eval_episodes": 1,
+}
+FLAGS = [
+    "-n",
+    "16",
+    "--eval-freq",
+    "16",
+    "--eval-episodes",
+    "1",
+    "-params",
+    "n_envs:1",
+    "n_steps:16",
+    "n_epochs:1",
+]
 PAY = 1.0
 
 
@@ -120,14 +138,17 @@ def test_a_lambda_is_named_by_its_env_id_and_shows_no_other_text(train, scores):
     train(lambda: password and gym.make("Acrobot-v1"), seed=1, **QUICK)
     acrobot, cartpole = (row[0] for row in scores())
     assert (acrobot[:18], cartpole) == ("lambda(Acrobot-v1,", "lambda(CartPole-v1)")
-    assert password not in Path("report.html").read_text() + Path("logs/ppo/env_2/run.json").read_text()
+    assert (
+        password
+        not in Path("report.html").read_text() + Path("logs/ppo/env_2/run.json").read_text()
+    )
 
 
 @pytest.mark.slow
 def test_a_scripts_function_has_one_digest_in_any_process_until_what_it_does_changes():
     script = """
 import dataclasses, enum, functools, logging, pathlib, gymnasium, torch, own_settings
-from touchline.experiment.fingerprint import fingerprint
+from touchline.runs.identity.fingerprint import fingerprint
 class Kind(enum.Enum):
     EASY = 1
 @dataclasses.dataclass
@@ -151,7 +172,9 @@ print(fingerprint(lambda: Maze()))
     for hash_seed in ("1", "2"):
         Path(name := f"script_{hash_seed}.py").write_text("# moved\n" * int(hash_seed) + script)
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
-        printed.append(subprocess.check_output([sys.executable, name], env=environment, text=True).split())
+        printed.append(
+            subprocess.check_output([sys.executable, name], env=environment, text=True).split()
+        )
     assert printed[0] == printed[1]
     assert len(set(printed[0])) == 2
 
@@ -168,13 +191,20 @@ def test_seeds_with_a_callback_object_and_without_are_two_groups(train, scores):
     for seed in (0, 1):
         train("toy_envs:Pays-v0", seed=seed, **QUICK)
         train("toy_envs:Pays-v0", seed=seed, callbacks=[reused], **QUICK)
-    assert sorted(row[1:3] for row in scores()) == [("ppo · callbacks=Callback", 2), ("ppo · callbacks=none", 2)]
+    assert sorted(row[1:3] for row in scores()) == [
+        ("ppo · callbacks=Callback", 2),
+        ("ppo · callbacks=none", 2),
+    ]
 
 
 def test_callback_objects_count_by_their_arguments_also_after_a_resume(train, scores):
     for seed, episodes in enumerate([500, 600, 500]):
-        run = train("toy_envs:Pays-v0", seed=seed, callbacks=[StopTrainingOnMaxEpisodes(episodes)], **QUICK)
-        touchline.resume(run.path, n_timesteps=32, callbacks=[StopTrainingOnMaxEpisodes(episodes)], verbose=0)
+        run = train(
+            "toy_envs:Pays-v0", seed=seed, callbacks=[StopTrainingOnMaxEpisodes(episodes)], **QUICK
+        )
+        touchline.resume(
+            run.path, n_timesteps=32, callbacks=[StopTrainingOnMaxEpisodes(episodes)], verbose=0
+        )
     assert sorted(row[2] for row in scores()) == [1, 2]
 
 
@@ -200,7 +230,9 @@ def test_a_name_keeps_runs_apart_and_stays_text(train, command, scores):
         train("toy_envs:Pays-v0", name=label, **QUICK)
     assert {row[1] for row in scores(draws=True)} == {"ppo", "ppo · baseline", f"ppo · {name}"}
     assert "<script>" not in Path("report.html").read_text()
-    assert {path.name for path in Path("logs").glob("*/*")} == {f"Pays-v0_{number}" for number in (1, 2, 3)}
+    assert {path.name for path in Path("logs").glob("*/*")} == {
+        f"Pays-v0_{number}" for number in (1, 2, 3)
+    }
 
 
 @pytest.mark.parametrize("name", ["", " ", "two\nlines", "x" * 101])
@@ -220,12 +252,22 @@ def test_a_sweep_does_not_take_a_run_with_a_callback_object_for_its_own(command)
 @pytest.mark.slow
 def test_a_study_goes_on_only_with_its_env_and_callbacks_and_a_name_begins_another(caplog):
     def tune(env, **options):
-        options |= {"max_total_trials": 1, "n_evaluations": 1, "no_optim_plots": True, "seed": 0, "verbose": 0}
-        manager = touchline.ExperimentManager("ppo", env, hyperparams=QUICK, optimize_hyperparameters=True, **options)
+        options |= {
+            "max_total_trials": 1,
+            "n_evaluations": 1,
+            "no_optim_plots": True,
+            "seed": 0,
+            "verbose": 0,
+        }
+        manager = touchline.ExperimentManager(
+            "ppo", env, hyperparams=QUICK, optimize_hyperparameters=True, **options
+        )
         return manager.hyperparameters_optimization()
 
     assert tune(closure(1)).score == tune(closure(1)).score == 1
-    with pytest.raises(InputError, match=r"the env was 'lambda\(1, paying\)' and is 'lambda\(2, paying\)'"):
+    with pytest.raises(
+        InputError, match=r"the env was 'lambda\(1, paying\)' and is 'lambda\(2, paying\)'"
+    ):
         tune(closure(2))
     with pytest.raises(InputError, match=r"callbacks was \[\] and is \['Callback'\]"):
         tune(closure(1), callbacks=[Callback()])

@@ -15,7 +15,20 @@ from run_contents import contents_of, wait_for
 from touchline.studies.ray_runner import embedded_ray
 
 SWEEP = [
-    *("sweep", "--env", "CartPole-v1", "--seeds", "0", "1", "-n", "256", "--save-freq", "64", "--eval-freq", "128"),
+    *(
+        "sweep",
+        "--env",
+        "CartPole-v1",
+        "--seeds",
+        "0",
+        "1",
+        "-n",
+        "256",
+        "--save-freq",
+        "64",
+        "--eval-freq",
+        "128",
+    ),
     *("-params", "n_envs:2", "n_steps:32", "callback:[{'toy_callbacks.Pause': dict(at=150)}]"),
 ]
 TOUCHLINE = [sys.executable, "-m", "touchline"]
@@ -27,9 +40,14 @@ def second_node():
     from ray.cluster_utils import Cluster
 
     cluster = Cluster(shutdown_at_exit=False)
-    cluster.head_node, cluster.global_state = ray._private.worker._global_node, ray._private.state.state
+    cluster.head_node, cluster.global_state = (
+        ray._private.worker._global_node,
+        ray._private.state.state,
+    )
     node = cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
-    return [psutil.Process(each.process.pid) for kind in node.all_processes.values() for each in kind]
+    return [
+        psutil.Process(each.process.pid) for kind in node.all_processes.values() for each in kind
+    ]
 
 
 def kill_with_descendants(*processes):
@@ -40,7 +58,9 @@ def kill_with_descendants(*processes):
                     each.kill()
 
 
-def test_the_runs_of_a_node_that_dies_resume_on_another_and_equal_a_local_sweeps(command, monkeypatch):
+def test_the_runs_of_a_node_that_dies_resume_on_another_and_equal_a_local_sweeps(
+    command, monkeypatch
+):
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     command(*SWEEP, "-f", "local")
@@ -54,7 +74,9 @@ def test_the_runs_of_a_node_that_dies_resume_on_another_and_equal_a_local_sweeps
         try:
             marks = [Path(f"{name} has paused") for name in names]
             wait_for(lambda: all(mark.exists() for mark in marks))
-            on_the_node = {child.pid for process in node for child in process.children(recursive=True)}
+            on_the_node = {
+                child.pid for process in node for child in process.children(recursive=True)
+            }
             (survivor,) = [mark for mark in marks if int(mark.read_text()) not in on_the_node]
             kill_with_descendants(*node)
             survivor.unlink()
@@ -63,7 +85,9 @@ def test_the_runs_of_a_node_that_dies_resume_on_another_and_equal_a_local_sweeps
             kill_with_descendants(sweep, *node)
     for name in names:
         resumes = json.loads(Path("logs/ppo", name, "summary.json").read_text())["resumes"]
-        assert resumes == ([] if survivor.name.startswith(name) else [{"steps": 128, "exact": True, "reasons": []}])
+        assert resumes == (
+            [] if survivor.name.startswith(name) else [{"steps": 128, "exact": True, "reasons": []}]
+        )
         assert contents_of(f"logs/ppo/{name}") == contents_of(f"local/ppo/{name}")
 
 
@@ -87,4 +111,6 @@ def test_tuning_on_an_embedded_ray_is_interrupted_and_goes_on(command):
     command(*words)
     study = Path("logs/ppo/CartPole-v1_study")
     assert json.loads((study / "trial_0/summary.json").read_text())["resumes"][0]["steps"] == 150
-    assert [trial["state"] for trial in json.loads((study / "study.json").read_text())["trials"]] == ["complete"] * 2
+    assert [
+        trial["state"] for trial in json.loads((study / "study.json").read_text())["trials"]
+    ] == ["complete"] * 2

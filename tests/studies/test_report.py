@@ -43,7 +43,10 @@ def test_the_interquartile_mean_is_scipys(scores):
 def test_the_interval_is_scipys_stratified_one():
     strata = [np.random.default_rng(0).normal(mean, 1, size) for mean, size in ((0, 12), (9, 8))]
     oracle = bootstrap(
-        strata, lambda *each, axis: trim_mean(np.concatenate(each, axis), 0.25, axis), method="percentile", rng=0
+        strata,
+        lambda *each, axis: trim_mean(np.concatenate(each, axis), 0.25, axis),
+        method="percentile",
+        rng=0,
     )
     assert estimate(strata)[1:] == pytest.approx(oracle.confidence_interval, abs=0.06)
 
@@ -51,7 +54,9 @@ def test_the_interval_is_scipys_stratified_one():
 def test_runs_are_grouped_scored_and_drawn(train, command):
     for seed, (algo, length) in product(range(2), {"ppo": 2, "a2c": 4}.items()):
         train("toy_envs:Pays-v0", algo, seed=seed, eval_freq=64)
-        run = train("toy_envs:Counter-v0", algo, seed=seed, eval_freq=64, env_kwargs={"length": length})
+        run = train(
+            "toy_envs:Counter-v0", algo, seed=seed, eval_freq=64, env_kwargs={"length": length}
+        )
     command("video", run.path, "--output", run.path / "video.mp4", "--trust", "toy_envs")
     shutil.copytree(run.path, "logs/twin")
     broken = Path(shutil.copytree(run.path, "logs/broken"), "summary.json")
@@ -59,7 +64,10 @@ def test_runs_are_grouped_scored_and_drawn(train, command):
     Path(shutil.copytree(run.path, "logs/damaged"), "evaluations.npz").write_text("hello")
 
     command("report", "logs", "logs/ppo", "--figures", "pdf")
-    scores = {(row["env"], row["group"]): (row["seeds"], float(row["iqm"])) for row in rows_of("scores.csv")}
+    scores = {
+        (row["env"], row["group"]): (row["seeds"], float(row["iqm"]))
+        for row in rows_of("scores.csv")
+    }
     assert scores == {
         ("Counter-v0", "a2c"): ("2", 10),
         ("Counter-v0", "ppo"): ("2", 3),
@@ -73,13 +81,22 @@ def test_runs_are_grouped_scored_and_drawn(train, command):
         for row in rows_of("curves.csv")
         if (row["env"], row["group"], row["curve"]) == ("Counter-v0", "ppo", "steps")
     ]
-    assert (float(curve[0]["x"]), float(curve[-1]["x"]), {float(row["iqm"]) for row in curve}) == (4, 128, {3})
+    assert (float(curve[0]["x"]), float(curve[-1]["x"]), {float(row["iqm"]) for row in curve}) == (
+        4,
+        128,
+        {3},
+    )
     page = Page()
     assert {"svg", "video"} <= page.tags
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert all(
         words in page.text
-        for words in ("a2c · unfinished", "same settings and seed", "logs/damaged was left out", "env_kwargs.length")
+        for words in (
+            "a2c · unfinished",
+            "same settings and seed",
+            "logs/damaged was left out",
+            "env_kwargs.length",
+        )
     )
     assert Path("report_files/curves-1-Counter-v0.pdf").read_bytes().startswith(b"%PDF")
 
@@ -97,15 +114,39 @@ def test_names_stay_text(train, command):
 
 
 def test_atari_frames_are_counted_as_steps(train, command):
-    train("BreakoutNoFrameskip-v4", preset="fast", n_timesteps=640, n_epochs=1, vec_env="dummy", compile="off")
+    train(
+        "BreakoutNoFrameskip-v4",
+        preset="fast",
+        n_timesteps=640,
+        n_epochs=1,
+        vec_env="dummy",
+        compile="off",
+    )
     command("report", "logs")
-    assert 300 < max(float(row["x"]) for row in rows_of("curves.csv") if row["curve"] == "steps") < 680
+    assert (
+        300 < max(float(row["x"]) for row in rows_of("curves.csv") if row["curve"] == "steps") < 680
+    )
 
 
 def test_groups_are_pooled_over_envs_by_their_settings_and_not_by_their_order():
     def record(env, value):
-        settings, curves = dict.fromkeys("abcd", value), {"evaluation": Curve(np.ones(1), np.full(1, value))}
-        return Record(Path(f"{env}{value}"), "Touchline", "ppo", env, 0, "finished", 1, 1, settings, curves, None)
+        settings, curves = (
+            dict.fromkeys("abcd", value),
+            {"evaluation": Curve(np.ones(1), np.full(1, value))},
+        )
+        return Record(
+            Path(f"{env}{value}"),
+            "Touchline",
+            "ppo",
+            env,
+            0,
+            "finished",
+            1,
+            1,
+            settings,
+            curves,
+            None,
+        )
 
     comparisons, _ = compare([record("x", 1), record("x", 2), record("y", 2), record("y", 1)])
     assert [score.value for score in across_envs(comparisons).values()] == [1, 0]

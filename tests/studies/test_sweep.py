@@ -7,9 +7,19 @@ from pathlib import Path
 import pytest
 from run_contents import contents_of, wait_for
 
-from touchline.experiment.run_folder import numbered_runs
+from touchline.runs.storage.run_folder import numbered_runs
 
-QUICK = ["-n", "128", "--eval-freq", "128", "--eval-episodes", "1", "-params", "n_envs:2", "n_steps:32"]
+QUICK = [
+    "-n",
+    "128",
+    "--eval-freq",
+    "128",
+    "--eval-episodes",
+    "1",
+    "-params",
+    "n_envs:2",
+    "n_steps:32",
+]
 
 
 def summary_of(folder):
@@ -21,20 +31,50 @@ def test_each_run_is_the_one_that_train_makes_and_a_failure_stands_alone(command
     words = ["sweep", "--algo", "ppo", "pqn", "--env", "Pendulum-v1", *grid, *QUICK, "--seeds", "3"]
     table = command(*words, status=1)
     assert "2 finished, 2 failed" in table
-    assert "pqn Pendulum-v1 policy_kwargs.net_arch=[4] seed 3: This algorithm needs Discrete actions" in table
+    assert (
+        "pqn Pendulum-v1 policy_kwargs.net_arch=[4] seed 3: This algorithm needs Discrete actions"
+        in table
+    )
     assert summary_of("logs/ppo/Pendulum-v1_2")["threads"] == 1
     command("report", "logs")
-    assert "logs/pqn/Pendulum-v1_1 was left out: it has not begun" in Path("report.html").read_text()
-    command("train", "--env", "Pendulum-v1", "--seed", "4", *QUICK, "policy_kwargs:dict(net_arch=[5,5])")
+    assert (
+        "logs/pqn/Pendulum-v1_1 was left out: it has not begun" in Path("report.html").read_text()
+    )
+    command(
+        "train", "--env", "Pendulum-v1", "--seed", "4", *QUICK, "policy_kwargs:dict(net_arch=[5,5])"
+    )
     assert command(*words, "4", "--dry-run").endswith("3 skipped, 5 waiting\n")
-    command("train", "--env", "Pendulum-v1", "--seed", "3", *QUICK, "policy_kwargs:dict(net_arch=[5,5])", "-f", "alone")
+    command(
+        "train",
+        "--env",
+        "Pendulum-v1",
+        "--seed",
+        "3",
+        *QUICK,
+        "policy_kwargs:dict(net_arch=[5,5])",
+        "-f",
+        "alone",
+    )
     assert contents_of("logs/ppo/Pendulum-v1_2") == contents_of("alone/ppo/Pendulum-v1_1")
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_run_again_it_skips_the_finished_and_resumes_the_broken(command, number):
     pause = "callback:[{'toy_callbacks.Pause': dict(at=100)}]"
-    words = ["sweep", "--env", "CartPole-v1", "--seeds", "0", "1", "--n-jobs", "1", "--save-freq", "64", *QUICK, pause]
+    words = [
+        "sweep",
+        "--env",
+        "CartPole-v1",
+        "--seeds",
+        "0",
+        "1",
+        "--n-jobs",
+        "1",
+        "--save-freq",
+        "64",
+        *QUICK,
+        pause,
+    ]
     Path("logs/ppo").mkdir(parents=True)
     Path("CartPole-v1_2 must pause").touch()
     with subprocess.Popen([sys.executable, "-m", "touchline", *words]) as sweep:
@@ -55,7 +95,19 @@ def test_run_again_it_skips_the_finished_and_resumes_the_broken(command, number)
 def test_a_signal_to_one_run_fails_that_run_alone(command):
     mishap = "callback:[{'toy_callbacks.Mishap': dict(at=120, send='SIGTERM')}]"
     grid = ["--grid", "n_timesteps", "128", "64"]
-    table = command("sweep", "--env", "CartPole-v1", "--seeds", "0", "--n-jobs", "1", *grid, *QUICK, mishap, status=1)
+    table = command(
+        "sweep",
+        "--env",
+        "CartPole-v1",
+        "--seeds",
+        "0",
+        "--n-jobs",
+        "1",
+        *grid,
+        *QUICK,
+        mishap,
+        status=1,
+    )
     assert table.endswith("1 failed, 1 finished\n")
 
 

@@ -10,16 +10,20 @@ from hypothesis import strategies as st
 import touchline
 from touchline import InputError
 from touchline.algorithms import ALGORITHMS
-from touchline.experiment.options import RunOptions
-from touchline.experiment.spec import RunSpec
-from touchline.experiment.training import with_warm_start
+from touchline.runs.options import RunOptions
+from touchline.runs.spec import RunSpec
+from touchline.runs.training import with_warm_start
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve, setting_names
 
 ANY_VALUES = [True, False, None, 2, 0.5, "lin_0.1"]
 OWN_VALUES = {
     "policy": ["CnnPolicy", "CnnLstmPolicy"],
-    "policy_kwargs": [{"net_arch": [8]}, "dict(optimizer_class=optim.SGD)", {"optimizer_kwargs": {"eps": 0.1}}],
+    "policy_kwargs": [
+        {"net_arch": [8]},
+        "dict(optimizer_class=optim.SGD)",
+        {"optimizer_kwargs": {"eps": 0.1}},
+    ],
     "normalize": [{"gamma": 0.5}],
     "env_kwargs": [{"size": (1, 2)}],
     "env_wrapper": ["gymnasium.wrappers.FlattenObservation"],
@@ -64,7 +68,9 @@ def test_any_value_of_any_setting_gives_what_params_gives(algo):
 @settings(max_examples=200)
 @given(st.sampled_from(list(ALGORITHMS)), st.sampled_from(ENTRIES), st.data())
 def test_so_do_several_values_together(algo, entry, data):
-    keys = data.draw(st.lists(st.sampled_from(setting_names(algo)), min_size=2, max_size=3, unique=True))
+    keys = data.draw(
+        st.lists(st.sampled_from(setting_names(algo)), min_size=2, max_size=3, unique=True)
+    )
     values = {key: data.draw(st.sampled_from(OWN_VALUES.get(key, ANY_VALUES))) for key in keys}
     require_the_same(spec_of(algo, entry), entry, values)
 
@@ -93,7 +99,18 @@ def test_a_dotted_key_changes_that_part_of_what_was_given(start, values, whole):
 
 
 def test_a_sweep_over_a2cs_optimiser_finds_the_runs_that_params_made(command):
-    task = ["--algo", "a2c", "--env", "toy_envs:Pays-v0", "-n", "5", "--eval-freq", "0", "-params", "n_envs:1"]
+    task = [
+        "--algo",
+        "a2c",
+        "--env",
+        "toy_envs:Pays-v0",
+        "-n",
+        "5",
+        "--eval-freq",
+        "0",
+        "-params",
+        "n_envs:1",
+    ]
     for key, value, other in (("use_rms_prop", "false", "true"), ("rms_prop_eps", "0.1", "0.2")):
         command("train", *task, f"{key}:{value}", "--seed", "0")
         table = command("sweep", *task, "--seeds", "0", "--grid", key, value, other, "--dry-run")
@@ -111,10 +128,21 @@ def test_a_study_that_starts_from_a_model_still_varies_the_optimiser(train):
 def test_a_trial_has_the_optimiser_that_its_value_names():
     Path("space.yml").write_text("use_rms_prop: [false]\npolicy_kwargs.net_arch: [[4]]")
     options = {"n_timesteps": 5, "eval_episodes": 1, "verbose": 0}
-    search = {"search_space": "space.yml", "n_trials": 2, "n_evaluations": 1, "no_optim_plots": True}
-    manager = touchline.ExperimentManager("a2c", "toy_envs:Pays-v0", optimize_hyperparameters=True, **options, **search)
-    record = json.loads((manager.hyperparameters_optimization().path / "trial_1/run.json").read_text())
+    search = {
+        "search_space": "space.yml",
+        "n_trials": 2,
+        "n_evaluations": 1,
+        "no_optim_plots": True,
+    }
+    manager = touchline.ExperimentManager(
+        "a2c", "toy_envs:Pays-v0", optimize_hyperparameters=True, **options, **search
+    )
+    record = json.loads(
+        (manager.hyperparameters_optimization().path / "trial_1/run.json").read_text()
+    )
     assert record["settings"]["policy_kwargs"]["optimizer_class"] == "Adam"
     for overrides, optimiser in (({}, "Adam"), ({"use_rms_prop": True}, "RMSprop")):
-        manager = touchline.ExperimentManager("a2c", "toy_envs:Pays-v0", trial_id=1, hyperparams=overrides, **options)
+        manager = touchline.ExperimentManager(
+            "a2c", "toy_envs:Pays-v0", trial_id=1, hyperparams=overrides, **options
+        )
         assert manager.read_hyperparameters()[1]["policy_kwargs"]["optimizer_class"] == optimiser

@@ -37,7 +37,18 @@ def start_as_on_windows(self, *arguments, **options):
 subprocess.Popen.__init__ = start_as_on_windows
 subprocess.Popen.kill = lambda self: self.send_signal(9)
 """
-TASK = ["--env", "CartPole-v1", "-n", "64", "--eval-episodes", "1", "-params", "n_envs:1", "n_steps:32", "n_epochs:1"]
+TASK = [
+    "--env",
+    "CartPole-v1",
+    "-n",
+    "64",
+    "--eval-episodes",
+    "1",
+    "-params",
+    "n_envs:1",
+    "n_steps:32",
+    "n_epochs:1",
+]
 PAUSE = "callback:[{'toy_callbacks.Pause': dict(at=40)}]"
 
 
@@ -45,7 +56,9 @@ def start(*words):
     Path("site").mkdir(exist_ok=True)
     Path("site/sitecustomize.py").write_text(SITECUSTOMIZE)
     paths = os.pathsep.join([str(Path("site").resolve()), os.environ["PYTHONPATH"]])
-    return subprocess.Popen([sys.executable, "-m", "touchline", *words], env=os.environ | {"PYTHONPATH": paths})
+    return subprocess.Popen(
+        [sys.executable, "-m", "touchline", *words], env=os.environ | {"PYTHONPATH": paths}
+    )
 
 
 def test_a_sweep_is_interrupted_and_goes_on_to_the_run_that_train_makes(command):
@@ -56,7 +69,10 @@ def test_a_sweep_is_interrupted_and_goes_on_to_the_run_that_train_makes(command)
         sweep.send_signal(signal.SIGTERM)
     assert sweep.returncode == 143
     assert start(*words).wait() == 0
-    assert json.loads(Path("logs/ppo/CartPole-v1_1/summary.json").read_text())["resumes"][0]["steps"] == 40
+    assert (
+        json.loads(Path("logs/ppo/CartPole-v1_1/summary.json").read_text())["resumes"][0]["steps"]
+        == 40
+    )
     command("train", "--seed", "0", *TASK, "-f", "alone")
     assert contents_of("logs/ppo/CartPole-v1_1") == contents_of("alone/ppo/CartPole-v1_1")
 

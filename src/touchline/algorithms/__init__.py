@@ -6,19 +6,26 @@ from typing import Any
 
 from touchline.algorithms.a2c import A2C, A2CSettings, with_rms_prop
 from touchline.algorithms.dqn import DQN, DQNSettings, QRDQNSettings
-from touchline.algorithms.ppo import IPPO_DEFAULTS, LSTM_DEFAULTS, MAPPO_DEFAULTS, PPO, RMAPPO_DEFAULTS, PPOSettings
+from touchline.algorithms.ppo import (
+    IPPO_DEFAULTS,
+    LSTM_DEFAULTS,
+    MAPPO_DEFAULTS,
+    PPO,
+    RMAPPO_DEFAULTS,
+    PPOSettings,
+)
 from touchline.algorithms.pqn import PQN, PQN_DEFAULTS, PQNSettings
 from touchline.algorithms.protocol import Algorithm
 from touchline.algorithms.sac import SAC, SACSettings, TQCSettings
 from touchline.algorithms.td3 import DDPG_DEFAULTS, TD3, TD3Settings
-from touchline.errors import InputError, did_you_mean
+from touchline.base.errors import InputError, did_you_mean
+from touchline.base.fields import Settings
 from touchline.learning.actor_and_critics import (
     DeterministicPolicySettings,
     SoftPolicySettings,
     TruncatedPolicySettings,
 )
 from touchline.learning.actor_critic import ActorCriticSettings, LstmSettings
-from touchline.learning.fields import Settings
 from touchline.learning.policy import PolicySettings
 from touchline.learning.q_network import QPolicySettings, QuantilePolicySettings
 
@@ -66,7 +73,9 @@ _NEAREST = {
 
 def find_algorithm(name: str) -> Variant:
     if name in _NEAREST:
-        raise InputError(f"The algorithm '{name}' is not supported. The nearest is {_NEAREST[name]}.")
+        raise InputError(
+            f"The algorithm '{name}' is not supported. The nearest is {_NEAREST[name]}."
+        )
     if name not in ALGORITHMS:
         known = f"Touchline has: {', '.join(ALGORITHMS)}.{did_you_mean(name, ALGORITHMS)}"
         raise InputError(f"The algorithm '{name}' is not supported. {known}")

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from touchline.algorithms.protocol import Plan, mean_figures
+from touchline.base.fields import Count, Positive, Proportion
 from touchline.learning.actor_critic import ActorCritic
 from touchline.learning.collector import Collector, RolloutSettings
 from touchline.learning.feed import Feed
-from touchline.learning.fields import Count, Positive, Proportion
 from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy, PolicySettings
@@ -37,11 +37,16 @@ def with_rms_prop(policy: PolicySettings, settings: A2CSettings) -> PolicySettin
     network = policy.policy_kwargs
     if not settings.use_rms_prop or "optimizer_class" in network.model_fields_set:
         return policy
-    chosen = {"optimizer_class": "RMSprop", "optimizer_kwargs": {"alpha": 0.99, "eps": settings.rms_prop_eps}}
+    chosen = {
+        "optimizer_class": "RMSprop",
+        "optimizer_kwargs": {"alpha": 0.99, "eps": settings.rms_prop_eps},
+    }
     return policy.model_copy(update={"policy_kwargs": network.model_copy(update=chosen)})
 
 
-def a2c_loss(settings: A2CSettings, network: ActorCritic, samples: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
+def a2c_loss(
+    settings: A2CSettings, network: ActorCritic, samples: Tensors, now: Tensors
+) -> tuple[Tensor, Tensor]:
     """The loss on a rollout's columns [sample, row, ...], and the `FIGURES`."""
     batch = {name: column.flatten(0, 1) for name, column in samples.items()}
     outputs, values, _ = network(view_in(batch))
@@ -64,7 +69,15 @@ class A2C:
         parts = [Part(list(self.network.parameters()), "learning_rate", settings.max_grad_norm)]
         loss, updates = partial(a2c_loss, settings), math.ceil(plan.n_timesteps / self.batch_size)
         self.updaters = [
-            plan.updater(policy, self.network, loss, parts, batch_size=self.batch_size, updates=updates, adam_eps=1e-5)
+            plan.updater(
+                policy,
+                self.network,
+                loss,
+                parts,
+                batch_size=self.batch_size,
+                updates=updates,
+                adam_eps=1e-5,
+            )
         ]
         self.state = Parts(collector=self.collector, updater=self.updaters[0])
 
@@ -75,9 +88,18 @@ class A2C:
     def learn(self, done: float) -> dict[str, float]:
         settings, (updater,) = self.settings, self.updaters
         data, report = self.collector.take(settings.n_steps, settings.normalize_advantage)
-        scheduled = {name: value_at(getattr(settings, name), done) for name in ("learning_rate", "ent_coef")}
+        scheduled = {
+            name: value_at(getattr(settings, name), done) for name in ("learning_rate", "ent_coef")
+        }
         now = Coefficients(scheduled, self.policy.device)
-        samples = torch.arange(len(data["actions"]), device=self.policy.device)  # held-back steps may add some
+        samples = torch.arange(
+            len(data["actions"]), device=self.policy.device
+        )  # held-back steps may add some
         with updater.training():
             figures = updater(data, samples, now)
-        return report | mean_figures(FIGURES, [figures]) | self.network.distribution.figures() | scheduled
+        return (
+            report
+            | mean_figures(FIGURES, [figures])
+            | self.network.distribution.figures()
+            | scheduled
+        )

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from touchline.algorithms.protocol import Plan, mean_figures
+from touchline.base.fields import Count, NonNegative, Positive, Proportion
 from touchline.learning.exploration import EpsilonSettings
 from touchline.learning.feed import Feed, Outcome
-from touchline.learning.fields import Count, NonNegative, Positive, Proportion
 from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
@@ -46,14 +46,18 @@ class QRDQNSettings(DQNSettings):
     exploration_final_eps: Proportion = 0.01
 
 
-def dqn_loss(settings: DQNSettings, networks: Any, batch: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
+def dqn_loss(
+    settings: DQNSettings, networks: Any, batch: Tensors, now: Tensors
+) -> tuple[Tensor, Tensor]:
     """The loss, and a vector of the loss and then the size of each row's error."""
     view, following = views_in(batch)
     with torch.no_grad():
         next_quantiles = networks.target.copy(following)
         judged = networks.online(following) if settings.double_q else next_quantiles
         best = legal_values(judged.mean(1), following.action_masks).argmax(1)
-        targets = batch["rewards"][:, None] + batch["discounts"][:, None] * _of(next_quantiles, best)
+        targets = batch["rewards"][:, None] + batch["discounts"][:, None] * _of(
+            next_quantiles, best
+        )
 
     quantiles = _of(networks.online(view), batch["actions"])
     if networks.online.n_quantiles is None:
@@ -79,7 +83,9 @@ class DQN:
         self._choices = np.zeros(plan.n_envs, np.int64)
         self._forward = plan.acting(policy, self.network.forward)
         self._no_values = np.zeros((plan.n_envs, self.network.space.n))
-        self.replay = ReplayBuffer(settings, policy, feed, self._choices, self._generator, plan.compute_reward)
+        self.replay = ReplayBuffer(
+            settings, policy, feed, self._choices, self._generator, plan.compute_reward
+        )
         self.target = Target(self.network)
         self._target_period = max(settings.target_update_interval // plan.n_envs, 1)
 
@@ -88,14 +94,31 @@ class DQN:
         loss, updates = partial(dqn_loss, settings), self.replay.expected_updates(plan.n_timesteps)
         networks = nn.ModuleDict({"online": self.network, "target": self.target})
         self.updaters = [
-            plan.updater(policy, networks, loss, parts, batch_size=self.batch_size, updates=updates, adam_eps=adam_eps)
+            plan.updater(
+                policy,
+                networks,
+                loss,
+                parts,
+                batch_size=self.batch_size,
+                updates=updates,
+                adam_eps=adam_eps,
+            )
         ]
-        self.state = Parts(replay=self.replay, target=self.target, updater=self.updaters[0], generator=self._generator)
+        self.state = Parts(
+            replay=self.replay,
+            target=self.target,
+            updater=self.updaters[0],
+            generator=self._generator,
+        )
 
     def act(self) -> None:
         rate = 1.0 if self.replay.is_warming_up else self._exploration_rate()
         with torch.inference_mode():
-            values = mean_values(self._forward(self.policy.on_device(self._feed.view))) if rate < 1 else self._no_values
+            values = (
+                mean_values(self._forward(self.policy.on_device(self._feed.view)))
+                if rate < 1
+                else self._no_values
+            )
         self._choices = epsilon_greedy(values, self._feed.raw_masks, rate, self._generator)
         self._feed.submit(self.network.to_env(self._choices))
 

@@ -14,13 +14,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from touchline.algorithms.protocol import Plan, mean_figures
-from touchline.errors import InputError
+from touchline.base.errors import InputError
+from touchline.base.fields import Count, Positive, one_message
 from touchline.learning.actor_critic import ActorCritic
 from touchline.learning.background import Background
 from touchline.learning.collector import Collector, RolloutSettings
 from touchline.learning.distributions import Categorical
 from touchline.learning.feed import Feed
-from touchline.learning.fields import Count, Positive, one_message
 from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
@@ -33,19 +33,37 @@ from touchline.learning.view import view_in
 
 logger = logging.getLogger("touchline")
 
-FIGURES = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
-SCHEDULES = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf", "ent_coef", "log_barrier_coef")
+FIGURES = (
+    "loss",
+    "policy_gradient_loss",
+    "value_loss",
+    "entropy_loss",
+    "approx_kl",
+    "clip_fraction",
+)
+SCHEDULES = (
+    "learning_rate",
+    "critic_learning_rate",
+    "clip_range",
+    "clip_range_vf",
+    "ent_coef",
+    "log_barrier_coef",
+)
 _LARGEST_IMPORTANCE = 2.0  # so that one unlikely action cannot outweigh its minibatch
 
 # True standardises each minibatch, as SB3 does. Where rewards are rare, "rollout" is steadier.
-AdvantageScope = Annotated[bool | Literal["rollout"], one_message("expected true, false or rollout")]
+AdvantageScope = Annotated[
+    bool | Literal["rollout"], one_message("expected true, false or rollout")
+]
 
 
 class PPOSettings(RolloutSettings):
     batch_size: Count | None = 64  # steps in a minibatch; none is the whole rollout
     n_epochs: Count = 10  # passes over a rollout
     clip_range: Schedule = 0.2  # the limit on the probability ratio, which may be a schedule
-    clip_range_vf: Schedule | None = None  # the limit on the change of a value, which may be a schedule
+    clip_range_vf: Schedule | None = (
+        None  # the limit on the change of a value, which may be a schedule
+    )
     normalize_advantage: AdvantageScope = True  # in each minibatch; or once a `rollout`; or false
     # End the epochs when a minibatch's KL passes 1.5 times this. It costs a forward pass an update.
     target_kl: Positive | None = None
@@ -86,7 +104,9 @@ MAPPO_DEFAULTS = IPPO_DEFAULTS | {"critic_input": "state"}
 RMAPPO_DEFAULTS = MAPPO_DEFAULTS | {"policy_kwargs": _TEAM_NETWORK | {"gru_hidden_size": 64}}
 
 
-def ppo_loss(settings: PPOSettings, network: ActorCritic, samples: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
+def ppo_loss(
+    settings: PPOSettings, network: ActorCritic, samples: Tensors, now: Tensors
+) -> tuple[Tensor, Tensor]:
     """The loss on a minibatch of columns [sample, row, ...], and the `FIGURES`. `now` holds the schedules' values."""
     batch = {name: column.flatten(0, 1) for name, column in samples.items()}
     mean = partial(masked_mean, counted=batch["present"])
@@ -100,9 +120,13 @@ def ppo_loss(settings: PPOSettings, network: ActorCritic, samples: Tensors, now:
 
     log_ratio = log_probs - batch["log_probs"]
     ratio, clip = log_ratio.exp(), now["clip_range"]
-    policy_loss = -mean(torch.minimum(advantages * ratio, advantages * ratio.clamp(1 - clip, 1 + clip)))
+    policy_loss = -mean(
+        torch.minimum(advantages * ratio, advantages * ratio.clamp(1 - clip, 1 + clip))
+    )
 
-    errors = value_errors(values, batch["values"], batch["returns"], now.get("clip_range_vf"), settings.huber_delta)
+    errors = value_errors(
+        values, batch["values"], batch["returns"], now.get("clip_range_vf"), settings.huber_delta
+    )
     value_loss = masked_mean(errors, batch["valued"])
 
     entropy_loss = -mean(entropy)
@@ -113,12 +137,16 @@ def ppo_loss(settings: PPOSettings, network: ActorCritic, samples: Tensors, now:
     return loss, torch.stack([loss, policy_loss, value_loss, entropy_loss, approx_kl, clipped])
 
 
-def value_errors(values: Tensor, old: Tensor, returns: Tensor, clip: Tensor | None, delta: float | None) -> Tensor:
+def value_errors(
+    values: Tensor, old: Tensor, returns: Tensor, clip: Tensor | None, delta: float | None
+) -> Tensor:
     """All [row]. SB3's: the clipped value's squared error. MAPPO's: the larger Huber loss, clipped or not."""
     clipped = values if clip is None else old + (values - old).clamp(-clip, clip)
     if delta is None:
         return (clipped - returns).square()
-    return torch.maximum(*(functional.huber_loss(v, returns, "none", delta) for v in (values, clipped)))
+    return torch.maximum(
+        *(functional.huber_loss(v, returns, "none", delta) for v in (values, clipped))
+    )
 
 
 @torch.no_grad()
@@ -129,7 +157,9 @@ def reanchored(network: ActorCritic, data: Tensors, at_once: int) -> Tensors:
     """
     parts, values = [], []
     for start in range(0, len(data["actions"]), at_once):
-        batch = {name: column[start : start + at_once].flatten(0, 1) for name, column in data.items()}
+        batch = {
+            name: column[start : start + at_once].flatten(0, 1) for name, column in data.items()
+        }
         outputs, predicted, _ = network(view_in(batch))
         parts.append(network.distribution.log_prob_and_entropy(outputs, batch["actions"])[0])
         values.append(predicted)
@@ -146,7 +176,11 @@ class PPO:
     def __init__(self, settings: PPOSettings, policy: Policy, feed: Feed, plan: Plan) -> None:
         assert isinstance(policy.network, ActorCritic)
         self.settings, self.policy = settings, policy
-        self._background = Background(policy.network, policy.value_scale) if settings.learn_while_collecting else None
+        self._background = (
+            Background(policy.network, policy.value_scale)
+            if settings.learn_while_collecting
+            else None
+        )
         self.network = network = self._background.network if self._background else policy.network
         self.collector = Collector(settings, policy, feed, plan.n_envs, plan.seed, plan.acting)
         self.act, self.record = self.collector.act, self.collector.record
@@ -154,22 +188,40 @@ class PPO:
         rollout_size = settings.n_steps * plan.n_envs
         self.batch_size = min(settings.batch_size or rollout_size, rollout_size)
         if settings.normalize_advantage is True and self.batch_size * network.team.size == 1:
-            raise InputError("normalize_advantage needs a batch_size, and a rollout, of more than one step.")
-        if settings.log_barrier_coef is not None and not isinstance(network.distribution, Categorical):
+            raise InputError(
+                "normalize_advantage needs a batch_size, and a rollout, of more than one step."
+            )
+        if settings.log_barrier_coef is not None and not isinstance(
+            network.distribution, Categorical
+        ):
             raise InputError("log_barrier_coef needs Discrete or MultiDiscrete actions.")
-        self._chunk_length = (settings.chunk_length or self.batch_size) if network.is_recurrent else 1
+        self._chunk_length = (
+            (settings.chunk_length or self.batch_size) if network.is_recurrent else 1
+        )
         samples = chunk_shape(settings.n_steps, self._chunk_length)[0] * plan.n_envs
         self._samples_in_batch = math.ceil(samples * self.batch_size / rollout_size)
         rollouts = math.ceil(plan.n_timesteps / rollout_size)
         if rollouts == 1 and value_at(settings.learning_rate, 1.0) == 0:
-            logger.warning("This run is one rollout long, and by its end the learning rate is 0: it learns nothing.")
+            logger.warning(
+                "This run is one rollout long, and by its end the learning rate is 0: it learns nothing."
+            )
         updates = rollouts * settings.n_epochs * math.ceil(samples / self._samples_in_batch)
 
         loss, parts = partial(ppo_loss, settings), self._parts()
         self.updaters = [
-            plan.updater(policy, network, loss, parts, batch_size=self.batch_size, updates=updates, adam_eps=1e-5)
+            plan.updater(
+                policy,
+                network,
+                loss,
+                parts,
+                batch_size=self.batch_size,
+                updates=updates,
+                adam_eps=1e-5,
+            )
         ]
-        self.state = Parts(collector=self.collector, background=self._background, updater=self.updaters[0])
+        self.state = Parts(
+            collector=self.collector, background=self._background, updater=self.updaters[0]
+        )
 
     @property
     def ready(self) -> bool:
@@ -178,10 +230,21 @@ class PPO:
     def learn(self, done: float) -> dict[str, float]:
         settings = self.settings
         learner_scale = self._background.next_scale() if self._background else None
-        data, report = self.collector.take(self._chunk_length, settings.normalize_advantage == "rollout", learner_scale)
+        data, report = self.collector.take(
+            self._chunk_length, settings.normalize_advantage == "rollout", learner_scale
+        )
         schedules = {name: getattr(settings, name) for name in SCHEDULES}
-        scheduled = {name: value_at(schedule, done) for name, schedule in schedules.items() if schedule is not None}
-        order = len(data["actions"]), self._samples_in_batch, settings.n_epochs, self.collector.generator
+        scheduled = {
+            name: value_at(schedule, done)
+            for name, schedule in schedules.items()
+            if schedule is not None
+        }
+        order = (
+            len(data["actions"]),
+            self._samples_in_batch,
+            settings.n_epochs,
+            self.collector.generator,
+        )
         batches = minibatches(*order, self.policy.device)
         if self._background is None:
             return report | self._update(data, batches, scheduled)
@@ -190,14 +253,20 @@ class PPO:
         drawn = list(batches)  # now, as acting shares the generator
 
         def lesson() -> dict[str, float]:
-            return self._update(reanchored(self.network, data, self._samples_in_batch), drawn, scheduled)
+            return self._update(
+                reanchored(self.network, data, self._samples_in_batch), drawn, scheduled
+            )
 
         # Tracing, CUDA graphs and a user's dropout all use state that the whole process shares.
-        is_thread_safe = not (self.updaters[0].compiled or self.policy.settings.policy_kwargs.own_encoder)
+        is_thread_safe = not (
+            self.updaters[0].compiled or self.policy.settings.policy_kwargs.own_encoder
+        )
         self._background.begin(lesson, is_thread_safe, learner_scale)
         return report | (self._background.hand_over() if done >= 1 else figures)
 
-    def _update(self, data: Tensors, batches: Iterable[Tensor], scheduled: dict[str, float]) -> dict[str, float]:
+    def _update(
+        self, data: Tensors, batches: Iterable[Tensor], scheduled: dict[str, float]
+    ) -> dict[str, float]:
         (updater,), history, target_kl = self.updaters, [], self.settings.target_kl
         now = Coefficients(scheduled, self.policy.device)
         with updater.training():
@@ -217,6 +286,10 @@ class PPO:
         critic = self.network.critic_weights()
         rate = "learning_rate" if settings.critic_learning_rate is None else "critic_learning_rate"
         return [
-            Part([weight for weight in weights if weight not in set(critic)], "learning_rate", settings.max_grad_norm),
+            Part(
+                [weight for weight in weights if weight not in set(critic)],
+                "learning_rate",
+                settings.max_grad_norm,
+            ),
             Part(critic, rate, settings.critic_max_grad_norm or settings.max_grad_norm),
         ]

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from touchline.algorithms.protocol import Plan, mean_figures
+from touchline.base.fields import Count, Positive, Proportion
 from touchline.learning.exploration import EpsilonSettings
 from touchline.learning.feed import Feed, Outcome
-from touchline.learning.fields import Count, Positive, Proportion
 from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
@@ -56,19 +56,27 @@ class PQN:
         rollout_size = settings.n_steps * plan.n_envs
         self.batch_size = min(settings.batch_size, rollout_size)
         updates = (
-            math.ceil(plan.n_timesteps / rollout_size) * settings.n_epochs * math.ceil(rollout_size / self.batch_size)
+            math.ceil(plan.n_timesteps / rollout_size)
+            * settings.n_epochs
+            * math.ceil(rollout_size / self.batch_size)
         )
         parts = [Part(list(self.network.parameters()), "learning_rate", settings.max_grad_norm)]
         self.updaters = [
-            plan.updater(policy, self.network, pqn_loss, parts, batch_size=self.batch_size, updates=updates)
+            plan.updater(
+                policy, self.network, pqn_loss, parts, batch_size=self.batch_size, updates=updates
+            )
         ]
-        self.state = Parts(rollout=self.rollout, updater=self.updaters[0], generator=self._generator)
+        self.state = Parts(
+            rollout=self.rollout, updater=self.updaters[0], generator=self._generator
+        )
 
     def act(self) -> None:
         view, rate = self._feed.view, self.network.exploration_rate.item()
         values = self._values(view, self._forward)
         choices = epsilon_greedy(values, self._feed.raw_masks, rate, self._generator)
-        self.rollout.add({**View(view.observations).columns(), "actions": choices, "best": values.max(1)})
+        self.rollout.add(
+            {**View(view.observations).columns(), "actions": choices, "best": values.max(1)}
+        )
         self._feed.submit(self.network.to_env(choices))
 
     def record(self, outcome: Outcome) -> None:
@@ -76,7 +84,14 @@ class PQN:
         last_best = np.zeros_like(rewards)
         if last_view is not None:
             last_best[last_envs] = self._values(last_view).max(1)
-        self.rollout.add({"rewards": rewards, "terminated": terminated, "truncated": truncated, "last_best": last_best})
+        self.rollout.add(
+            {
+                "rewards": rewards,
+                "terminated": terminated,
+                "truncated": truncated,
+                "last_best": last_best,
+            }
+        )
 
     @property
     def ready(self) -> bool:
@@ -87,7 +102,9 @@ class PQN:
         data, rate = self._training_data(), value_at(settings.learning_rate, done)
         now = Coefficients({"learning_rate": rate}, device)
         with updater.training():
-            batches = minibatches(len(data["actions"]), self.batch_size, settings.n_epochs, self._generator, device)
+            batches = minibatches(
+                len(data["actions"]), self.batch_size, settings.n_epochs, self._generator, device
+            )
             history = [updater(data, rows, now) for rows in batches]
         self.network.exploration_rate.fill_(settings.exploration_rate(done))
         exploration = {"rollout/exploration_rate": settings.exploration_rate(done)}
@@ -97,15 +114,22 @@ class PQN:
     def _values(self, view: View, forward: Callable[[View], Tensor] | None = None) -> np.ndarray:
         """[row, action]."""
         view = self.policy.on_device(view)
-        return legal_values((forward or self.network.forward)(view)[:, 0], view.action_masks).cpu().numpy()
+        return (
+            legal_values((forward or self.network.forward)(view)[:, 0], view.action_masks)
+            .cpu()
+            .numpy()
+        )
 
     def _training_data(self) -> Tensors:
         """Q(λ) without cutting traces is TD(λ) on the best action's value, as it was seen when acting."""
         steps, settings = self.rollout.take(), self.settings
         rewards, terminated, truncated, best, last_best = (
-            steps.pop(name).numpy() for name in ("rewards", "terminated", "truncated", "best", "last_best")
+            steps.pop(name).numpy()
+            for name in ("rewards", "terminated", "truncated", "best", "last_best")
         )
-        following = np.where(truncated, last_best, np.vstack([best[1:], self._values(self._feed.view).max(1)]))
+        following = np.where(
+            truncated, last_best, np.vstack([best[1:], self._values(self._feed.view).max(1)])
+        )
         errors = generalised_advantages(
             rewards, best, following, terminated, truncated, settings.gamma, settings.q_lambda
         )

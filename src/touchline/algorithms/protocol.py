@@ -42,11 +42,22 @@ class Plan:
     ) -> Updater:
         """Trains `parts` of `network` with the policy's optimiser, compiled if this run asks for or repays that."""
         optimiser = make_optimiser(policy.settings.policy_kwargs, parts, adam_eps)
-        return Updater(network, loss, optimiser, should_compile(self.compile, policy, optimiser, batch_size, updates))
+        return Updater(
+            network,
+            loss,
+            optimiser,
+            should_compile(self.compile, policy, optimiser, batch_size, updates),
+        )
 
-    def acting(self, policy: Policy, function: Callable[[View], Result]) -> Callable[[View], Result]:
+    def acting(
+        self, policy: Policy, function: Callable[[View], Result]
+    ) -> Callable[[View], Result]:
         """A forward pass on a view that is on the device; as a CUDA graph, if this run asks for those."""
-        if self.compile != "on" or policy.device.type != "cuda" or policy.settings.policy_kwargs.own_encoder:
+        if (
+            self.compile != "on"
+            or policy.device.type != "cuda"
+            or policy.settings.policy_kwargs.own_encoder
+        ):
             return function
         graphed = Graphed(lambda columns: function(view_in(columns)))
         return lambda view: graphed(view.columns())

@@ -13,10 +13,10 @@ from pydantic import BeforeValidator, Field
 from torch import Tensor, nn
 
 from touchline.algorithms.protocol import Plan, mean_figures
+from touchline.base.fields import Count, Integer, NonNegative, Number, one_message
 from touchline.learning.actor_and_critics import ActorAndCritics
 from touchline.learning.actors import SdeActor
 from touchline.learning.feed import Feed
-from touchline.learning.fields import Count, Integer, NonNegative, Number, one_message
 from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
@@ -36,7 +36,11 @@ def _first_temperature(setting: str) -> float:
 
 
 def _require_auto(value: Any) -> str:
-    if not (isinstance(value, str) and value.startswith("auto") and 0 < _first_temperature(value) < math.inf):
+    if not (
+        isinstance(value, str)
+        and value.startswith("auto")
+        and 0 < _first_temperature(value) < math.inf
+    ):
         raise ValueError
     return str(value)
 
@@ -46,16 +50,22 @@ Learned = Annotated[str, BeforeValidator(_require_auto)]
 
 class SACSettings(SdeExplorerSettings):
     # The temperature: a number, or with `auto` learned from 1, or with `auto_0.1` from 0.1.
-    ent_coef: Annotated[NonNegative | Learned, one_message("expected a number, auto, or a start as in auto_0.1")] = (
-        "auto"
-    )
+    ent_coef: Annotated[
+        NonNegative | Learned, one_message("expected a number, auto, or a start as in auto_0.1")
+    ] = "auto"
     # For a learned temperature; `auto` is minus the action's size.
-    target_entropy: Annotated[Number | Literal["auto"], one_message("expected a number or auto")] = "auto"
-    target_update_interval: Count = 1  # updates between moves of the targets, counted within a round
+    target_entropy: Annotated[
+        Number | Literal["auto"], one_message("expected a number or auto")
+    ] = "auto"
+    target_update_interval: Count = (
+        1  # updates between moves of the targets, counted within a round
+    )
 
 
 class TQCSettings(SACSettings):
-    top_quantiles_to_drop_per_net: Annotated[Integer, Field(ge=0)] = 2  # how many of each critic's the target omits
+    top_quantiles_to_drop_per_net: Annotated[Integer, Field(ge=0)] = (
+        2  # how many of each critic's the target omits
+    )
 
 
 class Temperature(nn.Module):
@@ -65,17 +75,23 @@ class Temperature(nn.Module):
         super().__init__()
         self.fixed = None if isinstance(setting, str) else setting
         self.log = (
-            nn.Parameter(torch.tensor([math.log(_first_temperature(setting))])) if isinstance(setting, str) else None
+            nn.Parameter(torch.tensor([math.log(_first_temperature(setting))]))
+            if isinstance(setting, str)
+            else None
         )
 
     def forward(self) -> Any:
         return self.fixed if self.log is None else self.log.detach().exp()
 
 
-def critic_loss(settings: SACSettings, networks: Any, batch: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
+def critic_loss(
+    settings: SACSettings, networks: Any, batch: Tensors, now: Tensors
+) -> tuple[Tensor, Tensor]:
     view, following = views_in(batch)
     with torch.no_grad():
-        actions, log_probs = networks.online.actor.sample(following.observations, (batch | now)["following noise"])
+        actions, log_probs = networks.online.actor.sample(
+            following.observations, (batch | now)["following noise"]
+        )
         futures = networks.target.copy(following.observations, actions)
         if isinstance(settings, TQCSettings):
             kept = len(futures) * (futures.shape[2] - settings.top_quantiles_to_drop_per_net)
@@ -93,12 +109,22 @@ def critic_loss(settings: SACSettings, networks: Any, batch: Tensors, now: Tenso
     return loss, loss[None]
 
 
-def actor_loss(settings: SACSettings, networks: Any, batch: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
+def actor_loss(
+    settings: SACSettings, networks: Any, batch: Tensors, now: Tensors
+) -> tuple[Tensor, Tensor]:
     """With the temperature's loss, which shares no weight with it. The figures are the two and the temperature."""
-    observations, actor, temperature = views_in(batch)[0].observations, networks.online.actor, networks.temperature
+    observations, actor, temperature = (
+        views_in(batch)[0].observations,
+        networks.online.actor,
+        networks.temperature,
+    )
     actions, log_probs = actor.sample(observations, (batch | now)["noise"])
     values = networks.online.critics(observations, actions)
-    value = values.mean((0, 2)) if isinstance(settings, TQCSettings) else values.min(0).values.squeeze(1)
+    value = (
+        values.mean((0, 2))
+        if isinstance(settings, TQCSettings)
+        else values.min(0).values.squeeze(1)
+    )
     loss = (temperature() * log_probs - value).mean()
     if temperature.log is None:
         return loss, loss[None]
@@ -114,22 +140,32 @@ class SAC:
         self.batch_size = settings.batch_size
         explorer = Explorer(settings, policy, feed, plan.seed, plan.compute_reward, plan.acting)
         self.replay, self.act, self.record = explorer.replay, explorer.act, explorer.record
-        self.target, self.temperature = Target(self.network.critics), Temperature(settings.ent_coef).to(policy.device)
+        self.target, self.temperature = (
+            Target(self.network.critics),
+            Temperature(settings.ent_coef).to(policy.device),
+        )
         self._generator = explorer.generator
         if self.temperature.log is not None:
             policy.carry("log_temperature", self.temperature.log)
 
-        networks = nn.ModuleDict({"online": self.network, "target": self.target, "temperature": self.temperature})
+        networks = nn.ModuleDict(
+            {"online": self.network, "target": self.target, "temperature": self.temperature}
+        )
         actor_weights = [*self.network.actor.parameters(), *self.temperature.parameters()]
         updates = self.replay.expected_updates(plan.n_timesteps)
         train = partial(plan.updater, policy, networks, batch_size=self.batch_size, updates=updates)
         critic = train(
-            partial(critic_loss, settings), [Part(self.network.critics.own_weights(), "learning_rate", None)]
+            partial(critic_loss, settings),
+            [Part(self.network.critics.own_weights(), "learning_rate", None)],
         )
         actor = train(partial(actor_loss, settings), [Part(actor_weights, "learning_rate", None)])
         self.updaters = [critic, actor]
         self.state = Parts(
-            explorer=explorer, target=self.target, temperature=self.temperature, critic=critic, actor=actor
+            explorer=explorer,
+            target=self.target,
+            temperature=self.temperature,
+            critic=critic,
+            actor=actor,
         )
 
     @property
@@ -147,9 +183,17 @@ class SAC:
                 if isinstance(actor, SdeActor):  # one noise function serves a whole update
                     draws = self._generator.standard_normal(actor.draws_shape, np.float32)
                     now.update(dict.fromkeys(_NOISES, self.policy.moved(torch.tensor(draws))))
-                history.append(torch.cat([update_critics(data, rows, now), update_actor(data, rows, now)]))
-                if index % settings.target_update_interval == 0:  # counted within the call, as in SB3
+                history.append(
+                    torch.cat([update_critics(data, rows, now), update_actor(data, rows, now)])
+                )
+                if (
+                    index % settings.target_update_interval == 0
+                ):  # counted within the call, as in SB3
                     self.target.follow(settings.tau)
         learned = ("ent_coef_loss", "ent_coef") if self.temperature.fixed is None else ()
         spread = {"std": actor.noise.scales().mean().item()} if isinstance(actor, SdeActor) else {}
-        return mean_figures(("critic_loss", "actor_loss", *learned), history) | {"learning_rate": rate} | spread
+        return (
+            mean_figures(("critic_loss", "actor_loss", *learned), history)
+            | {"learning_rate": rate}
+            | spread
+        )

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from touchline.algorithms.protocol import Plan, mean_figures
+from touchline.base.fields import Count, NonNegative
 from touchline.learning.actor_and_critics import ActorAndCritics
 from touchline.learning.feed import Feed
-from touchline.learning.fields import Count, NonNegative
 from touchline.learning.optimisers import Part
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
@@ -29,11 +29,15 @@ DDPG_DEFAULTS = {"policy_delay": 1, "target_policy_noise": 0.0, "policy_kwargs":
 class TD3Settings(ExplorerSettings):
     learning_rate: Schedule = 1e-3
     policy_delay: Count = 2  # updates of the critics for each of the actor and the targets
-    target_policy_noise: NonNegative = 0.2  # the deviation of the noise that smooths the target's actions
+    target_policy_noise: NonNegative = (
+        0.2  # the deviation of the noise that smooths the target's actions
+    )
     target_noise_clip: NonNegative = 0.5  # the limit on that noise
 
 
-def critic_loss(settings: TD3Settings, networks: Any, batch: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
+def critic_loss(
+    settings: TD3Settings, networks: Any, batch: Tensors, now: Tensors
+) -> tuple[Tensor, Tensor]:
     view, following = views_in(batch)
     with torch.no_grad():
         target, limit = networks.target.copy, settings.target_noise_clip
@@ -41,11 +45,18 @@ def critic_loss(settings: TD3Settings, networks: Any, batch: Tensors, now: Tenso
         actions = (target.actor(following.observations) + smoothing).clamp(-1, 1)
         futures = target.critics(following.observations, actions).amin(0)
         targets = batch["rewards"][:, None] + batch["discounts"][:, None] * futures
-    loss = (networks.online.critics(view.observations, batch["actions"]) - targets).square().mean((1, 2)).sum()
+    loss = (
+        (networks.online.critics(view.observations, batch["actions"]) - targets)
+        .square()
+        .mean((1, 2))
+        .sum()
+    )
     return loss, loss[None]
 
 
-def actor_loss(settings: TD3Settings, networks: Any, batch: Tensors, now: Tensors) -> tuple[Tensor, Tensor]:
+def actor_loss(
+    settings: TD3Settings, networks: Any, batch: Tensors, now: Tensors
+) -> tuple[Tensor, Tensor]:
     observations, network = views_in(batch)[0].observations, networks.online
     loss = -network.critics(observations, network.actor(observations), first_only=True).mean()
     return loss, loss[None]
@@ -65,7 +76,8 @@ class TD3:
         updates = self.replay.expected_updates(plan.n_timesteps)
         train = partial(plan.updater, policy, networks, batch_size=self.batch_size, updates=updates)
         critic = train(
-            partial(critic_loss, settings), [Part(self.network.critics.own_weights(), "learning_rate", None)]
+            partial(critic_loss, settings),
+            [Part(self.network.critics.own_weights(), "learning_rate", None)],
         )
         actor = train(partial(actor_loss, settings), [Part(actor_weights, "learning_rate", None)])
         self.updaters = [critic, actor]
@@ -85,5 +97,7 @@ class TD3:
                 if update_critics.count % settings.policy_delay == 0:
                     actor_history.append(update_actor(data, rows, now))
                     self.target.follow(settings.tau)
-        losses = mean_figures(("critic_loss",), critic_history) | mean_figures(("actor_loss",), actor_history)
+        losses = mean_figures(("critic_loss",), critic_history) | mean_figures(
+            ("actor_loss",), actor_history
+        )
         return losses | {"learning_rate": rate}

@@ -10,10 +10,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from touchline import __version__
-from touchline.cli import doctor, enjoy, evaluate, export, import_model, report, resume, sweep, train, tune, video
+from touchline.base.errors import InputError, RunError
+from touchline.base.streams import forgiving, forgiving_output
+from touchline.cli import (
+    doctor,
+    enjoy,
+    evaluate,
+    export,
+    import_model,
+    report,
+    resume,
+    sweep,
+    train,
+    tune,
+    video,
+)
 from touchline.cli.flags import Parser, exit_status
-from touchline.errors import InputError, RunError
-from touchline.experiment.streams import forgiving, forgiving_output
 
 _COMMANDS = {
     "train": train,
@@ -32,7 +44,10 @@ _FAILED, _BAD_INPUT = 1, 2
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = Parser(prog="touchline", description="Train reinforcement-learning agents, score them and film them.")
+    parser = Parser(
+        prog="touchline",
+        description="Train reinforcement-learning agents, score them and film them.",
+    )
     parser.add_argument("--version", action="version", version=f"touchline {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, module in _COMMANDS.items():
@@ -44,11 +59,16 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # users' modules are found as they are under `python -m touchline`
+        sys.path.append(
+            str(Path.cwd())
+        )  # users' modules are found as they are under `python -m touchline`
     try:
         arguments = build_parser().parse_args(argv)
         _show_messages(getattr(arguments, "verbose", 1))
-        if arguments.command in (train.run, resume.run, tune.run, sweep.run) and "torch" not in sys.modules:
+        if (
+            arguments.command in (train.run, resume.run, tune.run, sweep.run)
+            and "torch" not in sys.modules
+        ):
             _import_the_trainer()
         with forgiving_output():
             return arguments.command(arguments)
@@ -71,7 +91,9 @@ def _import_the_trainer() -> None:
 
 class _ToStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)  # looked up each time, as the progress bar replaces it
+        print(
+            record.getMessage(), file=sys.stderr
+        )  # looked up each time, as the progress bar replaces it
 
 
 def _show_messages(verbose: int) -> None:

@@ -22,19 +22,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from touchline.envs.football.installation import REMEDY
-    from touchline.processes import usable_cores
-    from touchline.references import install_command
+    from touchline.base.processes import usable_cores
+    from touchline.base.references import install_command
+    from touchline.envs.families.football.installation import REMEDY
 
-    print(f"touchline {__version__} on Python {platform.python_version()}, {platform.system()}, {usable_cores()} cores")
+    print(
+        f"touchline {__version__} on Python {platform.python_version()}, {platform.system()}, {usable_cores()} cores"
+    )
     reinstall = "pip install --force-reinstall"
     # A name, a probe that returns what it found or raises, the remedy, and whether Touchline needs it.
     checks: list[tuple[str, Callable[[], str], str, bool]] = [
         ("PyTorch", _torch, f"{reinstall} torch", True),
         ("Atari", lambda: _steps("ALE/Pong-v5", "ale-py"), f"{reinstall} ale-py", True),
         ("Video", lambda: _films("CartPole-v1"), f"{reinstall} av pygame-ce", True),
-        ("Compiler", _compiler, "install g++ (Debian: apt install g++); small networks then train faster", False),
-        ("GPU", _gpu, "optional: with an NVIDIA card, install a CUDA build of torch that is made for it", False),
+        (
+            "Compiler",
+            _compiler,
+            "install g++ (Debian: apt install g++); small networks then train faster",
+            False,
+        ),
+        (
+            "GPU",
+            _gpu,
+            "optional: with an NVIDIA card, install a CUDA build of torch that is made for it",
+            False,
+        ),
         ("Box2D", lambda: _steps("LunarLander-v3", "box2d"), install_command("box2d"), False),
         ("MuJoCo", lambda: _steps("Hopper-v5", "mujoco"), install_command("mujoco"), False),
         (
@@ -43,7 +55,10 @@ def run(arguments: argparse.Namespace) -> int:
             "the mujoco extra, and without a display: apt install libosmesa6",
             False,
         ),
-        *((name, partial(version, package), install_command(package), False) for name, package in _EXTRAS.items()),
+        *(
+            (name, partial(version, package), install_command(package), False)
+            for name, package in _EXTRAS.items()
+        ),
         ("Football", _football, REMEDY, False),
         ("Display", _display, "only `enjoy` needs one; `video` does not", False),
     ]
@@ -54,9 +69,16 @@ def run(arguments: argparse.Namespace) -> int:
         except Exception as error:
             healthy &= not needed
             reason = (
-                str(error).partition("\n")[0].partition(": pip install")[0].partition(". Install it")[0].rstrip(".")
+                str(error)
+                .partition("\n")[0]
+                .partition(": pip install")[0]
+                .partition(". Install it")[0]
+                .rstrip(".")
             )
-            print(f"  {'BROKEN' if needed else 'missing':<9}{name:<13}{reason}\n{'':24}-> {remedy}", flush=True)
+            print(
+                f"  {'BROKEN' if needed else 'missing':<9}{name:<13}{reason}\n{'':24}-> {remedy}",
+                flush=True,
+            )
     return 0 if healthy else 1
 
 
@@ -76,7 +98,9 @@ def _gpu() -> str:
     faults = [fault_of_gpu(index) for index in range(torch.cuda.device_count())]
     if all(faults):
         raise LookupError(faults[0])
-    return ", ".join(fault or torch.cuda.get_device_name(index) for index, fault in enumerate(faults))
+    return ", ".join(
+        fault or torch.cuda.get_device_name(index) for index, fault in enumerate(faults)
+    )
 
 
 def _compiler() -> str:
@@ -84,7 +108,9 @@ def _compiler() -> str:
 
     if (compiler := find_compiler()) is None:
         raise LookupError(f"{os.environ.get('CXX', 'a C++ compiler')} was not found")
-    return subprocess.run([compiler, "--version"], capture_output=True, text=True, check=True).stdout.splitlines()[0]
+    return subprocess.run(
+        [compiler, "--version"], capture_output=True, text=True, check=True
+    ).stdout.splitlines()[0]
 
 
 def _steps(env_id: str, package: str) -> str:
@@ -98,10 +124,25 @@ def _steps(env_id: str, package: str) -> str:
 def _films(env_id: str) -> str:
     """In a process of its own, since a broken graphics library may crash it."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "touchline", "video", "--env", env_id, "-n", "2", "-o", Path(folder) / "a.mp4"]
-        result = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=_SECONDS_TO_PROBE)
+        command = [
+            sys.executable,
+            "-m",
+            "touchline",
+            "video",
+            "--env",
+            env_id,
+            "-n",
+            "2",
+            "-o",
+            Path(folder) / "a.mp4",
+        ]
+        result = subprocess.run(
+            list(map(str, command)), capture_output=True, text=True, timeout=_SECONDS_TO_PROBE
+        )
     if result.returncode:
-        raise LookupError(result.stderr.strip().removeprefix("touchline: ") or f"exit status {result.returncode}")
+        raise LookupError(
+            result.stderr.strip().removeprefix("touchline: ") or f"exit status {result.returncode}"
+        )
     return f"{env_id} was filmed"
 
 
@@ -111,7 +152,7 @@ def _football() -> str:
 
 
 def _display() -> str:
-    from touchline.experiment.playback import has_display
+    from touchline.models.playback import has_display
 
     if not has_display():
         raise LookupError("DISPLAY is not set")

@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from touchline.errors import InputError, did_you_mean
+from touchline.base.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from touchline.envs.recipe import EnvRecipe
-    from touchline.experiment.model import Model
     from touchline.interop.env_choice import EnvChoice
+    from touchline.models.model import Model
 
 
 class Parser(argparse.ArgumentParser):
@@ -60,7 +60,9 @@ def parse_pairs(pairs: list[str] | None) -> dict[str, Any] | None:
     for pair in pairs:
         key, colon, text = pair.partition(":")
         if not (key.isidentifier() and colon and text.strip()):
-            raise InputError(f"Expected KEY:VALUE, with a colon and no space after it, got '{pair}'.")
+            raise InputError(
+                f"Expected KEY:VALUE, with a colon and no space after it, got '{pair}'."
+            )
         if key in values:
             raise InputError(f"'{key}' is given twice.")
         values[key] = parse_value(key, text)
@@ -77,34 +79,52 @@ def parse_value(key: str, text: str) -> Any:
 
 
 def add_gym_packages(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--gym-packages", nargs="+", default=[], metavar="MODULE", help="modules that register envs")
+    parser.add_argument(
+        "--gym-packages", nargs="+", default=[], metavar="MODULE", help="modules that register envs"
+    )
 
 
 def add_trust(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--trust", nargs="+", default=[], metavar="MODULE", help="your modules that it may import")
+    parser.add_argument(
+        "--trust", nargs="+", default=[], metavar="MODULE", help="your modules that it may import"
+    )
 
 
 def add_display(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--verbose", type=whole_number, default=1, metavar="N", help="0 prints only warnings and errors"
+        "--verbose",
+        type=whole_number,
+        default=1,
+        metavar="N",
+        help="0 prints only warnings and errors",
     )
-    parser.add_argument("-P", "--progress", action="store_true", help="draw the progress bar even off a terminal")
+    parser.add_argument(
+        "-P", "--progress", action="store_true", help="draw the progress bar even off a terminal"
+    )
 
 
 def add_choice_of_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--load-best", action="store_true", help="use the run's best model, not its final one")
-    parser.add_argument("--load-checkpoint", type=whole_number, metavar="STEPS", help="use that checkpoint's model")
-    parser.add_argument("--load-last-checkpoint", action="store_true", help="use the newest checkpoint's model")
+    parser.add_argument(
+        "--load-best", action="store_true", help="use the run's best model, not its final one"
+    )
+    parser.add_argument(
+        "--load-checkpoint", type=whole_number, metavar="STEPS", help="use that checkpoint's model"
+    )
+    parser.add_argument(
+        "--load-last-checkpoint", action="store_true", help="use the newest checkpoint's model"
+    )
     add_trust(parser)
 
 
 def chosen_model(arguments: argparse.Namespace, run: Any) -> Path:
     """In the Zoo's order of precedence."""
-    from touchline.experiment.model_file import locate
+    from touchline.models.model_file import locate
 
     newest = "last" if arguments.load_last_checkpoint else None
     return locate(
-        Path(run), arguments.load_best, newest if arguments.load_checkpoint is None else arguments.load_checkpoint
+        Path(run),
+        arguments.load_best,
+        newest if arguments.load_checkpoint is None else arguments.load_checkpoint,
     )
 
 
@@ -116,18 +136,34 @@ def add_env_arguments(parser: argparse.ArgumentParser) -> None:
 def chosen_env(arguments: argparse.Namespace, env_id: str | None) -> "EnvChoice":
     from touchline.interop.env_choice import EnvChoice
 
-    return EnvChoice(env_id or None, parse_pairs(arguments.env_kwargs) or {}, tuple(arguments.gym_packages))
+    return EnvChoice(
+        env_id or None, parse_pairs(arguments.env_kwargs) or {}, tuple(arguments.gym_packages)
+    )
 
 
 def add_playing(parser: argparse.ArgumentParser) -> None:
     """The flags of commands that play a stored model."""
     add_choice_of_model(parser)
-    parser.add_argument("--seed", type=whole_number, default=0, help="for the envs and sampled actions (default: 0)")
-    parser.add_argument("--deterministic", action="store_true", help="the likeliest actions (default, but on Atari)")
-    parser.add_argument("--stochastic", action="store_true", help="sampled actions; wins over --deterministic")
+    parser.add_argument(
+        "--seed", type=whole_number, default=0, help="for the envs and sampled actions (default: 0)"
+    )
+    parser.add_argument(
+        "--deterministic", action="store_true", help="the likeliest actions (default, but on Atari)"
+    )
+    parser.add_argument(
+        "--stochastic", action="store_true", help="sampled actions; wins over --deterministic"
+    )
     add_env_arguments(parser)
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
-    parser.add_argument("--num-threads", type=whole_number, default=-1, metavar="N", help="torch threads (default: 1)")
+    parser.add_argument(
+        "--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)"
+    )
+    parser.add_argument(
+        "--num-threads",
+        type=whole_number,
+        default=-1,
+        metavar="N",
+        help="torch threads (default: 1)",
+    )
 
 
 def is_deterministic(arguments: argparse.Namespace) -> bool | None:
@@ -135,12 +171,16 @@ def is_deterministic(arguments: argparse.Namespace) -> bool | None:
     return False if arguments.stochastic else True if arguments.deterministic else None
 
 
-def load_for_playing(arguments: argparse.Namespace, run: Any, env_id: str | None) -> tuple["Model", "EnvRecipe"]:
+def load_for_playing(
+    arguments: argparse.Namespace, run: Any, env_id: str | None
+) -> tuple["Model", "EnvRecipe"]:
     import torch
 
-    from touchline.experiment.model_file import load_for
+    from touchline.models.model_file import load_for
 
     torch.set_num_threads(max(arguments.num_threads, 1))
     trust = [*arguments.trust, *arguments.gym_packages]
-    model = load_for(chosen_model(arguments, run), chosen_env(arguments, env_id), trust, arguments.device)
+    model = load_for(
+        chosen_model(arguments, run), chosen_env(arguments, env_id), trust, arguments.device
+    )
     return model, model.recipe()

@@ -8,16 +8,28 @@ from touchline.cli import flags
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="ZOO_RUN_OR_ZIP", type=Path, help="a folder that the Zoo wrote, or an SB3 model")
+    add(
+        "source",
+        metavar="ZOO_RUN_OR_ZIP",
+        type=Path,
+        help="a folder that the Zoo wrote, or an SB3 model",
+    )
     add("-o", "--output", type=Path, required=True, metavar="FOLDER", help="a new or empty folder")
-    add("--env", help="the env that it is to play; a zip outside a Zoo folder needs one to play, and for Atari")
+    add(
+        "--env",
+        help="the env that it is to play; a zip outside a Zoo folder needs one to play, and for Atari",
+    )
     flags.add_env_arguments(parser)
-    add("--vecnormalize", metavar="FILE", help="its VecNormalize pickle, or `none` to say that it had none")
+    add(
+        "--vecnormalize",
+        metavar="FILE",
+        help="its VecNormalize pickle, or `none` to say that it had none",
+    )
     flags.add_trust(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from touchline.experiment.importing import import_run
+    from touchline.runs.importing import import_run
 
     output, env = arguments.output, flags.chosen_env(arguments, arguments.env)
     model = import_run(arguments.source, output, env, arguments.trust, arguments.vecnormalize)

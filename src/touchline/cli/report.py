@@ -3,15 +3,33 @@
 import argparse
 from pathlib import Path
 
-from touchline.errors import InputError
+from touchline.base.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folders", metavar="FOLDER", nargs="+", type=Path, help="runs, or folders that hold runs and studies")
-    add("-o", "--output", type=Path, default="report.html", metavar="FILE", help="default: report.html")
+    add(
+        "folders",
+        metavar="FOLDER",
+        nargs="+",
+        type=Path,
+        help="runs, or folders that hold runs and studies",
+    )
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        default="report.html",
+        metavar="FILE",
+        help="default: report.html",
+    )
     add("--title", default="Training report", help="the page's heading")
-    add("--figures", choices=("png", "pdf"), default="png", help="the format of the figure files (default: png)")
+    add(
+        "--figures",
+        choices=("png", "pdf"),
+        default="png",
+        help="the format of the figure files (default: png)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
+from touchline.base.errors import InputError
 from touchline.cli import flags, run_flags
-from touchline.errors import InputError
 
 if TYPE_CHECKING:
     from touchline.studies.sweep import Point
@@ -18,24 +18,54 @@ _MOST_RUNS = 100_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--algo", nargs="+", default=["ppo"], help=f"any of {run_flags.ALGORITHMS}. In -conf, {{algo}} stands for each")
+    add(
+        "--algo",
+        nargs="+",
+        default=["ppo"],
+        help=f"any of {run_flags.ALGORITHMS}. In -conf, {{algo}} stands for each",
+    )
     add("--env", nargs="+", required=True, help=f"each {run_flags.ENVS}")
-    add("--seeds", nargs="+", type=flags.whole_number, default=[0, 1, 2], metavar="SEED", help="default: 0 1 2")
-    add("--grid", nargs="+", action="append", default=[], metavar=("KEY", "VALUE"), help="a setting and its values")
-    add("--n-jobs", type=flags.whole_number, metavar="N", help="runs at once (default: as many as the cores allow)")
+    add(
+        "--seeds",
+        nargs="+",
+        type=flags.whole_number,
+        default=[0, 1, 2],
+        metavar="SEED",
+        help="default: 0 1 2",
+    )
+    add(
+        "--grid",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("KEY", "VALUE"),
+        help="a setting and its values",
+    )
+    add(
+        "--n-jobs",
+        type=flags.whole_number,
+        metavar="N",
+        help="runs at once (default: as many as the cores allow)",
+    )
     run_flags.add_cluster(parser)
     run_flags.add_run_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from touchline.experiment.signals import StopRequest
+    from touchline.runs.signals import StopRequest
     from touchline.settings.faults import validated
     from touchline.studies.options import Resources
     from touchline.studies.sweep import Sweep
 
-    given = {key: value for key in Resources.model_fields if (value := getattr(arguments, key)) is not None}
+    given = {
+        key: value
+        for key in Resources.model_fields
+        if (value := getattr(arguments, key)) is not None
+    }
     resources, stop_request = validated(Resources, given), StopRequest()
-    sweep = Sweep(list(_points(arguments, list(Resources.model_fields))), resources, arguments.verbose > 0)
+    sweep = Sweep(
+        list(_points(arguments, list(Resources.model_fields))), resources, arguments.verbose > 0
+    )
     if not arguments.dry_run:
         sweep.run(stop_request, arguments.progress)
     if arguments.verbose > 0 or sweep.has_failures:
@@ -47,7 +77,9 @@ def _points(arguments: argparse.Namespace, not_for_runs: list[str]) -> Iterator[
     from touchline.manager import ExperimentManager
     from touchline.studies.sweep import Point
 
-    options = run_flags.manager_options(arguments, "algo", "env", "seeds", "grid", "conf_file", *not_for_runs)
+    options = run_flags.manager_options(
+        arguments, "algo", "env", "seeds", "grid", "conf_file", *not_for_runs
+    )
     grid, seeds = _grid(arguments.grid), arguments.seeds
     if min(seeds) < 0:
         raise InputError("A sweep finds its runs again by their seeds, so each must be 0 or more.")
@@ -69,6 +101,8 @@ def _grid(rows: list[list[str]]) -> dict[str, list[Any]]:
     grid = {}
     for key, *texts in rows:
         if not texts or key in grid:
-            raise InputError("Give --grid each setting once, with spaces between its values: --grid gamma 0.9 0.99")
+            raise InputError(
+                "Give --grid each setting once, with spaces between its values: --grid gamma 0.9 0.99"
+            )
         grid[key] = [flags.parse_value(key, text) for text in texts]
     return grid

@@ -1,11 +1,17 @@
 """Envs, usable without the rest of Touchline and without torch: the pool and the wrappers."""
 
-from touchline.envs.atari.chain import make_atari_env
-from touchline.envs.atari.frames import FrameStack, LazyFrames, WarpFrame
-from touchline.envs.atari.fused import AtariWrapper
-from touchline.envs.atari.wrappers import ClipRewardEnv, EpisodicLifeEnv, FireResetEnv, MaxAndSkipEnv, NoopResetEnv
-from touchline.envs.pool import Pool
-from touchline.envs.wrappers import (
+from touchline.envs.families.atari.chain import make_atari_env
+from touchline.envs.families.atari.frames import FrameStack, LazyFrames, WarpFrame
+from touchline.envs.families.atari.fused import AtariWrapper
+from touchline.envs.families.atari.wrappers import (
+    ClipRewardEnv,
+    EpisodicLifeEnv,
+    FireResetEnv,
+    MaxAndSkipEnv,
+    NoopResetEnv,
+)
+from touchline.envs.pool.gym_style import Pool
+from touchline.envs.wrappers.zoo import (
     FrameSkip,
     HistoryWrapper,
     MaskVelocityWrapper,

@@ -10,18 +10,29 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from pettingzoo import AECEnv, ParallelEnv
 
-from touchline.envs.faults import not_an_env
-from touchline.envs.particles.factory import ParticleFactory
+from touchline.base.errors import InputError
+from touchline.base.references import (
+    import_object,
+    import_package,
+    module_of,
+    path_of,
+    require_trust,
+)
+from touchline.envs.adapters.faults import not_an_env
+from touchline.envs.adapters.scoring import is_atari, keep_score
+from touchline.envs.adapters.team_scoring import scored_and_wrapped
+from touchline.envs.families.catalogue import module_in
+from touchline.envs.families.particles.factory import ParticleFactory
+from touchline.envs.families.pettingzoo_ids import TURN_BASED
+from touchline.envs.pool.slices import AnyEnv, MakeEnv
 from touchline.envs.registry import find_source, is_slow, make_registered
-from touchline.envs.scoring import is_atari, keep_score
-from touchline.envs.slices import AnyEnv, MakeEnv
-from touchline.envs.teams.catalogue import module_in
-from touchline.envs.teams.pettingzoo_ids import TURN_BASED
-from touchline.envs.teams.scoring import scored_and_wrapped
-from touchline.envs.wrapping import Wrapper, find_wrapper, modules_to_trust, require_trusted_functions
-from touchline.envs.wrapping import Wrappers as Wrappers
-from touchline.errors import InputError
-from touchline.references import import_object, import_package, module_of, path_of, require_trust
+from touchline.envs.wrappers.entries import (
+    Wrapper,
+    find_wrapper,
+    modules_to_trust,
+    require_trusted_functions,
+)
+from touchline.envs.wrappers.entries import Wrappers as Wrappers
 
 EnvFactory = Callable[..., AnyEnv]
 
@@ -74,9 +85,15 @@ class EnvRecipe:
 
         Names are looked up here and not in the worker, so an env that the user's script registers works there too.
         """
-        source = find_source(self.source, self.packages) if isinstance(self.source, str) else self.source
+        source = (
+            find_source(self.source, self.packages) if isinstance(self.source, str) else self.source
+        )
         wrappers = [find_wrapper(path, arguments) for path, arguments in self.wrappers]
-        if isinstance(source, ParticleFactory) and not wrappers and not self.kwargs.get("render_mode"):
+        if (
+            isinstance(source, ParticleFactory)
+            and not wrappers
+            and not self.kwargs.get("render_mode")
+        ):
             return source.batched(self.kwargs)
         return partial(_make, source, self.kwargs, wrappers, self.packages)
 
@@ -93,11 +110,16 @@ class EnvRecipe:
     def from_data(cls, data: dict[str, Any], trusted: Iterable[str]) -> "EnvRecipe":
         """Refuses data that names a module which is neither known nor in `trusted`."""
         wrappers = tuple((path, kwargs) for path, kwargs in data["wrappers"])
-        require_trust(cls(data["id"] or "", {}, wrappers, tuple(data["packages"])).modules, [*KNOWN_PACKAGES, *trusted])
+        require_trust(
+            cls(data["id"] or "", {}, wrappers, tuple(data["packages"])).modules,
+            [*KNOWN_PACKAGES, *trusted],
+        )
         require_trusted_functions(wrappers, trusted)
         source = data["id"] or _unnamed_factory
         if data["factory"]:
-            require_trust([module_of(data["factory"])], trusted)  # it is called, so no package is known well enough
+            require_trust(
+                [module_of(data["factory"])], trusted
+            )  # it is called, so no package is known well enough
             source = import_object(data["factory"])
         return cls(source, data["kwargs"], wrappers, tuple(data["packages"]))
 
@@ -113,7 +135,9 @@ def _call_factory(factory: EnvFactory, kwargs: dict[str, Any]) -> Any:
     try:
         inspect.signature(factory).bind(**kwargs)
     except TypeError as error:
-        raise InputError(f"The env factory must accept the arguments {list(kwargs)}: {error}.") from None
+        raise InputError(
+            f"The env factory must accept the arguments {list(kwargs)}: {error}."
+        ) from None
     return factory(**kwargs)
 
 
@@ -125,7 +149,11 @@ def _make(
 ) -> AnyEnv:
     for package in packages:
         import_package(package)
-    env = make_registered(source, **kwargs) if isinstance(source, EnvSpec) else _call_factory(source, kwargs)
+    env = (
+        make_registered(source, **kwargs)
+        if isinstance(source, EnvSpec)
+        else _call_factory(source, kwargs)
+    )
     if isinstance(env, AECEnv):
         raise InputError(f"The env is a PettingZoo AECEnv. {TURN_BASED}")
     if not isinstance(env, gym.Env | ParallelEnv):

@@ -9,14 +9,17 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from touchline.envs.faults import RENDER_FIX, cannot_make
-from touchline.envs.teams.catalogue import family_of, team_factory, team_ids
-from touchline.envs.wrappers import VELOCITIES
-from touchline.errors import InputError, did_you_mean
-from touchline.references import import_package, require_extra
+from touchline.base.errors import InputError, did_you_mean
+from touchline.base.references import import_package, require_extra
+from touchline.envs.adapters.faults import RENDER_FIX, cannot_make
+from touchline.envs.families.catalogue import family_of, team_factory, team_ids
+from touchline.envs.wrappers.zoo import VELOCITIES
 
 # Entry points that need an extra, with the module that shows it is installed.
-_EXTRAS = {"gymnasium.envs.box2d": ("box2d", "Box2D"), "gymnasium.envs.mujoco": ("mujoco", "mujoco")}
+_EXTRAS = {
+    "gymnasium.envs.box2d": ("box2d", "Box2D"),
+    "gymnasium.envs.mujoco": ("mujoco", "mujoco"),
+}
 _WITHOUT_VELOCITIES = {name.replace("-v", "NoVel-v"): name for name in VELOCITIES}
 # The packages that the Zoo imports unasked, each with a part of the ids that it registers.
 _PROVIDERS = {
@@ -49,7 +52,10 @@ def find_spec(env_id: str, packages: Iterable[str] = ()) -> EnvSpec:
 
 def _old_gym_hint(name: str) -> str:
     registry = getattr(sys.modules.get("gym.envs"), "registry", {})
-    if name not in getattr(registry, "env_specs", registry) or name.rpartition("-v")[0] in _gymnasiums_names():
+    if (
+        name not in getattr(registry, "env_specs", registry)
+        or name.rpartition("-v")[0] in _gymnasiums_names()
+    ):
         return ""
     return " The old Gym has it: write it for Gymnasium, and register it with gymnasium.register."
 
@@ -60,12 +66,16 @@ def _gymnasiums_names() -> set[str]:
 
 def _register(name: str) -> None:
     if name in _WITHOUT_VELOCITIES:
-        entry_point = "touchline.envs.wrappers:make_without_velocities"
+        entry_point = "touchline.envs.wrappers.zoo:make_without_velocities"
         gym.register(name, entry_point, kwargs={"env_id": _WITHOUT_VELOCITIES[name]})
         return
-    package = next((package for package, pattern in _PROVIDERS.items() if re.search(pattern, name)), "ale_py")
+    package = next(
+        (package for package, pattern in _PROVIDERS.items() if re.search(pattern, name)), "ale_py"
+    )
     if importlib.util.find_spec(package) is None:
-        raise InputError(f"There is no env '{name}'. If it is one of {package}'s, install that package.")
+        raise InputError(
+            f"There is no env '{name}'. If it is one of {package}'s, install that package."
+        )
     import_package(package)
 
 
@@ -73,7 +83,11 @@ def find_source(env_id: str, packages: Iterable[str] = ()) -> EnvSpec | Callable
     """As `find_spec`, but a team's id gives its factory. An id that Gymnasium knows is always Gymnasium's."""
     for package in packages:
         import_package(package)
-    return team_factory(env_id) if family_of(env_id) and env_id not in gym.registry else find_spec(env_id)
+    return (
+        team_factory(env_id)
+        if family_of(env_id) and env_id not in gym.registry
+        else find_spec(env_id)
+    )
 
 
 def find_family(env_id: str, packages: Iterable[str] = ()) -> str | None:
@@ -100,7 +114,9 @@ def make_registered(spec: EnvSpec, **kwargs: Any) -> gym.Env:
             require_extra(extra, module, needed_by=spec.id)
     if is_atari_spec(spec):
         ale_py = import_package("ale_py")
-        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # else the first emulator prints a banner
+        ale_py.ALEInterface.setLoggerMode(
+            ale_py.LoggerMode.Error
+        )  # else the first emulator prints a banner
     try:
         if mode := kwargs.get("render_mode"):
             _require_render_mode(spec, mode)
@@ -116,6 +132,10 @@ def make_registered(spec: EnvSpec, **kwargs: Any) -> gym.Env:
 
 
 def _require_render_mode(spec: EnvSpec, mode: str) -> None:
-    creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    creator = (
+        load_env_creator(spec.entry_point)
+        if isinstance(spec.entry_point, str)
+        else spec.entry_point
+    )
     if getattr(creator, "metadata", None) is gym.Env.metadata:
         raise InputError(f"{spec.id} cannot draw in the mode '{mode}'. {RENDER_FIX}")

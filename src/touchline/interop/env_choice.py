@@ -9,10 +9,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from touchline.envs.array_pool import ArrayPool
+from touchline.base.errors import InputError
+from touchline.envs.format.step_format import Layout, Needs
+from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvFactory, EnvRecipe
-from touchline.envs.step_format import Layout, Needs
-from touchline.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from touchline.envs.spaces import Leaves
-from touchline.envs.step_format import Group, Layout
-from touchline.errors import InputError
+from touchline.base.errors import InputError
+from touchline.envs.format.spaces import Leaves
+from touchline.envs.format.step_format import Group, Layout
 
 _MOST_LISTED = 6
 

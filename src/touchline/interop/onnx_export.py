@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from touchline.envs.masks import MASK_KEY
-from touchline.envs.spaces import Leaves, choice_counts
+from touchline.envs.format.masks import MASK_KEY
+from touchline.envs.format.spaces import Leaves, choice_counts
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
 from touchline.learning.view import View
@@ -31,14 +31,19 @@ class _Graph(nn.Module):
         self.policy, group = policy, policy.group
         self._agents = (len(group.agents),) if is_team else ()
         leaves = Leaves(group.observation_space)
-        blank = {key: torch.tensor(np.asarray(part)) for key, part in leaves.split(leaves.blank()).items()}
+        blank = {
+            key: torch.tensor(np.asarray(part))
+            for key, part in leaves.split(leaves.blank()).items()
+        }
         self._keys = list(blank)
         if group.masked and MASK_KEY not in blank:
             blank[MASK_KEY] = torch.ones(sum(choice_counts(group.action_space)), dtype=torch.bool)
         state: Tensors = {}
         if policy.pipeline.frame_stack > 1:
             for key, entry in policy.pipeline.inputs.items():
-                state[_STACK + key] = torch.zeros(entry.shape, dtype=torch.uint8 if entry.is_bytes else torch.float32)
+                state[_STACK + key] = torch.zeros(
+                    entry.shape, dtype=torch.uint8 if entry.is_bytes else torch.float32
+                )
         if memory := policy.network.blank_memory(1):
             state[_MEMORY] = memory["actor"][0]
         self.inputs = {
@@ -48,12 +53,21 @@ class _Graph(nn.Module):
         self.outputs = ["action", *(f"next_{name}" for name in state)]
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        rows = {name: t.flatten(0, len(self._agents)) for name, t in zip(self.inputs, inputs, strict=True)}
-        stacks = self.policy.pipeline.traced(rows, {key: rows.get(_STACK + key) for key in self._keys})
+        rows = {
+            name: t.flatten(0, len(self._agents))
+            for name, t in zip(self.inputs, inputs, strict=True)
+        }
+        stacks = self.policy.pipeline.traced(
+            rows, {key: rows.get(_STACK + key) for key in self._keys}
+        )
         masks = rows[MASK_KEY].flatten(1).bool() if self.policy.group.masked else None
         view = View(stacks, masks, memory={"actor": rows[_MEMORY]} if _MEMORY in rows else {})
         actions, memory = self.policy.network.likeliest(view)
-        outputs = [actions, *(stacks[key] for key in self._keys if _STACK + key in rows), *memory.values()]
+        outputs = [
+            actions,
+            *(stacks[key] for key in self._keys if _STACK + key in rows),
+            *memory.values(),
+        ]
         return tuple(output.reshape(-1, *self._agents, *output.shape[1:]) for output in outputs)
 
 

@@ -10,12 +10,12 @@ from gymnasium import spaces
 from pydantic import BeforeValidator
 from torch import Tensor, nn
 
-from touchline.envs.step_format import Group, Needs
-from touchline.envs.teams.grouping import role_of
-from touchline.errors import InputError
+from touchline.base.errors import InputError
+from touchline.base.fields import Count, Number, Settings, one_message
+from touchline.envs.format.grouping import role_of
+from touchline.envs.format.step_format import Group, Needs
 from touchline.learning.distributions import ILLEGAL_LOGIT, StateDependent, distribution_for
 from touchline.learning.encoders import is_only_a_cnn, make_encoder, make_state_encoder
-from touchline.learning.fields import Count, Number, Settings, one_message
 from touchline.learning.layers import Gru, Mlp
 from touchline.learning.lstm import Lstm
 from touchline.learning.network import Network, Team, in_space
@@ -37,8 +37,12 @@ class ActorCriticKwargs(SdeKwargs, NetworkSettings):
     net_arch: Annotated[LayerWidths | None, widths_for("pi", "vf")] = None
     activation_fn: Activation = "Tanh"  # one of torch's activations, as in `ReLU` or `nn.ELU`
     layer_norm: bool = False  # LayerNorm after each activation
-    input_layer_norm: bool = False  # LayerNorm before the first layer, if that has four inputs or more
-    gru_hidden_size: Count | None = None  # a GRU of this width before the actor's output, and one before the critic's
+    input_layer_norm: bool = (
+        False  # LayerNorm before the first layer, if that has four inputs or more
+    )
+    gru_hidden_size: Count | None = (
+        None  # a GRU of this width before the actor's output, and one before the critic's
+    )
     ortho_init: bool = True  # orthogonal weights, in your own encoder's unfrozen layers too
     log_std_init: Number = 0.0  # the first log deviation of Box actions
     squash_output: bool = False  # with gSDE, bound actions with tanh and not by clipping
@@ -55,17 +59,27 @@ class LstmKwargs(ActorCriticKwargs):
 class ActorCriticSettings(PolicySettings):
     policy_kwargs: ActorCriticKwargs = ActorCriticKwargs()
     use_sde: bool = False  # state-dependent exploration (gSDE), for Box actions
-    normalize_values: bool = False  # the critic predicts returns in units of their running mean and deviation
+    normalize_values: bool = (
+        False  # the critic predicts returns in units of their running mean and deviation
+    )
     # What a team's critic sees: the agent's `own` observation, the env's `state`, or all agents' `observations`.
     critic_input: Literal["own", "state", "observations"] = "own"
     # True joins the agents of one role whose spaces match, and `all` those of any role.
-    share_policy: Annotated[bool | Literal["all"], one_message("expected true, false or all")] = True
+    share_policy: Annotated[bool | Literal["all"], one_message("expected true, false or all")] = (
+        True
+    )
     # Agents learn from the mean reward of `all` agents, or of their `role`. True needs there to be one role.
-    share_reward: Annotated[bool | Literal["role", "all"], one_message("expected true, false, role or all")] = False
+    share_reward: Annotated[
+        bool | Literal["role", "all"], one_message("expected true, false, role or all")
+    ] = False
     agent_ids: bool = False  # tell agents that share a policy which one they are
 
-    def network(self, inputs: Mapping[str, Input], actions: spaces.Space, team: Team) -> "ActorCritic":
-        return ActorCritic(inputs, actions, str(self.policy), self.policy_kwargs, team, self.use_sde)
+    def network(
+        self, inputs: Mapping[str, Input], actions: spaces.Space, team: Team
+    ) -> "ActorCritic":
+        return ActorCritic(
+            inputs, actions, str(self.policy), self.policy_kwargs, team, self.use_sde
+        )
 
     def needs(self, masks: bool, learning: bool) -> Needs:
         state = self.critic_input if learning and self.critic_input != "own" else None
@@ -74,7 +88,13 @@ class ActorCriticSettings(PolicySettings):
     def team(self, group: Group, state: Mapping[str, Input] | None) -> Team:
         size, scope = len(group.agents), self.share_reward
         is_one_side = bool(scope) and (scope != "role" or len(set(map(role_of, group.agents))) == 1)
-        return Team(size, self.agent_ids and size > 1, state, scope, has_one_value=state is not None and is_one_side)
+        return Team(
+            size,
+            self.agent_ids and size > 1,
+            state,
+            scope,
+            has_one_value=state is not None and is_one_side,
+        )
 
     def value_scale(self) -> ValueScale | None:
         return ValueScale() if self.normalize_values else None
@@ -109,17 +129,30 @@ class ActorCritic(Network):
         self.encoder = make_encoder(inputs, policy, settings)
         needs_its_own = not (settings.share_features_extractor or team.has_one_value)
         self.critic_encoder = make_encoder(inputs, policy, settings) if needs_its_own else None
-        self.state_encoder = None if team.state is None else make_state_encoder(team.state, settings)
+        self.state_encoder = (
+            None if team.state is None else make_state_encoder(team.state, settings)
+        )
         own = self.encoder.width + team.size * team.has_ids
-        valued = (0 if team.has_one_value else own) + (self.state_encoder.width if self.state_encoder else 0)
-        extras = settings.model_dump(include={"activation_fn", "layer_norm", "input_layer_norm", "gru_hidden_size"})
+        valued = (0 if team.has_one_value else own) + (
+            self.state_encoder.width if self.state_encoder else 0
+        )
+        extras = settings.model_dump(
+            include={"activation_fn", "layer_norm", "input_layer_norm", "gru_hidden_size"}
+        )
         first = (lstm.lstm_hidden_size,) * 2 if lstm else (own, valued)
-        self.actor = Mlp([first[0], *widths.pi, self.distribution.width], rows_per_env=team.size, **extras)
+        self.actor = Mlp(
+            [first[0], *widths.pi, self.distribution.width], rows_per_env=team.size, **extras
+        )
         self.critic = Mlp([first[1], *widths.vf, 1], rows_per_env=team.values, **extras)
         if use_sde:
             if not isinstance(actions, spaces.Box):
                 raise InputError(f"use_sde needs Box actions, and the env has {actions}.")
-            noise = StateNoise(self.actor.output.in_features, self.distribution.width, settings.log_std_init, settings)
+            noise = StateNoise(
+                self.actor.output.in_features,
+                self.distribution.width,
+                settings.log_std_init,
+                settings,
+            )
             self.distribution = StateDependent(actions, noise, settings.squash_output)
         if settings.ortho_init:
             self._initialise_orthogonally()
@@ -130,7 +163,9 @@ class ActorCritic(Network):
         if lstm is not None:
             self.actor_lstm = Lstm(own, lstm.lstm_hidden_size, lstm.n_lstm_layers, team.size)
             if lstm.enable_critic_lstm:
-                self.critic_lstm = Lstm(valued, lstm.lstm_hidden_size, lstm.n_lstm_layers, team.values)
+                self.critic_lstm = Lstm(
+                    valued, lstm.lstm_hidden_size, lstm.n_lstm_layers, team.values
+                )
             elif not lstm.shared_lstm:
                 self.critic_bridge = nn.Linear(valued, lstm.lstm_hidden_size)
         if not settings.own_encoder:
@@ -154,7 +189,11 @@ class ActorCritic(Network):
         """The critic's half. `features` are what it may share with the actor, if that is at hand."""
         earlier, memory = (view.memory.get("critic"), view.starts.get("critic")), None
         if self._shares_lstm:
-            recalled = self._recall(self.encoder.forward(view.observations), view)[0] if features is None else features
+            recalled = (
+                self._recall(self.encoder.forward(view.observations), view)[0]
+                if features is None
+                else features
+            )
             features = recalled.detach()
         else:
             features = self._critic_features(view, features)
@@ -165,10 +204,16 @@ class ActorCritic(Network):
         values, gru_memory = self.critic.forward(features, *earlier)
         return values.squeeze(1), _named("critic", memory) | _named("critic", gru_memory)
 
-    def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:
+    def choose(
+        self, view: View, generator: np.random.Generator | None
+    ) -> tuple[np.ndarray, Tensors]:
         (outputs, memory), distribution = self.act(view), self.distribution
         numbers = outputs.cpu().numpy()
-        actions = distribution.mode(numbers) if generator is None else distribution.sample(numbers, generator)
+        actions = (
+            distribution.mode(numbers)
+            if generator is None
+            else distribution.sample(numbers, generator)
+        )
         return distribution.to_env(actions), memory
 
     def likeliest(self, view: View) -> tuple[Tensor, Tensors]:
@@ -180,18 +225,30 @@ class ActorCritic(Network):
             "actor": (self.actor_lstm or self.actor.gru, self.team.size),
             "critic": (self.critic_lstm or self.critic.gru, self.team.values),
         }
-        return {name: torch.zeros(n_envs * rows, part.memory_width) for name, (part, rows) in parts.items() if part}
+        return {
+            name: torch.zeros(n_envs * rows, part.memory_width)
+            for name, (part, rows) in parts.items()
+            if part
+        }
 
     def critic_weights(self) -> list[Tensor]:
         """Those that the actor does not use."""
-        parts = (self.critic_encoder, self.state_encoder, self.critic, self.critic_lstm, self.critic_bridge)
+        parts = (
+            self.critic_encoder,
+            self.state_encoder,
+            self.critic,
+            self.critic_lstm,
+            self.critic_bridge,
+        )
         return [weight for part in parts if part is not None for weight in part.parameters()]
 
     def _recall(self, features: Tensor, view: View) -> tuple[Tensor, Tensors]:
         features = self._with_ids(features)
         if self.actor_lstm is None:
             return features, {}
-        features, memory = self.actor_lstm.run(features, view.memory["actor"], view.starts.get("actor"))
+        features, memory = self.actor_lstm.run(
+            features, view.memory["actor"], view.starts.get("actor")
+        )
         return features, _named("actor", memory)
 
     def _act_on(self, features: Tensor, view: View) -> tuple[Tensor, Tensors]:
@@ -209,7 +266,11 @@ class ActorCritic(Network):
         team, parts = self.team, []
         if self.state_encoder is not None:
             state = self.state_encoder.forward(view.state)
-            parts.append(state if team.has_one_value else state[:, None].expand(-1, team.size, -1).flatten(0, 1))
+            parts.append(
+                state
+                if team.has_one_value
+                else state[:, None].expand(-1, team.size, -1).flatten(0, 1)
+            )
         if not team.has_one_value:
             if features is None or self.critic_encoder is not None:
                 features = (self.critic_encoder or self.encoder).forward(view.observations)
@@ -220,7 +281,13 @@ class ActorCritic(Network):
         if not self.team.has_ids:
             return features
         size = self.team.size
-        return torch.cat([features, torch.eye(size, device=features.device).repeat(features.shape[0] // size, 1)], 1)
+        return torch.cat(
+            [
+                features,
+                torch.eye(size, device=features.device).repeat(features.shape[0] // size, 1),
+            ],
+            1,
+        )
 
     def _initialise_orthogonally(self) -> None:
         gains = {self.actor.output: 0.01, self.critic.output: 1.0}

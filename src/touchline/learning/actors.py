@@ -20,7 +20,9 @@ class Actor(nn.Module):
     def __init__(self, encoder: Encoder, hidden: list[int], size: int, settings: Any) -> None:
         super().__init__()
         self.encoder, self.size = encoder, size
-        self.head = Mlp([encoder.width, *hidden, size * self.outputs_per_action], settings.activation_fn)
+        self.head = Mlp(
+            [encoder.width, *hidden, size * self.outputs_per_action], settings.activation_fn
+        )
 
     def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
         """The likeliest actions."""
@@ -78,4 +80,6 @@ class SdeActor(Actor):
 def _squashed(values: Tensor, scores: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
     """Gaussian values that lie `scores` deviations from their means -> actions, and their log-probabilities."""
     actions = values.tanh()
-    return actions, (-0.5 * scores.square() - log_std - _LOG_SQRT_2PI - (1 - actions.square() + 1e-6).log()).sum(1)
+    return actions, (
+        -0.5 * scores.square() - log_std - _LOG_SQRT_2PI - (1 - actions.square() + 1e-6).log()
+    ).sum(1)

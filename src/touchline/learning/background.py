@@ -32,13 +32,17 @@ class Background(Generic[Net]):
         """Return a copy of the learner's units, to be updated with new returns and passed to `begin`."""
         return deepcopy(self._scale)
 
-    def begin(self, lesson: Callable[[], Figures], in_thread: bool, scale: ValueScale | None = None) -> None:
+    def begin(
+        self, lesson: Callable[[], Figures], in_thread: bool, scale: ValueScale | None = None
+    ) -> None:
         self._scale = scale
         if not in_thread:
             self._figures = lesson()
             return
         if self._thread is None:  # OpenMP would give a new thread a team for every core
-            self._thread = ThreadPoolExecutor(1, "learner", torch.set_num_threads, (torch.get_num_threads(),))
+            self._thread = ThreadPoolExecutor(
+                1, "learner", torch.set_num_threads, (torch.get_num_threads(),)
+            )
         self._lesson = self._thread.submit(lesson)
 
     def hand_over(self) -> Figures:

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from touchline.base.fields import Count, NonNegative, Positive, Proportion
 from touchline.learning.actor_critic import ActorCritic
 from touchline.learning.distributions import StateDependent
 from touchline.learning.feed import Feed, Outcome
-from touchline.learning.fields import Count, NonNegative, Positive, Proportion
 from touchline.learning.late_rewards import LateRewards, unsettled_steps
 from touchline.learning.normalisers import ValueScale
 from touchline.learning.pipeline import Tensors
@@ -35,7 +35,9 @@ class RolloutSettings(SdeSettings):
 
 def _standardise_together(parts: list[Tensors]) -> None:
     """Replace the advantages of sets of columns [time, row] by their standard scores over all sets."""
-    advantages, present = (torch.cat([part[name].flatten() for part in parts]) for name in ("advantages", "present"))
+    advantages, present = (
+        torch.cat([part[name].flatten() for part in parts]) for name in ("advantages", "present")
+    )
     scores = standardised(advantages, present).split([part["present"].numel() for part in parts])
     for part, own in zip(parts, scores, strict=True):
         part["advantages"] = own.view_as(part["present"])
@@ -43,7 +45,13 @@ def _standardise_together(parts: list[Tensors]) -> None:
 
 class Collector(Parts):
     def __init__(
-        self, settings: RolloutSettings, policy: Policy, feed: Feed, n_envs: int, seed: int, acting: Callable[..., Any]
+        self,
+        settings: RolloutSettings,
+        policy: Policy,
+        feed: Feed,
+        n_envs: int,
+        seed: int,
+        acting: Callable[..., Any],
     ) -> None:
         """`acting` may speed up the function that it is given, with the policy."""
         assert isinstance(policy.network, ActorCritic)
@@ -53,13 +61,19 @@ class Collector(Parts):
         # A shared encoder's work gives the value for free, and a recurrent critic must keep up. Otherwise a whole
         # rollout at once is much quicker.
         self._values_while_acting = network.is_recurrent or bool(list(network.encoder.parameters()))
-        self._forward = acting(policy, network.forward if self._values_while_acting else network.act)
+        self._forward = acting(
+            policy, network.forward if self._values_while_acting else network.act
+        )
         self.rollout, self.generator = Rollout(), np.random.default_rng(seed)
         self._draws = None
         if isinstance(self._distribution, StateDependent):
-            self._draws = HeldDraws(self._distribution.noise, n_envs * network.team.size, settings.sde_sample_freq)
+            self._draws = HeldDraws(
+                self._distribution.noise, n_envs * network.team.size, settings.sde_sample_freq
+            )
         self._late = LateRewards(n_envs) if feed.may_pay_late else None
-        super().__init__(rollout=self.rollout, generator=self.generator, draws=self._draws, late=self._late)
+        super().__init__(
+            rollout=self.rollout, generator=self.generator, draws=self._draws, late=self._late
+        )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         nothing_held = LateRewards(self._n_envs).state_dict()  # older checkpoints have no such part
@@ -78,16 +92,25 @@ class Collector(Parts):
         else:
             actions = self._distribution.perturbed(outputs, self._draws(self.generator))  # type: ignore[operator]
         counted = {"present": feed.present, "valued": feed.valued}
-        self.rollout.add({**view.columns(), **counted, "outputs": outputs, "values": values, "actions": actions})
+        self.rollout.add(
+            {**view.columns(), **counted, "outputs": outputs, "values": values, "actions": actions}
+        )
         feed.submit(self._distribution.to_env(actions), memory)
 
     def record(self, outcome: Outcome) -> None:
         rewards, terminated, truncated, last_envs, last_view = outcome
         last_values = np.zeros(len(rewards), np.float32)
         if last_envs is not None and last_view is not None:
-            last_values.reshape(self._n_envs, -1)[last_envs] = self._values(last_view).reshape(len(last_envs), -1)
+            last_values.reshape(self._n_envs, -1)[last_envs] = self._values(last_view).reshape(
+                len(last_envs), -1
+            )
         self.rollout.add(
-            {"rewards": rewards, "terminated": terminated, "truncated": truncated, "last_values": last_values}
+            {
+                "rewards": rewards,
+                "terminated": terminated,
+                "truncated": truncated,
+                "last_values": last_values,
+            }
         )
 
     @property
@@ -105,10 +128,15 @@ class Collector(Parts):
         steps = self.rollout.take()
         if self._draws is not None:
             self._draws.release()
-        outcomes = [steps.pop(name).numpy() for name in ("rewards", "terminated", "truncated", "last_values")]
+        outcomes = [
+            steps.pop(name).numpy()
+            for name in ("rewards", "terminated", "truncated", "last_values")
+        ]
         if not self._values_while_acting:
             steps["values"] = self._values_of(steps)
-        chosen = (steps[name].flatten(0, 1).to(self._policy.device) for name in ("outputs", "actions"))
+        chosen = (
+            steps[name].flatten(0, 1).to(self._policy.device) for name in ("outputs", "actions")
+        )
         log_probs, _ = self._distribution.log_prob_and_entropy(*chosen)
         steps["log_probs"] = log_probs.view(steps["present"].shape)
         del steps["outputs"]
@@ -126,7 +154,9 @@ class Collector(Parts):
 
         parts = [steps] if released is None else [steps, released]
         if (scale := learner_scale or self._policy.value_scale) is not None:
-            scale.update(np.concatenate([part["returns"][part["valued"]].numpy() for part in parts]))
+            scale.update(
+                np.concatenate([part["returns"][part["valued"]].numpy() for part in parts])
+            )
             for part in parts:
                 part["returns"] = torch.from_numpy(scale.to_predictions(part["returns"].numpy()))
         for part in parts:
@@ -173,13 +203,17 @@ class Collector(Parts):
         terminated[unsettled] = True
         steps["present"] = steps["valued"] = torch.from_numpy(present & ~unsettled)
         released["values"] = self._values_of(released)  # the critic has moved on since
-        released["advantages"] = released["returns"] - torch.from_numpy(self._in_rewards(released["values"].numpy()))
+        released["advantages"] = released["returns"] - torch.from_numpy(
+            self._in_rewards(released["values"].numpy())
+        )
         return released
 
     def _as_samples(self, steps: Tensors, released: Tensors | None, chunk_length: int) -> Tensors:
         """Each released step is a sample of its own, padded to the length of a chunk."""
         device = self._policy.device
-        samples = as_samples({name: column.to(device) for name, column in steps.items()}, self._n_envs, chunk_length)
+        samples = as_samples(
+            {name: column.to(device) for name, column in steps.items()}, self._n_envs, chunk_length
+        )
         if released is None:
             return samples
         _, length = chunk_shape(self._settings.n_steps, chunk_length)

@@ -20,7 +20,9 @@ def obstacle_to_compiling(network: nn.Module, optimiser: torch.optim.Optimizer) 
         return "only plain Adam and RMSprop are compiled"
     if any(isinstance(module, nn.LSTM) for module in network.modules()):
         return "an LSTM is not compiled"
-    if any(list(module.buffers()) for module in network.modules() if isinstance(module, OwnEncoder)):
+    if any(
+        list(module.buffers()) for module in network.modules() if isinstance(module, OwnEncoder)
+    ):
         return "the encoder has buffers"
     return None
 
@@ -34,7 +36,9 @@ class _FlatLayout:
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
         self._orders = [tensor.dim_order() for tensor in tensors]
-        self._shapes = [tensor.permute(order).shape for tensor, order in zip(tensors, self._orders, strict=True)]
+        self._shapes = [
+            tensor.permute(order).shape for tensor, order in zip(tensors, self._orders, strict=True)
+        ]
         self._sizes = list(map(_padded_size, tensors))
 
     def join(self, tensors: Sequence[Tensor]) -> Tensor:
@@ -48,7 +52,9 @@ class _FlatLayout:
     def split(self, flat: Tensor) -> list[Tensor]:
         return [
             part[: shape.numel()].view(shape).movedim(tuple(range(len(order))), order)
-            for part, shape, order in zip(flat.split(self._sizes), self._shapes, self._orders, strict=True)
+            for part, shape, order in zip(
+                flat.split(self._sizes), self._shapes, self._orders, strict=True
+            )
         ]
 
 
@@ -64,19 +70,27 @@ class CompiledStep:
         self._has_mean, self._eps = "betas" in options, options["eps"]
         self._betas = options["betas"] if self._has_mean else (0.0, options["alpha"])
         names = {weight: name for name, weight in objective.named_parameters()}
-        self._weights: Tensors = {names[weight]: weight for group in self._groups for weight in group["params"]}
-        self._fixed: Tensors = {name: weight for weight, name in names.items() if name not in self._weights}
+        self._weights: Tensors = {
+            names[weight]: weight for group in self._groups for weight in group["params"]
+        }
+        self._fixed: Tensors = {
+            name: weight for weight, name in names.items() if name not in self._weights
+        }
         self._compiled: dict[tuple[int, int], Native] = {}
 
         weights = list(self._weights.values())
         self._layout = layout = _FlatLayout(weights)
         flat = layout.join([weight.detach() for weight in weights])
         running = [
-            layout.join([optimiser.state[weight].get(name, torch.zeros_like(weight)) for weight in weights])
+            layout.join(
+                [optimiser.state[weight].get(name, torch.zeros_like(weight)) for weight in weights]
+            )
             for name in moments
         ]
         steps = torch.tensor([float(optimiser.state[weight].get("step", 0)) for weight in weights])
-        for weight, step, own, *views in zip(weights, steps, *map(layout.split, (flat, *running)), strict=True):
+        for weight, step, own, *views in zip(
+            weights, steps, *map(layout.split, (flat, *running)), strict=True
+        ):
             weight.data = own
             optimiser.state[weight].update(zip(moments, views, strict=True), step=step)
         self._updates = int(steps[0])
@@ -88,12 +102,22 @@ class CompiledStep:
         # Adam's bias corrections. Compiled, these powers would be worked out again for every few weights.
         self._updates += 1
         if self._has_mean:
-            self._corrections[:] = 1 - self._betas[0] ** self._updates, (1 - self._betas[1] ** self._updates) ** 0.5
+            self._corrections[:] = (
+                1 - self._betas[0] ** self._updates,
+                (1 - self._betas[1] ** self._updates) ** 0.5,
+            )
         arguments = [*self._state, rows, *data.values(), *coefficients.values()]
-        arguments += [weight.data for weight in self._fixed.values()]  # another updater may have moved them
-        sizes = len(rows), len(next(iter(data.values())))  # shapes are static, so a short minibatch has its own code
+        arguments += [
+            weight.data for weight in self._fixed.values()
+        ]  # another updater may have moved them
+        sizes = (
+            len(rows),
+            len(next(iter(data.values()))),
+        )  # shapes are static, so a short minibatch has its own code
         if sizes not in self._compiled:
-            self._compiled[sizes] = compile_natively(self._step_for(list(data), list(coefficients)), arguments)
+            self._compiled[sizes] = compile_natively(
+                self._step_for(list(data), list(coefficients)), arguments
+            )
         return self._compiled[sizes](arguments)[0]
 
     def _step_for(self, columns: list[str], coefficient_names: list[str]) -> Callable[..., Tensor]:
@@ -113,13 +137,24 @@ class CompiledStep:
             sizes = [sum(map(_padded_size, group["params"])) for group in self._groups]
             parts, scalars = gradient.split(sizes), []
             for group, part in zip(self._groups, parts, strict=True):
-                limit, rate = group["max_norm"], coefficients[group["rate"]] * corrections[1] / corrections[0]
-                scale = torch.ones_like(rate) if limit is None else (limit / (part.norm() + 1e-6)).clamp(max=1)
+                limit, rate = (
+                    group["max_norm"],
+                    coefficients[group["rate"]] * corrections[1] / corrections[0],
+                )
+                scale = (
+                    torch.ones_like(rate)
+                    if limit is None
+                    else (limit / (part.norm() + 1e-6)).clamp(max=1)
+                )
                 scalars += [scale, rate]
             # Stacked, they are worked out once. Otherwise the compiler would do that again for every few weights.
             *scalars, eps = torch.stack([*scalars, self._eps * corrections[1]]).unbind()
-            gradient = torch.cat([part * scale for part, scale in zip(parts, scalars[::2], strict=True)])
-            rates = torch.cat([rate.expand(size) for size, rate in zip(sizes, scalars[1::2], strict=True)])
+            gradient = torch.cat(
+                [part * scale for part, scale in zip(parts, scalars[::2], strict=True)]
+            )
+            rates = torch.cat(
+                [rate.expand(size) for size, rate in zip(sizes, scalars[1::2], strict=True)]
+            )
 
             beta1, beta2 = self._betas
             steps.add_(1)

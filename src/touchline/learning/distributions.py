@@ -15,8 +15,8 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn import functional
 
-from touchline.envs.spaces import choice_counts
-from touchline.errors import InputError
+from touchline.base.errors import InputError
+from touchline.envs.format.spaces import choice_counts
 from touchline.learning.network import unsquashed
 from touchline.learning.normalisers import clipped
 from touchline.learning.sde import StateNoise
@@ -72,14 +72,19 @@ class Categorical(Distribution):
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         if len(self._counts) == 1:
             return outputs.argmax(1)[:, None]
-        return np.stack([logits.argmax(1) for logits in np.split(outputs, np.cumsum(self._counts)[:-1], 1)], 1)
+        return np.stack(
+            [logits.argmax(1) for logits in np.split(outputs, np.cumsum(self._counts)[:-1], 1)], 1
+        )
 
     def traced_mode(self, outputs: Tensor) -> Tensor:
         return torch.stack([logits.argmax(1) for logits in outputs.split(self._counts, 1)], 1)
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         log_probs = [logits.log_softmax(1) for logits in outputs.split(self._counts, 1)]
-        chosen = [options.gather(1, action) for options, action in zip(log_probs, actions.split(1, 1), strict=True)]
+        chosen = [
+            options.gather(1, action)
+            for options, action in zip(log_probs, actions.split(1, 1), strict=True)
+        ]
         joined = torch.cat(log_probs, 1)
         return torch.cat(chosen, 1).sum(1), -(joined.exp() * joined).sum(1)
 
@@ -87,7 +92,9 @@ class Categorical(Distribution):
         """[row]: minus the mean log-probability of the legal options. Unlike the entropy's, its pull on an option does
         not fade as that grows unlikely (Agarwal et al., 2021).
         """
-        log_probs = torch.cat([logits.log_softmax(1) for logits in outputs.split(self._counts, 1)], 1)
+        log_probs = torch.cat(
+            [logits.log_softmax(1) for logits in outputs.split(self._counts, 1)], 1
+        )
         legal = outputs > ILLEGAL_LOGIT
         return -log_probs.where(legal, 0).sum(1) / legal.sum(1).clamp(min=1)
 
@@ -112,7 +119,9 @@ class Gaussian(Distribution):
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         squared_distance = ((actions - outputs) / self.log_std.exp()).square().sum(1)
         log_volume = (self.log_std + _LOG_SQRT_2PI).sum()
-        return -0.5 * squared_distance - log_volume, (log_volume + 0.5 * self.width).expand(len(outputs))
+        return -0.5 * squared_distance - log_volume, (log_volume + 0.5 * self.width).expand(
+            len(outputs)
+        )
 
     def _into_space(self, actions: np.ndarray) -> np.ndarray:
         return clipped(actions, self.space.low, self.space.high)
@@ -136,11 +145,20 @@ class StateDependent(Distribution):
     @torch.no_grad()
     def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         draws = generator.standard_normal((len(outputs), *self.noise.shape), np.float32)
-        return self.perturbed(torch.tensor(outputs, device=self.noise.log_std.device), torch.from_numpy(draws))
+        return self.perturbed(
+            torch.tensor(outputs, device=self.noise.log_std.device), torch.from_numpy(draws)
+        )
 
     def perturbed(self, outputs: Tensor, draws: Tensor) -> np.ndarray:
         """Actions under the noise functions that `draws` [row, feature, size] stand for."""
-        return (outputs[:, : self.width] + self.noise(outputs[:, self.width :], draws.to(outputs.device))).cpu().numpy()
+        return (
+            (
+                outputs[:, : self.width]
+                + self.noise(outputs[:, self.width :], draws.to(outputs.device))
+            )
+            .cpu()
+            .numpy()
+        )
 
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, : self.width]
@@ -152,7 +170,9 @@ class StateDependent(Distribution):
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         deviation = self.noise.deviation(outputs[:, self.width :])
         log_volume = (deviation.log() + _LOG_SQRT_2PI).sum(1)
-        log_probs = -0.5 * ((actions - outputs[:, : self.width]) / deviation).square().sum(1) - log_volume
+        log_probs = (
+            -0.5 * ((actions - outputs[:, : self.width]) / deviation).square().sum(1) - log_volume
+        )
         if not self.squash:
             return log_probs, log_volume + 0.5 * self.width
         log_probs = log_probs - (1 - actions.tanh().square() + 1e-6).log().sum(1)
@@ -163,7 +183,9 @@ class StateDependent(Distribution):
 
     def _into_space(self, actions: np.ndarray) -> np.ndarray:
         low, high = self.space.low, self.space.high
-        return (low + (np.tanh(actions) + 1) / 2 * (high - low) if self.squash else actions).clip(low, high)
+        return (low + (np.tanh(actions) + 1) / 2 * (high - low) if self.squash else actions).clip(
+            low, high
+        )
 
 
 class Bernoulli(Distribution):
@@ -181,12 +203,16 @@ class Bernoulli(Distribution):
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         log_total = functional.softplus(outputs)
-        return (actions * outputs - log_total).sum(1), (log_total - outputs.sigmoid() * outputs).sum(1)
+        return (actions * outputs - log_total).sum(1), (
+            log_total - outputs.sigmoid() * outputs
+        ).sum(1)
 
 
 def distribution_for(space: spaces.Space, log_std_init: float) -> Distribution:
     if isinstance(space, spaces.Box):
         if not np.issubdtype(space.dtype, np.floating):
-            raise InputError(f"Box actions must be floats, and these are {space.dtype}. Use MultiDiscrete instead.")
+            raise InputError(
+                f"Box actions must be floats, and these are {space.dtype}. Use MultiDiscrete instead."
+            )
         return Gaussian(space, log_std_init)
     return Bernoulli(space) if isinstance(space, spaces.MultiBinary) else Categorical(space)

@@ -11,14 +11,18 @@ from gymnasium import spaces
 from pydantic import ValidationError
 from torch import Tensor, nn
 
-from touchline.envs.spaces import ROOT
-from touchline.errors import InputError
+from touchline.base.errors import InputError
+from touchline.base.references import import_object
+from touchline.envs.format.spaces import ROOT
 from touchline.learning.network_settings import BUILT_IN_ENCODERS, ConvSettings, NetworkSettings
 from touchline.learning.pipeline import Input
-from touchline.references import import_object
 
 NATURE_SMALLEST_SIDE = 36
-_DEFAULT_ENCODERS = {"MlpPolicy": "FlattenExtractor", "CnnPolicy": "NatureCNN", "MultiInputPolicy": "CombinedExtractor"}
+_DEFAULT_ENCODERS = {
+    "MlpPolicy": "FlattenExtractor",
+    "CnnPolicy": "NatureCNN",
+    "MultiInputPolicy": "CombinedExtractor",
+}
 
 
 class _ChannelNorm(nn.LayerNorm):
@@ -33,7 +37,9 @@ class ConvNet(nn.Module):
         super().__init__()
         height, width, channels = shape
         layers: list[nn.Module] = []
-        for filters, kernel, stride in zip(settings.channels, settings.kernels, settings.strides, strict=True):
+        for filters, kernel, stride in zip(
+            settings.channels, settings.kernels, settings.strides, strict=True
+        ):
             if kernel > min(height, width):
                 raise InputError(
                     f"An image of {shape[0]}x{shape[1]} is too small for this CNN. "
@@ -44,7 +50,11 @@ class ConvNet(nn.Module):
                 *[_ChannelNorm(filters)] * layer_norm,
                 nn.ReLU(inplace=True),
             ]
-            height, width, channels = (height - kernel) // stride + 1, (width - kernel) // stride + 1, filters
+            height, width, channels = (
+                (height - kernel) // stride + 1,
+                (width - kernel) // stride + 1,
+                filters,
+            )
         self.convolutions = nn.Sequential(*layers)
         self.dense = nn.Linear(height * width * channels, settings.features_dim)
         self.norm = nn.LayerNorm(settings.features_dim) if layer_norm else nn.Identity()
@@ -52,7 +62,11 @@ class ConvNet(nn.Module):
         self.in_bf16 = False  # its arithmetic; the weights stay as they are
 
     def forward(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False) if self.in_bf16 else nullcontext():
+        with (
+            torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False)
+            if self.in_bf16
+            else nullcontext()
+        ):
             # Flattened in the order that it lies in memory, channels last, which needs no copy.
             features = self.dense(self.convolutions(images).permute(0, 2, 3, 1).flatten(1))
         return self.norm.forward(features.float()).relu_()
@@ -79,7 +93,11 @@ class Encoder(nn.Module):
         """Images become [row, channels, height, width], still channels last in memory, as convolutions like."""
         entry = self._inputs[key]
         if entry.is_bytes:
-            tensor = _bytes_as_floats(tensor).div_(255) if self._scale_bytes else _bytes_as_floats(tensor)
+            tensor = (
+                _bytes_as_floats(tensor).div_(255)
+                if self._scale_bytes
+                else _bytes_as_floats(tensor)
+            )
         return tensor.permute(0, 3, 1, 2) if entry.is_image else tensor
 
 
@@ -87,13 +105,23 @@ class JoinedEncoder(Encoder):
     """Passes each image through its own CNN, if there is one, flattens the rest, and joins them."""
 
     def __init__(
-        self, inputs: Mapping[str, Input], scale_bytes: bool, cnn: ConvSettings | None, layer_norm: bool = False
+        self,
+        inputs: Mapping[str, Input],
+        scale_bytes: bool,
+        cnn: ConvSettings | None,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__(inputs, scale_bytes)
-        parts = [ConvNet(entry.shape, cnn, layer_norm) if cnn and entry.is_image else None for entry in inputs.values()]
+        parts = [
+            ConvNet(entry.shape, cnn, layer_norm) if cnn and entry.is_image else None
+            for entry in inputs.values()
+        ]
         self.cnns = nn.ModuleList(part for part in parts if part is not None)
         self._parts = dict(zip(inputs, parts, strict=True))
-        self.width = sum(part.width if part else math.prod(inputs[key].shape) for key, part in self._parts.items())
+        self.width = sum(
+            part.width if part else math.prod(inputs[key].shape)
+            for key, part in self._parts.items()
+        )
 
     def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
         features = []
@@ -107,19 +135,31 @@ class JoinedEncoder(Encoder):
 class OwnEncoder(Encoder):
     """A user's module. It is built from the space of what it will get: one float tensor, or a dict of them."""
 
-    def __init__(self, inputs: Mapping[str, Input], scale_bytes: bool, path: str, arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, inputs: Mapping[str, Input], scale_bytes: bool, path: str, arguments: dict[str, Any]
+    ) -> None:
         super().__init__(inputs, scale_bytes)
         kind = import_object(path)
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-            raise InputError(f"features_extractor_class: {path} is not a subclass of torch.nn.Module.")
+            raise InputError(
+                f"features_extractor_class: {path} is not a subclass of torch.nn.Module."
+            )
         zeros = {key: torch.zeros(2, *entry.shape) for key, entry in inputs.items()}
-        boxes = {key: spaces.Box(-np.inf, np.inf, self._as_floats(key, zeros[key]).shape[1:]) for key in inputs}
+        boxes = {
+            key: spaces.Box(-np.inf, np.inf, self._as_floats(key, zeros[key]).shape[1:])
+            for key in inputs
+        }
         try:
-            self.module = kind(boxes[ROOT] if list(boxes) == [ROOT] else spaces.Dict(list(boxes.items())), **arguments)
+            self.module = kind(
+                boxes[ROOT] if list(boxes) == [ROOT] else spaces.Dict(list(boxes.items())),
+                **arguments,
+            )
             with torch.no_grad():
                 features = self.eval()(zeros)
         except Exception as error:
-            raise InputError(f"The encoder {path} failed on an observation of zeros: {error!r}") from error
+            raise InputError(
+                f"The encoder {path} failed on an observation of zeros: {error!r}"
+            ) from error
         if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
             raise InputError(f"The encoder {path} must return one tensor shaped [batch, features].")
         self.width = features.shape[1]
@@ -148,9 +188,13 @@ def make_encoder(
         chosen = BUILT_IN_ENCODERS[name].model_validate(arguments).model_dump()
     except ValidationError as error:
         known = list(BUILT_IN_ENCODERS[name].model_fields)
-        raise InputError(f"features_extractor_kwargs: {name} cannot take {arguments}; it takes {known}.") from error
+        raise InputError(
+            f"features_extractor_kwargs: {name} cannot take {arguments}; it takes {known}."
+        ) from error
     if is_only_a_cnn(policy, settings) and not any(entry.is_image for entry in inputs.values()):
-        raise InputError(f"{name} needs an image, and this env's observation has none. Use MlpPolicy.")
+        raise InputError(
+            f"{name} needs an image, and this env's observation has none. Use MlpPolicy."
+        )
     if name == "FlattenExtractor":
         cnn = None
     elif name == "SmallCNN":
@@ -162,9 +206,13 @@ def make_encoder(
 
 def make_state_encoder(inputs: Mapping[str, Input], settings: NetworkSettings) -> Encoder:
     """For a global state, which the observations' encoder was not made for."""
-    fits = all(min(entry.shape[:2]) >= NATURE_SMALLEST_SIDE for entry in inputs.values() if entry.is_image)
+    fits = all(
+        min(entry.shape[:2]) >= NATURE_SMALLEST_SIDE for entry in inputs.values() if entry.is_image
+    )
     return JoinedEncoder(inputs, settings.normalize_images, _nature(256) if fits else None)
 
 
 def _nature(width: int) -> ConvSettings:
-    return ConvSettings(channels=(32, 64, 64), kernels=(8, 4, 3), strides=(4, 2, 1), features_dim=width)
+    return ConvSettings(
+        channels=(32, 64, 64), kernels=(8, 4, 3), strides=(4, 2, 1), features_dim=width
+    )

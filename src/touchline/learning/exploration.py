@@ -4,25 +4,31 @@ from typing import Any, Literal
 
 import numpy as np
 
-from touchline.learning.fields import NonNegative, Proportion, Settings
+from touchline.base.fields import NonNegative, Proportion, Settings
 
 # The Ornstein-Uhlenbeck process, as in the Zoo.
 _PULL_TO_ZERO, _TIME_STEP = 0.15, 0.01
 
 
 class EpsilonSettings(Settings):
-    exploration_fraction: NonNegative = 0.1  # the share of the run over which the chance of a random action falls
+    exploration_fraction: NonNegative = (
+        0.1  # the share of the run over which the chance of a random action falls
+    )
     exploration_initial_eps: Proportion = 1.0  # that chance at first
     exploration_final_eps: Proportion = 0.05  # that chance in the end
 
     def exploration_rate(self, done: float) -> float:
         """When the share `done` of the run has passed."""
         left = max(1 - done / self.exploration_fraction, 0) if self.exploration_fraction else 0
-        return self.exploration_final_eps + left * (self.exploration_initial_eps - self.exploration_final_eps)
+        return self.exploration_final_eps + left * (
+            self.exploration_initial_eps - self.exploration_final_eps
+        )
 
 
 class NoiseSettings(Settings):
-    noise_type: Literal["normal", "ornstein-uhlenbeck"] | None = None  # `normal` or `ornstein-uhlenbeck` action noise
+    noise_type: Literal["normal", "ornstein-uhlenbeck"] | None = (
+        None  # `normal` or `ornstein-uhlenbeck` action noise
+    )
     noise_std: NonNegative | None = None  # its deviation, on actions scaled to [-1, 1]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from touchline.envs.step_format import StepArrays
+from touchline.envs.format.step_format import StepArrays
 from touchline.learning.normalisers import RewardScaler
 from touchline.learning.pipeline import Tensors
 from touchline.learning.policy import Policy
@@ -45,11 +45,16 @@ class Feed:
         group, settings, team = arrays[name], policy.settings, policy.network.team
         self._arrays, self._learning, self._is_team = arrays, learning, arrays.layout.is_team
         self.infos = arrays.infos
-        self._pipeline, self._state_pipeline = policy.pipeline, policy.state_pipeline if learning else None
+        self._pipeline, self._state_pipeline = (
+            policy.pipeline,
+            policy.state_pipeline if learning else None,
+        )
         self.raw = {key: _as_rows(array) for key, array in group.observations.items()}
         self.raw_last = {key: _as_rows(array) for key, array in group.last_observations.items()}
         self.raw_masks = None if group.action_masks is None else _as_rows(group.action_masks)
-        self.raw_last_masks = None if group.last_action_masks is None else _as_rows(group.last_action_masks)
+        self.raw_last_masks = (
+            None if group.last_action_masks is None else _as_rows(group.last_action_masks)
+        )
         self._actions, self.raw_rewards, self._terminated, self._truncated, self._alive = map(
             _as_rows, (group.actions, group.rewards, group.terminated, group.truncated, group.alive)
         )
@@ -57,7 +62,9 @@ class Feed:
         self._all_values = np.ones(self._n_envs * team.values, bool)
         self._team_reward, self.scaler = None, None
         if learning and self._is_team and team.share_reward:
-            self._team_reward = TeamReward(arrays, group.group.agents[: team.values], team.share_reward)
+            self._team_reward = TeamReward(
+                arrays, group.group.agents[: team.values], team.share_reward
+            )
         if learning and settings.normalize and settings.normalize.norm_reward:
             self.scaler = RewardScaler(len(self._all_values), settings.normalize)
             for key, statistic in self.scaler.moments.named_buffers():
@@ -88,7 +95,9 @@ class Feed:
             terminated |= ~self.present  # no value carries over a step in which an agent was absent
         if self.may_pay_late:
             has_acted = self.present | self.departed
-            rewards = rewards * has_acted  # what comes before an agent's first step is no action's doing
+            rewards = (
+                rewards * has_acted
+            )  # what comes before an agent's first step is no action's doing
             counted = self.present | (rewards != 0)
             has_ended = self._arrays.ended.repeat(len(rewards) // self._n_envs)
             self.departed = has_acted & ~self._alive & ~has_ended
@@ -100,7 +109,9 @@ class Feed:
             rewards = self.scaler(rewards, terminated | truncated, counted)
         earlier = self.view
         self._observe(earlier, starts)
-        last = self._last(earlier, truncated) if self._learning and np.count_nonzero(truncated) else ()
+        last = (
+            self._last(earlier, truncated) if self._learning and np.count_nonzero(truncated) else ()
+        )
         return Outcome(rewards.astype(np.float32), terminated, truncated, *last)
 
     def state_dict(self) -> dict[str, Any]:
@@ -110,7 +121,9 @@ class Feed:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The pool must have been restored first."""
         self.present = self._alive.copy()
-        self.view = view_in(state["view"]).map(Tensor.cpu)  # a memory may have been saved from a GPU
+        self.view = view_in(state["view"]).map(
+            Tensor.cpu
+        )  # a memory may have been saved from a GPU
         self.departed = np.array(state.get("departed", np.zeros_like(self._alive)))
         if self.scaler is not None:
             self.scaler.load_state_dict(state["scaler"])
@@ -124,7 +137,9 @@ class Feed:
         state, flags = NOTHING, NOTHING
         if self._state_pipeline is not None:
             self._state_pipeline.update(self._arrays.state, slice(None))
-            state = self._state_pipeline.forward(self._arrays.state, earlier and earlier.state, self._arrays.ended)
+            state = self._state_pipeline.forward(
+                self._arrays.state, earlier and earlier.state, self._arrays.ended
+            )
         if self._memory:
             critic = self._arrays.ended.copy() if self._has_one_value else starts
             flags = {"actor": torch.from_numpy(starts), "critic": torch.from_numpy(critic)}
@@ -135,13 +150,23 @@ class Feed:
 
         def of_those_envs(columns: Mapping[str, Any]) -> dict[str, Any]:
             return {
-                key: rows.reshape(self._n_envs, -1, *rows.shape[1:])[envs].reshape(-1, *rows.shape[1:])
+                key: rows.reshape(self._n_envs, -1, *rows.shape[1:])[envs].reshape(
+                    -1, *rows.shape[1:]
+                )
                 for key, rows in columns.items()
             }
 
-        observations = self._pipeline.forward(of_those_envs(self.raw_last), of_those_envs(earlier.observations))
+        observations = self._pipeline.forward(
+            of_those_envs(self.raw_last), of_those_envs(earlier.observations)
+        )
         state: Tensors = {}
         if self._state_pipeline is not None:
-            state = self._state_pipeline.forward(of_those_envs(self._arrays.last_state), of_those_envs(earlier.state))
-        masks = None if self.raw_last_masks is None else torch.from_numpy(of_those_envs({"": self.raw_last_masks})[""])
+            state = self._state_pipeline.forward(
+                of_those_envs(self._arrays.last_state), of_those_envs(earlier.state)
+            )
+        masks = (
+            None
+            if self.raw_last_masks is None
+            else torch.from_numpy(of_those_envs({"": self.raw_last_masks})[""])
+        )
         return envs, View(observations, masks, state, memory=of_those_envs(self._memory))

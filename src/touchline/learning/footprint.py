@@ -14,9 +14,9 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from touchline.envs.seeding import global_state, load_global_state
-from touchline.envs.spaces import Leaves, choice_counts, is_bytes
-from touchline.envs.step_format import Group
+from touchline.base.global_generators import global_state, load_global_state
+from touchline.envs.format.spaces import Leaves, choice_counts, is_bytes
+from touchline.envs.format.step_format import Group
 from touchline.learning.actor_critic import ActorCritic
 from touchline.learning.network_settings import NetworkSettings
 from touchline.learning.optimisers import Part, make_optimiser
@@ -57,7 +57,11 @@ def unbuilt(group: Group, settings: PolicySettings, state_space: spaces.Space | 
 
 
 def weigh(
-    group: Group, settings: PolicySettings, state_space: spaces.Space | None, *, learning: bool = True
+    group: Group,
+    settings: PolicySettings,
+    state_space: spaces.Space | None,
+    *,
+    learning: bool = True,
 ) -> Footprint:
     """Without `learning` it makes no forward pass, and so finds only the weights."""
     footprint = unbuilt(group, settings, state_space)
@@ -87,16 +91,23 @@ def optimiser_copies(settings: NetworkSettings) -> int:
         optimiser.step()
     except Exception:  # the real optimiser reports it
         return 0
-    return sum(getattr(kept, "shape", None) == weight.shape for kept in optimiser.state[weight].values())
+    return sum(
+        getattr(kept, "shape", None) == weight.shape for kept in optimiser.state[weight].values()
+    )
 
 
 def numbers_in(space: spaces.Space) -> int:
     """With each discrete choice spelt out one-hot."""
-    return sum(sum(choice_counts(leaf)) or math.prod(leaf.shape) for leaf in Leaves(space).spaces.values())
+    return sum(
+        sum(choice_counts(leaf)) or math.prod(leaf.shape) for leaf in Leaves(space).spaces.values()
+    )
 
 
 def _encoded_bytes(space: spaces.Space) -> int:
-    return sum(numbers_in(leaf) * (1 if is_bytes(leaf) else FLOAT) for leaf in Leaves(space).spaces.values())
+    return sum(
+        numbers_in(leaf) * (1 if is_bytes(leaf) else FLOAT)
+        for leaf in Leaves(space).spaces.values()
+    )
 
 
 def _bytes_of(network: nn.Module) -> int:
@@ -141,18 +152,25 @@ class StandIn(nn.Module):
         super().__init__()
 
     def forward(self, observations: Any) -> Tensor:
-        first = observations if isinstance(observations, Tensor) else next(iter(observations.values()))
+        first = (
+            observations if isinstance(observations, Tensor) else next(iter(observations.values()))
+        )
         return first.new_empty(len(first), 1)
 
 
 def _without_own_encoder(settings: NetworkSettings) -> NetworkSettings:
-    stand_in = {"features_extractor_class": f"{__name__}.{StandIn.__name__}", "features_extractor_kwargs": {}}
+    stand_in = {
+        "features_extractor_class": f"{__name__}.{StandIn.__name__}",
+        "features_extractor_kwargs": {},
+    }
     return settings.model_copy(update=stand_in) if settings.own_encoder else settings
 
 
 def _shallow(settings: Any) -> tuple[Any, int]:
     """The settings cut to `_DEEPEST` layers, and the least bytes that the weights of the other layers take."""
-    changes: dict[str, Any] = {"ortho_init": False} if hasattr(settings, "ortho_init") else {}  # it sets no shape
+    changes: dict[str, Any] = (
+        {"ortho_init": False} if hasattr(settings, "ortho_init") else {}
+    )  # it sets no shape
     numbers = 0
 
     def cut(widths: list[int]) -> list[int]:
@@ -169,7 +187,9 @@ def _shallow(settings: Any) -> tuple[Any, int]:
         changes["net_arch"] = widths.model_copy(update={part: cut(own) for part, own in widths})
     if (layers := getattr(settings, "n_lstm_layers", 1)) > _DEEPEST:
         changes["n_lstm_layers"] = _DEEPEST
-        numbers += (layers - _DEEPEST) * 8 * settings.lstm_hidden_size**2  # four gates, on the input and the memory
+        numbers += (
+            (layers - _DEEPEST) * 8 * settings.lstm_hidden_size**2
+        )  # four gates, on the input and the memory
     return settings.model_copy(update=changes), numbers * FLOAT
 
 
@@ -178,7 +198,9 @@ def _with_a_pass(footprint: Footprint, policy: Policy) -> Footprint:
     view, result, growth = _kept_for_a_step(policy, network.forward)
     outputs = result if isinstance(result, Tensor) else result[0]
     in_critic = []
-    if isinstance(network, ActorCritic) and not (network.is_recurrent or policy.settings.policy_kwargs.own_encoder):
+    if isinstance(network, ActorCritic) and not (
+        network.is_recurrent or policy.settings.policy_kwargs.own_encoder
+    ):
         in_critic = [] if _bytes_of(network.encoder) else _kept_for_a_step(policy, network.value)[2]
     seen = (_total(view.observations) + _total(view.state)) // _STEPS
     pairs = 0
@@ -217,13 +239,19 @@ def _total(tensors: Mapping[str, Tensor]) -> int:
 def _blank_view(policy: Policy, steps: int) -> View:
     def blank(pipeline: Pipeline | None, rows: int) -> Tensors:
         return {
-            key: torch.empty(rows, *entry.shape, dtype=torch.uint8 if entry.is_bytes else torch.float32)
+            key: torch.empty(
+                rows, *entry.shape, dtype=torch.uint8 if entry.is_bytes else torch.float32
+            )
             for key, entry in (pipeline.inputs if pipeline else {}).items()
         }
 
     with _META:
         observations = blank(policy.pipeline, steps * len(policy.group.agents))
-        return View(observations, state=blank(policy.state_pipeline, steps), memory=policy.network.blank_memory(steps))
+        return View(
+            observations,
+            state=blank(policy.state_pipeline, steps),
+            memory=policy.network.blank_memory(steps),
+        )
 
 
 @contextmanager

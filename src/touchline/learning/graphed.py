@@ -34,7 +34,9 @@ class Graphed:
                 self._calls[shapes] = self._calls.get(shapes, 0) + 1
                 if self._calls[shapes] <= _WARM_UP_CALLS:
                     return self._on_a_side_stream(inputs)
-                self._graphs[shapes] = self._capture({name: tensor.clone() for name, tensor in inputs.items()})
+                self._graphs[shapes] = self._capture(
+                    {name: tensor.clone() for name, tensor in inputs.items()}
+                )
             if (captured := self._graphs[shapes]) is None:
                 return self._function(inputs)
             held, graph, outputs = captured
@@ -61,5 +63,8 @@ class Graphed:
             with torch.cuda.stream(torch.cuda.current_stream()), capturing:
                 return held, graph, self._function(held)
         except RuntimeError as error:
-            logger.warning("Going on without a CUDA graph: %s.", str(error.__context__ or error).splitlines()[0])
+            logger.warning(
+                "Going on without a CUDA graph: %s.",
+                str(error.__context__ or error).splitlines()[0],
+            )
             return None

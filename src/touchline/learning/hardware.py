@@ -11,8 +11,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from touchline.errors import InputError
-from touchline.processes import usable_cores
+from touchline.base.errors import InputError
+from touchline.base.processes import usable_cores
 
 # Below this many floating-point operations in a minibatch's forward pass, an update is mostly overhead.
 _SMALL_UPDATE = 40e6
@@ -33,7 +33,9 @@ def choose_device(name: str) -> torch.device:
     if name != "cpu" and not (kind == "cuda" and (index.isdigit() or name == "cuda")):
         raise InputError(f"The device must be auto, cpu, cuda or cuda:N, not '{name}'.")
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise InputError(f"The device '{name}' is not available: torch sees {torch.cuda.device_count()} GPUs.")
+        raise InputError(
+            f"The device '{name}' is not available: torch sees {torch.cuda.device_count()} GPUs."
+        )
     if kind == "cuda" and (fault := fault_of_gpu(int(index or 0))):
         raise InputError(f"The device '{name}' cannot be used: {fault}.")
     return torch.device(name)

@@ -46,7 +46,9 @@ class LateRewards:
         for row in self._returns:
             self._returns[row] += float(owed[row])
 
-    def release(self, present: np.ndarray, departed: np.ndarray, example: Tensors) -> Tensors | None:
+    def release(
+        self, present: np.ndarray, departed: np.ndarray, example: Tensors
+    ) -> Tensors | None:
         """The held steps that this rollout settled, as columns [1, row, ...]; None unless the env pays late.
 
         `present` is [time, row], `departed` [row], and `example` any columns [time, row, ...].
@@ -61,7 +63,10 @@ class LateRewards:
             return None
         rows, agents = len(departed), len(departed) // self._n_envs
         filler = self._env_step(example, 0, 0)
-        columns = {name: torch.cat([steps.get(row, filler)[name] for row in range(rows)])[None] for name in filler}
+        columns = {
+            name: torch.cat([steps.get(row, filler)[name] for row in range(rows)])[None]
+            for name in filler
+        }
         counted = torch.zeros(1, rows * agents, dtype=torch.bool)
         columns["returns"] = torch.zeros(1, rows * agents)
         for row in settled:
@@ -78,13 +83,17 @@ class LateRewards:
             self._returns[row] = float(returns[time, row])
 
     def state_dict(self) -> dict[str, Any]:
-        held = [{"row": row, "step": step, "return": self._returns[row]} for row, step in self._held.items()]
+        held = [
+            {"row": row, "step": step, "return": self._returns[row]}
+            for row, step in self._held.items()
+        ]
         return {"is_paying": self.is_paying, "held": held}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.is_paying = state["is_paying"]
         self._held = {
-            entry["row"]: {name: column.cpu() for name, column in entry["step"].items()} for entry in state["held"]
+            entry["row"]: {name: column.cpu() for name, column in entry["step"].items()}
+            for entry in state["held"]
         }
         self._returns = {entry["row"]: entry["return"] for entry in state["held"]}
 

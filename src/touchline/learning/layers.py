@@ -28,7 +28,12 @@ class Gru(nn.GRUCell):
         width = self.hidden_size
 
         def by_time(rows: Tensor) -> tuple[Tensor, ...]:
-            return rows.view(*shape, rows.shape[1]).transpose(0, 1).reshape(-1, len(memory), rows.shape[1]).unbind()
+            return (
+                rows.view(*shape, rows.shape[1])
+                .transpose(0, 1)
+                .reshape(-1, len(memory), rows.shape[1])
+                .unbind()
+            )
 
         steps = by_time(features)
         kept = [None] * len(steps) if starts is None else by_time((~starts).float()[:, None])
@@ -61,7 +66,10 @@ class Mlp(nn.Module):
             return nn.LayerNorm(width) if wanted and width >= _FEWEST_TO_NORMALISE else None
 
         size, self._norm_first = gru_hidden_size, norm_first
-        linears = [*(nn.Linear(*pair) for pair in pairwise(hidden)), nn.Linear(size or hidden[-1], outputs)]
+        linears = [
+            *(nn.Linear(*pair) for pair in pairwise(hidden)),
+            nn.Linear(size or hidden[-1], outputs),
+        ]
         activations = [getattr(nn, activation_fn)() for _ in linears[:-1]]
         norms = [norm(width) for width in hidden[1:]]
         self.input_norm = norm(hidden[0], input_layer_norm)
@@ -98,7 +106,9 @@ class Mlp(nn.Module):
             if norm is None:
                 features = activation.forward(features)
             else:
-                features = activation(norm(features)) if self._norm_first else norm(activation(features))
+                features = (
+                    activation(norm(features)) if self._norm_first else norm(activation(features))
+                )
         if self.gru is None:
             return features, None
         assert memory is not None

@@ -42,7 +42,9 @@ class CannotCompile(Exception):
 
 
 def find_compiler() -> str | None:
-    return shutil.which(os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++"))
+    return shutil.which(
+        os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++")
+    )
 
 
 def compiler_version() -> str:
@@ -82,7 +84,10 @@ def compile_natively(function: Callable[..., Any], arguments: list[Tensor]) -> N
             with suppress(OSError, RuntimeError):  # a damaged or unreadable one is built again
                 if package.exists():
                     return _load(package)
-            logger.info("Compiling the update. Later runs with these settings will find it in %s.", package.parent)
+            logger.info(
+                "Compiling the update. Later runs with these settings will find it in %s.",
+                package.parent,
+            )
             with tempfile.TemporaryDirectory() as folder:
                 built = Path(folder) / package.name
                 _build(graph, examples, built)
@@ -107,7 +112,9 @@ def _trace(function: Callable[..., Any], examples: tuple[Tensor, ...]) -> torch.
 
     aten = torch.ops.aten
     products = {aten.mm.default: _thin_product, aten.bmm.default: _thin_product}
-    graph = make_fx(function, products | {aten.addmm.default: _affine, aten.baddbmm.default: _affine})(*examples)
+    graph = make_fx(
+        function, products | {aten.addmm.default: _affine, aten.baddbmm.default: _affine}
+    )(*examples)
     for node in graph.graph.nodes:
         if node.op == "get_attr":  # its value would be baked in, unseen by the fingerprint
             raise CannotCompile("the network uses a tensor that is not one of its weights")
@@ -121,9 +128,13 @@ def _thin_product(left: Tensor, right: Tensor) -> Any:
     if min(*left.shape[-2:], right.shape[-1]) > _THIN:
         return NotImplemented
     if left.shape[-1] <= _THIN:
-        if right.stride(-1) > 1:  # copied once, so that its rows can be read as vectors. `contiguous` would be elided
+        if (
+            right.stride(-1) > 1
+        ):  # copied once, so that its rows can be read as vectors. `contiguous` would be elided
             right = torch.stack(right.unbind(-2), -2)
-        return sum(left[..., index, None] * right[..., None, index, :] for index in range(left.shape[-1]))
+        return sum(
+            left[..., index, None] * right[..., None, index, :] for index in range(left.shape[-1])
+        )
     return (left[..., None] * right[..., None, :, :]).sum(-2)
 
 
@@ -136,7 +147,9 @@ def _fingerprint(graph: torch.fx.GraphModule, examples: tuple[Tensor, ...]) -> s
     """Covers the traced operations themselves, so a changed loss or setting can never meet stale code."""
     machine = platform.platform(), dict(torch.cpu.get_capabilities()), torch.get_num_threads()
     shapes = [(example.shape, example.stride(), example.dtype) for example in examples]
-    return hashlib.sha256(repr((graph.code, shapes, _OPTIONS, torch.__version__, machine)).encode()).hexdigest()[:32]
+    return hashlib.sha256(
+        repr((graph.code, shapes, _OPTIONS, torch.__version__, machine)).encode()
+    ).hexdigest()[:32]
 
 
 def _build(graph: torch.fx.GraphModule, examples: tuple[Tensor, ...], package: Path) -> None:
@@ -153,4 +166,6 @@ def _add_to_cache(built: Path, package: Path) -> None:
         with tempfile.TemporaryDirectory(dir=package.parent) as folder:
             shutil.copyfile(built, Path(folder) / package.name).replace(package)
     except OSError as error:
-        logger.warning("The compiled update cannot be kept in %s: %s.", package.parent, error.strerror)
+        logger.warning(
+            "The compiled update cannot be kept in %s: %s.", package.parent, error.strerror
+        )

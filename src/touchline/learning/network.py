@@ -21,7 +21,9 @@ class Team:
     has_ids: bool = False
     state: Mapping[str, Input] | None = None  # for a central critic
     share_reward: bool | str = False
-    has_one_value: bool = False  # the critic is central and the agents' reward is the same, so it runs once an env
+    has_one_value: bool = (
+        False  # the critic is central and the agents' reward is the same, so it runs once an env
+    )
 
     @property
     def values(self) -> int:
@@ -35,7 +37,9 @@ class Network(nn.Module, ABC):
     team = Team()
 
     @abstractmethod
-    def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:
+    def choose(
+        self, view: View, generator: np.random.Generator | None
+    ) -> tuple[np.ndarray, Tensors]:
         """Actions for the env, [row, ...], drawn with `generator` or without one the best; and the new memory."""
 
     @abstractmethod

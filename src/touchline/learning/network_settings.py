@@ -4,14 +4,36 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from touchline.errors import did_you_mean
-from touchline.learning.fields import Arguments, Count, Settings
+from touchline.base.errors import did_you_mean
+from touchline.base.fields import Arguments, Count, Settings
+from touchline.base.references import path_of
 from touchline.learning.optimisers import OPTIMISERS, check_optimiser
-from touchline.references import path_of
 
 ACTIVATIONS = (
-    *("CELU", "ELU", "GELU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh", "Identity", "LeakyReLU"),
-    *("LogSigmoid", "Mish", "PReLU", "ReLU", "ReLU6", "SELU", "SiLU", "Sigmoid", "Softplus", "Softshrink", "Softsign"),
+    *(
+        "CELU",
+        "ELU",
+        "GELU",
+        "Hardshrink",
+        "Hardsigmoid",
+        "Hardswish",
+        "Hardtanh",
+        "Identity",
+        "LeakyReLU",
+    ),
+    *(
+        "LogSigmoid",
+        "Mish",
+        "PReLU",
+        "ReLU",
+        "ReLU6",
+        "SELU",
+        "SiLU",
+        "Sigmoid",
+        "Softplus",
+        "Softshrink",
+        "Softsign",
+    ),
     *("Tanh", "Tanhshrink"),
 )
 _PACKAGES = ("", "nn", "optim", "th", "torch", "stable_baselines3")
@@ -54,7 +76,9 @@ def _path(value: Any) -> str:
     if not isinstance(value, type):
         raise ValueError("expected a class, or its name")
     if (path := path_of(value)) is None:
-        raise ValueError("a model file can only name a class that is defined at the top level of an importable module")
+        raise ValueError(
+            "a model file can only name a class that is defined at the top level of an importable module"
+        )
     return path
 
 
@@ -73,7 +97,9 @@ def _encoder_name(value: Any) -> str:
     name = path.removeprefix("stable_baselines3.common.torch_layers.")
     if name not in BUILT_IN_ENCODERS and "." not in name:
         known = ", ".join(BUILT_IN_ENCODERS)
-        raise ValueError(f"expected one of {known}, or module.YourClass.{did_you_mean(name, BUILT_IN_ENCODERS)}")
+        raise ValueError(
+            f"expected one of {known}, or module.YourClass.{did_you_mean(name, BUILT_IN_ENCODERS)}"
+        )
     return name if name in BUILT_IN_ENCODERS else path
 
 
@@ -83,9 +109,13 @@ def widths_for(*parts: str) -> BeforeValidator:
     def spelt_out(value: Any) -> Any:
         if not isinstance(value, list | tuple):
             return value
-        if value and isinstance(value[-1], dict):  # SB3 still reads [dict(pi=..., vf=...)], but no layers before it
+        if value and isinstance(
+            value[-1], dict
+        ):  # SB3 still reads [dict(pi=..., vf=...)], but no layers before it
             if len(value) > 1:
-                raise ValueError("shared layers before the dict ended with SB3 1.8: give each part its own widths")
+                raise ValueError(
+                    "shared layers before the dict ended with SB3 1.8: give each part its own widths"
+                )
             return value[0]
         return dict.fromkeys(parts, value)
 
@@ -100,9 +130,15 @@ class NetworkSettings(Settings):
 
     # A built-in encoder, or your own by its import path. Unset, `policy` chooses.
     features_extractor_class: Annotated[str, BeforeValidator(_encoder_name)] | None = None
-    features_extractor_kwargs: Arguments = Field(default={}, validate_default=True)  # the encoder's arguments
-    normalize_images: bool = True  # divide uint8 images by 255, unless `normalize` already covers them
-    optimizer_class: Annotated[str, _one_of(OPTIMISERS)] = "Adam"  # one of torch's optimisers, or `RMSpropTFLike`
+    features_extractor_kwargs: Arguments = Field(
+        default={}, validate_default=True
+    )  # the encoder's arguments
+    normalize_images: bool = (
+        True  # divide uint8 images by 255, unless `normalize` already covers them
+    )
+    optimizer_class: Annotated[str, _one_of(OPTIMISERS)] = (
+        "Adam"  # one of torch's optimisers, or `RMSpropTFLike`
+    )
     # Its arguments. As in SB3, any value replaces the `eps` that PPO, A2C (1e-5) and QR-DQN give Adam.
     optimizer_kwargs: Arguments | None = None
 
@@ -111,7 +147,9 @@ class NetworkSettings(Settings):
     def _fit_the_encoder(cls, arguments: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         """With every default spelt out, so that a stored model does not depend on today's."""
         known = BUILT_IN_ENCODERS.get(info.data.get("features_extractor_class") or "")
-        return arguments if known is None else known.model_validate(arguments).model_dump(mode="json")
+        return (
+            arguments if known is None else known.model_validate(arguments).model_dump(mode="json")
+        )
 
     @model_validator(mode="after")
     def _fit_the_optimiser(self) -> Self:
@@ -121,4 +159,8 @@ class NetworkSettings(Settings):
     @property
     def own_encoder(self) -> str | None:
         """The import path of the user's encoder, if it is theirs."""
-        return None if self.features_extractor_class in BUILT_IN_ENCODERS else self.features_extractor_class
+        return (
+            None
+            if self.features_extractor_class in BUILT_IN_ENCODERS
+            else self.features_extractor_class
+        )

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from touchline.learning.fields import Positive, Proportion, Settings
+from touchline.base.fields import Positive, Proportion, Settings
 
 _LEAST_VALUE_VARIANCE = 0.01
 _FEW = 1000
@@ -14,17 +14,23 @@ _FEW = 1000
 
 def clipped(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
     """On a few numbers, `np.clip` takes several times as long."""
-    return np.minimum(np.maximum(values, low), high) if values.size < _FEW else values.clip(low, high)
+    return (
+        np.minimum(np.maximum(values, low), high) if values.size < _FEW else values.clip(low, high)
+    )
 
 
 class NormalizeSettings(Settings):
-    norm_obs: bool = True  # (x - mean) / sqrt(variance + `epsilon`) for each Box, by running statistics
+    norm_obs: bool = (
+        True  # (x - mean) / sqrt(variance + `epsilon`) for each Box, by running statistics
+    )
     norm_reward: bool = True  # divide rewards by the running deviation of the discounted return
     clip_obs: Positive = 10.0  # the limit on a normalised observation
     clip_reward: Positive = 10.0  # the limit on a normalised reward
     gamma: Proportion = 0.99  # for that return. The entry's own `gamma` replaces it
     epsilon: Positive = 1e-8  # added to the variances
-    norm_obs_keys: list[str] | None = None  # which entries of a Dict; nested ones as `arm.joints`. Unset, all
+    norm_obs_keys: list[str] | None = (
+        None  # which entries of a Dict; nested ones as `arm.joints`. Unset, all
+    )
 
 
 class RunningMoments(nn.Module):
@@ -67,7 +73,9 @@ class RunningMoments(nn.Module):
         else:
             offsets = rows - mean
             shift = np.add.reduce(offsets) / total
-            var[...] = (var * before + np.add.reduce(np.square(offsets, out=offsets))) / total - shift * shift
+            var[...] = (
+                var * before + np.add.reduce(np.square(offsets, out=offsets))
+            ) / total - shift * shift
         mean += shift
         count[...] = total
 
@@ -113,7 +121,11 @@ class RewardScaler:
 
     def scale(self, rewards: np.ndarray) -> np.ndarray:
         settings = self._settings
-        return clipped(rewards / self.moments.deviation(settings.epsilon), -settings.clip_reward, settings.clip_reward)
+        return clipped(
+            rewards / self.moments.deviation(settings.epsilon),
+            -settings.clip_reward,
+            settings.clip_reward,
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"moments": self.moments.state_dict(), "returns": self._returns}

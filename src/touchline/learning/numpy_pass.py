@@ -8,7 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-ACTIVATIONS: dict[str, Callable[..., Any]] = {"Tanh": np.tanh, "ReLU": partial(np.maximum, np.zeros((), np.float32))}
+ACTIVATIONS: dict[str, Callable[..., Any]] = {
+    "Tanh": np.tanh,
+    "ReLU": partial(np.maximum, np.zeros((), np.float32)),
+}
 # Up to this many multiplications OpenBLAS keeps to one thread, so the result cannot depend on the number of cores.
 _LARGEST_PRODUCT = 2**18
 
@@ -25,14 +28,21 @@ class NumpyPass:
 
     def suits(self, features: Tensor) -> bool:
         """Only collecting runs in inference mode. Evaluation and `predict` keep to torch, which exports must match."""
-        return torch.is_inference_mode_enabled() and features.is_cpu and features.shape[0] <= self._most_rows
+        return (
+            torch.is_inference_mode_enabled()
+            and features.is_cpu
+            and features.shape[0] <= self._most_rows
+        )
 
     def __call__(self, features: Tensor) -> Tensor:
         """[row, inputs] -> a new tensor [row, outputs]."""
         numbers = features.numpy()
         # The compiled driver moves the weights.
         if (places := [len(numbers), *map(Tensor.data_ptr, self._tensors)]) != self._bound_to:
-            self._bound_to, self._layers = places, [_arrays(linear, len(numbers)) for linear in self._linears]
+            self._bound_to, self._layers = (
+                places,
+                [_arrays(linear, len(numbers)) for linear in self._linears],
+            )
         *hidden, (last_weight, last_bias, outputs) = self._layers
         for weight, bias, result in hidden:
             numbers = self._activate(np.add(numbers.dot(weight, result), bias, result), out=result)

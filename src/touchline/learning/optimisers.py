@@ -6,13 +6,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch import Tensor, optim
 
-from touchline.errors import InputError, did_you_mean
+from touchline.base.errors import InputError, did_you_mean
 from touchline.learning.rms_prop import RMSpropTFLike
 
 if TYPE_CHECKING:
     from touchline.learning.network_settings import NetworkSettings
 
-_FROM_TORCH = ("ASGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD")
+_FROM_TORCH = (
+    "ASGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "NAdam",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
+    "SGD",
+)
 OPTIMISERS = {name: getattr(optim, name) for name in _FROM_TORCH} | {"RMSpropTFLike": RMSpropTFLike}
 
 
@@ -31,16 +43,24 @@ def check_optimiser(name: str, arguments: dict[str, Any]) -> None:
         raise ValueError(f"optimizer_kwargs: {name} takes no '{key}'.{hint}")
 
 
-def make_optimiser(settings: "NetworkSettings", parts: Iterable[Part], adam_eps: float) -> optim.Optimizer:
+def make_optimiser(
+    settings: "NetworkSettings", parts: Iterable[Part], adam_eps: float
+) -> optim.Optimizer:
     """It has a parameter group for each part. Rates are set at each update."""
     name, arguments = settings.optimizer_class, settings.optimizer_kwargs
     if arguments is None:
-        arguments = {"eps": adam_eps} if name == "Adam" else {}  # SB3's rule: any optimizer_kwargs replace this
+        arguments = (
+            {"eps": adam_eps} if name == "Adam" else {}
+        )  # SB3's rule: any optimizer_kwargs replace this
     if name in ("Adam", "AdamW") and not arguments.keys() & {"foreach", "differentiable"}:
         arguments = {"fused": True, **arguments}
     try:
         groups = [
-            {"params": [weight for weight in weights if weight.requires_grad], "rate": rate, "max_norm": max_norm}
+            {
+                "params": [weight for weight in weights if weight.requires_grad],
+                "rate": rate,
+                "max_norm": max_norm,
+            }
             for weights, rate, max_norm in parts
         ]
         return OPTIMISERS[name](groups, lr=0.0, **arguments)

@@ -13,8 +13,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from touchline.envs.spaces import Leaves, choice_counts, is_byte_image, is_bytes
-from touchline.errors import InputError
+from touchline.base.errors import InputError
+from touchline.envs.format.spaces import Leaves, choice_counts, is_byte_image, is_bytes
 from touchline.learning.normalisers import NormalizeSettings, RunningMoments
 
 Tensors = dict[str, Tensor]
@@ -32,7 +32,9 @@ class Input:
 class _Lane(nn.Module):
     """Encodes and normalises one array of the observation."""
 
-    def __init__(self, key: str, space: Any, normalize: NormalizeSettings | None, grids_are_images: bool) -> None:
+    def __init__(
+        self, key: str, space: Any, normalize: NormalizeSettings | None, grids_are_images: bool
+    ) -> None:
         super().__init__()
         self.key = key
         self._space = space
@@ -42,7 +44,9 @@ class _Lane(nn.Module):
         is_grid = isinstance(space, spaces.Box) and len(space.shape) in (2, 3)
         self.is_image = is_byte_image(space) or (grids_are_images and is_grid)
         # As in SB3, the shortest side of an image is taken to be its channels.
-        self._channels_first = self.is_image and len(space.shape) == 3 and np.argmin(space.shape) == 0
+        self._channels_first = (
+            self.is_image and len(space.shape) == 3 and np.argmin(space.shape) == 0
+        )
         self._normalize = normalize
         self.moments = RunningMoments(space.shape) if normalize else None
         self.keeps_bytes = self.is_image and is_bytes(space) and not normalize
@@ -54,7 +58,9 @@ class _Lane(nn.Module):
         if self._normalize is None or self.moments is None:
             values = raw
         else:
-            values = self.moments.standardise(raw, self._normalize.epsilon, self._normalize.clip_obs)
+            values = self.moments.standardise(
+                raw, self._normalize.epsilon, self._normalize.clip_obs
+            )
         # In torch's own memory: matrix products round differently at other alignments, and NumPy's vary.
         frame = torch.empty(raw.shape, dtype=torch.uint8 if self.keeps_bytes else torch.float32)
         frame.numpy()[...] = values
@@ -64,9 +70,14 @@ class _Lane(nn.Module):
         """`forward` in torch alone, which is slower but can be exported."""
         if self._counts:
             indices = (raw.long() - torch.tensor(self._start)).reshape(-1, len(self._counts))
-            return torch.cat([indices[:, i : i + 1] == torch.arange(n) for i, n in enumerate(self._counts)], 1).float()
+            return torch.cat(
+                [indices[:, i : i + 1] == torch.arange(n) for i, n in enumerate(self._counts)], 1
+            ).float()
         if self._normalize is not None and self.moments is not None:
-            limit, deviation = self._normalize.clip_obs, (self.moments.var + self._normalize.epsilon).sqrt()
+            limit, deviation = (
+                self._normalize.clip_obs,
+                (self.moments.var + self._normalize.epsilon).sqrt(),
+            )
             raw = ((raw.double() - self.moments.mean) / deviation).float().clamp(-limit, limit)
         return self._arranged(raw if self.keeps_bytes else raw.float())
 
@@ -78,7 +89,9 @@ class _Lane(nn.Module):
     def _one_hot(self, raw: np.ndarray) -> Tensor:
         indices = (raw.astype(np.int64) - self._start).reshape(len(raw), -1)
         if ((indices < 0) | (indices >= self._counts)).any():
-            raise InputError(f"'{self.key}' holds {raw.tolist()}, which is outside its space, {self._space}.")
+            raise InputError(
+                f"'{self.key}' holds {raw.tolist()}, which is outside its space, {self._space}."
+            )
         positions = torch.from_numpy(indices + np.cumsum([0, *self._counts[:-1]]))
         return torch.zeros(len(raw), sum(self._counts)).scatter_(1, positions, 1.0)
 
@@ -92,13 +105,18 @@ class Pipeline(nn.Module):
     """Its state is the normalisation. Stacks belong to the caller, who passes them in and gets new ones back."""
 
     def __init__(
-        self, space: spaces.Space, normalize: NormalizeSettings | None, frame_stack: int, grids_are_images: bool
+        self,
+        space: spaces.Space,
+        normalize: NormalizeSettings | None,
+        frame_stack: int,
+        grids_are_images: bool,
     ) -> None:
         super().__init__()
         leaves = Leaves(space).spaces
         normalised = _normalised_keys(leaves, normalize)
         self._lanes = [
-            _Lane(key, leaf, normalize if key in normalised else None, grids_are_images) for key, leaf in leaves.items()
+            _Lane(key, leaf, normalize if key in normalised else None, grids_are_images)
+            for key, leaf in leaves.items()
         ]
         self.lanes = nn.ModuleList(self._lanes)  # for state_dict; the plain list is quicker to walk
         self.frame_stack = frame_stack
@@ -145,7 +163,9 @@ class Pipeline(nn.Module):
         result = {}
         for lane in self._lanes:
             frame, stack = lane.traced(raw[lane.key]), stacks[lane.key]
-            result[lane.key] = frame if stack is None else torch.cat([stack[..., frame.shape[-1] :], frame], -1)
+            result[lane.key] = (
+                frame if stack is None else torch.cat([stack[..., frame.shape[-1] :], frame], -1)
+            )
         return result
 
     def _push(self, frame: Tensor, stack: Tensor | None, starts: np.ndarray | None) -> Tensor:
@@ -161,11 +181,15 @@ class Pipeline(nn.Module):
         return stack
 
 
-def _normalised_keys(leaves: Mapping[str, spaces.Space], normalize: NormalizeSettings | None) -> list[str]:
+def _normalised_keys(
+    leaves: Mapping[str, spaces.Space], normalize: NormalizeSettings | None
+) -> list[str]:
     if normalize is None or not normalize.norm_obs:
         return []
     boxes = [key for key, leaf in leaves.items() if isinstance(leaf, spaces.Box)]
     for key in normalize.norm_obs_keys or ():
         if key not in boxes:
-            raise InputError(f"norm_obs_keys: '{key}' is not one of the observation's Box entries, {boxes}.")
+            raise InputError(
+                f"norm_obs_keys: '{key}' is not one of the observation's Box entries, {boxes}."
+            )
     return boxes if normalize.norm_obs_keys is None else normalize.norm_obs_keys

@@ -11,10 +11,10 @@ from gymnasium import spaces
 from pydantic import BeforeValidator
 from torch import Tensor, nn
 
-from touchline.envs.spaces import ARRAY_SPACES, Leaves, is_byte_image
-from touchline.envs.step_format import Group, Needs
+from touchline.base.fields import Count, Settings
+from touchline.envs.format.spaces import ARRAY_SPACES, Leaves, is_byte_image
+from touchline.envs.format.step_format import Group, Needs
 from touchline.learning.encoders import NATURE_SMALLEST_SIDE
-from touchline.learning.fields import Count, Settings
 from touchline.learning.hardware import moved
 from touchline.learning.network import Network, Team
 from touchline.learning.network_settings import NetworkSettings
@@ -42,13 +42,19 @@ PolicyName = Annotated[PolicyKind | None, BeforeValidator(_built_in)]
 class PolicySettings(Settings, ABC):
     """With the spaces, all that is needed to build a policy again. Each kind of network has a subclass."""
 
-    policy: PolicyName = None  # `MlpPolicy`, `CnnPolicy` or `MultiInputPolicy`. Unset, the observations choose
+    policy: PolicyName = (
+        None  # `MlpPolicy`, `CnnPolicy` or `MultiInputPolicy`. Unset, the observations choose
+    )
     policy_kwargs: NetworkSettings = NetworkSettings()  # the network and its optimiser
     normalize: NormalizeSettings | None = None  # running normalisation: true, or its options
-    frame_stack: Count = 1  # observations stacked after normalising, with zeros before an episode's start
+    frame_stack: Count = (
+        1  # observations stacked after normalising, with zeros before an episode's start
+    )
 
     @abstractmethod
-    def network(self, inputs: Mapping[str, Input], actions: spaces.Space, team: Team) -> Network: ...
+    def network(
+        self, inputs: Mapping[str, Input], actions: spaces.Space, team: Team
+    ) -> Network: ...
 
     def needs(self, masks: bool, learning: bool) -> Needs:
         return Needs(masks)
@@ -73,7 +79,11 @@ class Policy(nn.Module):
     """The pipeline stays on the CPU with the envs; the network may be elsewhere."""
 
     def __init__(
-        self, group: Group, settings: PolicySettings, device: torch.device, state_space: spaces.Space | None = None
+        self,
+        group: Group,
+        settings: PolicySettings,
+        device: torch.device,
+        state_space: spaces.Space | None = None,
     ) -> None:
         """With a `state_space`, the critic is central."""
         super().__init__()
@@ -82,15 +92,26 @@ class Policy(nn.Module):
         self.settings = settings.model_copy(update={"policy": kind})
         self.device = device
         self._on_cpu = device.type == "cpu"
-        grids_are_images = kind == "CnnPolicy" or network.features_extractor_class in ("NatureCNN", "SmallCNN")
-        self.pipeline = Pipeline(group.observation_space, settings.normalize, settings.frame_stack, grids_are_images)
+        grids_are_images = kind == "CnnPolicy" or network.features_extractor_class in (
+            "NatureCNN",
+            "SmallCNN",
+        )
+        self.pipeline = Pipeline(
+            group.observation_space, settings.normalize, settings.frame_stack, grids_are_images
+        )
         self.state_space, self.state_pipeline = state_space, None
         if state_space is not None:
-            normalize = settings.normalize and settings.normalize.model_copy(update={"norm_obs_keys": None})
-            self.state_pipeline = Pipeline(state_space, normalize, settings.frame_stack, grids_are_images=False)
+            normalize = settings.normalize and settings.normalize.model_copy(
+                update={"norm_obs_keys": None}
+            )
+            self.state_pipeline = Pipeline(
+                state_space, normalize, settings.frame_stack, grids_are_images=False
+            )
         self.value_scale = settings.value_scale()
         team = settings.team(group, self.state_pipeline.inputs if self.state_pipeline else None)
-        self.network = self.settings.network(self.pipeline.inputs, group.action_space, team).to(device)
+        self.network = self.settings.network(self.pipeline.inputs, group.action_space, team).to(
+            device
+        )
         self.carried: Tensors = {}
         self.eval()
 
@@ -108,11 +129,20 @@ class Policy(nn.Module):
         from torch.utils.flop_counter import FlopCounterMode
 
         def zeros(pipeline: Pipeline | None, rows: int) -> Tensors:
-            return {key: torch.zeros(rows, *entry.shape) for key, entry in pipeline.inputs.items()} if pipeline else {}
+            return (
+                {key: torch.zeros(rows, *entry.shape) for key, entry in pipeline.inputs.items()}
+                if pipeline
+                else {}
+            )
 
-        observations, state = zeros(self.pipeline, len(self.group.agents)), zeros(self.state_pipeline, 1)
+        observations, state = (
+            zeros(self.pipeline, len(self.group.agents)),
+            zeros(self.state_pipeline, 1),
+        )
         with FlopCounterMode(display=False) as counter:
-            self.network(self.on_device(View(observations, state=state, memory=self.network.blank_memory(1))))
+            self.network(
+                self.on_device(View(observations, state=state, memory=self.network.blank_memory(1)))
+            )
         return counter.get_total_flops()
 
     def on_device(self, view: View) -> View:
@@ -123,5 +153,7 @@ class Policy(nn.Module):
         return tensor if self._on_cpu else moved(tensor, self.device)
 
     @torch.no_grad()
-    def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:
+    def choose(
+        self, view: View, generator: np.random.Generator | None
+    ) -> tuple[np.ndarray, Tensors]:
         return self.network.choose(self.on_device(view), generator)

@@ -7,9 +7,9 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from touchline.errors import InputError
+from touchline.base.errors import InputError
+from touchline.base.fields import Count
 from touchline.learning.encoders import is_only_a_cnn, make_encoder
-from touchline.learning.fields import Count
 from touchline.learning.layers import Mlp
 from touchline.learning.network import Network, Team, in_space
 from touchline.learning.network_settings import Activation, NetworkSettings
@@ -43,10 +43,14 @@ class QuantilePolicySettings(QPolicySettings):
 class QNetwork(Network):
     exploration_rate: Tensor
 
-    def __init__(self, inputs: Mapping[str, Input], actions: spaces.Space, policy: str, settings: QKwargs) -> None:
+    def __init__(
+        self, inputs: Mapping[str, Input], actions: spaces.Space, policy: str, settings: QKwargs
+    ) -> None:
         super().__init__()
         if not isinstance(actions, spaces.Discrete):
-            raise InputError(f"This algorithm needs Discrete actions, and the env has {actions}. Use ppo, sac or td3.")
+            raise InputError(
+                f"This algorithm needs Discrete actions, and the env has {actions}. Use ppo, sac or td3."
+            )
         hidden = settings.net_arch
         if hidden is None:
             hidden = [] if is_only_a_cnn(policy, settings) else [64, 64]
@@ -56,8 +60,12 @@ class QNetwork(Network):
         self._dueling = settings.dueling
         self.encoder = make_encoder(inputs, policy, settings, settings.layer_norm)
         widths = [self.encoder.width, *hidden, self._shape[0] * self._shape[1]]
-        self.head = Mlp(widths, settings.activation_fn, layer_norm=settings.layer_norm, norm_first=True)
-        self.register_buffer("exploration_rate", torch.tensor(0.0))  # stored, as sampled actions go on using it
+        self.head = Mlp(
+            widths, settings.activation_fn, layer_norm=settings.layer_norm, norm_first=True
+        )
+        self.register_buffer(
+            "exploration_rate", torch.tensor(0.0)
+        )  # stored, as sampled actions go on using it
         if not settings.own_encoder:
             if settings.layer_norm:
                 self._initialise_cnns_as_pqn_does()
@@ -65,20 +73,28 @@ class QNetwork(Network):
 
     def forward(self, view: View) -> Tensor:
         """[row, quantile, action]. Plain values are one quantile."""
-        outputs = self.head.forward(self.encoder.forward(view.observations))[0].view(-1, *self._shape)
+        outputs = self.head.forward(self.encoder.forward(view.observations))[0].view(
+            -1, *self._shape
+        )
         if not self._dueling:
             return outputs
         value, advantages = outputs[..., :1], outputs[..., 1:]
         return value + advantages - advantages.mean(2, keepdim=True)
 
-    def choose(self, view: View, generator: np.random.Generator | None) -> tuple[np.ndarray, Tensors]:
+    def choose(
+        self, view: View, generator: np.random.Generator | None
+    ) -> tuple[np.ndarray, Tensors]:
         masks = None if view.action_masks is None else view.action_masks.cpu().numpy()
         return self.to_env(
-            epsilon_greedy(mean_values(self.forward(view)), masks, self.exploration_rate.item(), generator)
+            epsilon_greedy(
+                mean_values(self.forward(view)), masks, self.exploration_rate.item(), generator
+            )
         ), {}
 
     def likeliest(self, view: View) -> tuple[Tensor, Tensors]:
-        return in_space(legal_values(self.forward(view).mean(1), view.action_masks).argmax(1), self.space), {}
+        return in_space(
+            legal_values(self.forward(view).mean(1), view.action_masks).argmax(1), self.space
+        ), {}
 
     def to_env(self, choices: np.ndarray) -> np.ndarray:
         return (choices + self.space.start).astype(self.space.dtype)
@@ -106,5 +122,7 @@ def epsilon_greedy(
 ) -> np.ndarray:
     """Values [row, action] -> the best legal choice [row], or for each row with the chance `rate` any legal one."""
     if generator is not None:
-        values = np.where(generator.random((len(values), 1)) < rate, generator.random(values.shape), values)
+        values = np.where(
+            generator.random((len(values), 1)) < rate, generator.random(values.shape), values
+        )
     return (values if masks is None else np.where(masks, values, -np.inf)).argmax(1)

@@ -18,7 +18,13 @@ class RMSpropTFLike(torch.optim.Optimizer):
         momentum: float = 0,
         centered: bool = False,
     ) -> None:
-        options = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
+        options = {
+            "lr": lr,
+            "alpha": alpha,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "momentum": momentum,
+        }
         if min(options.values()) < 0:
             raise ValueError(f"RMSpropTFLike takes no negative values, and got {options}")
         super().__init__(params, options | {"centered": centered})
@@ -36,9 +42,15 @@ class RMSpropTFLike(torch.optim.Optimizer):
                 self.state[weight][name] = torch.full_like(weight, start)
             return self.state[weight][name]
 
-        gradient = weight.grad + group["weight_decay"] * weight if group["weight_decay"] else weight.grad
+        gradient = (
+            weight.grad + group["weight_decay"] * weight if group["weight_decay"] else weight.grad
+        )
         spread = running("square_avg", 1).lerp_(gradient.square(), 1 - group["alpha"])
         if group["centered"]:
             spread = spread - running("grad_avg", 0).lerp_(gradient, 1 - group["alpha"]).square()
         direction = gradient / (spread + group["eps"]).sqrt_()
-        return running("momentum_buffer", 0).mul_(group["momentum"]).add_(direction) if group["momentum"] else direction
+        return (
+            running("momentum_buffer", 0).mul_(group["momentum"]).add_(direction)
+            if group["momentum"]
+            else direction
+        )

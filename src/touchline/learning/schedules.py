@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from touchline.learning.fields import comma_hint
+from touchline.base.fields import comma_hint
 
 _EXP_DEFAULT_FALL = 0.01
 
@@ -24,13 +24,19 @@ def _parse(schedule: float | str) -> tuple[str, float, float]:
     text = str(schedule).strip()
     curve, *numbers = text.split("_") if text[:1].isalpha() else ("const", text)
     if curve not in _CURVES:
-        raise ValueError("expected a number or a schedule: lin_, cos_, exp_ or const_ and a value, as in lin_3e-4")
+        raise ValueError(
+            "expected a number or a schedule: lin_, cos_, exp_ or const_ and a value, as in lin_3e-4"
+        )
     try:
         values = [float(number) for number in numbers]
     except ValueError:
-        raise ValueError(f"expected a number, or a schedule such as lin_3e-4{comma_hint(text)}") from None
+        raise ValueError(
+            f"expected a number, or a schedule such as lin_3e-4{comma_hint(text)}"
+        ) from None
     if not 1 <= len(values) <= (1 if curve == "const" else 2):
-        raise ValueError("a schedule takes a start value and, unless constant, may take an end, as in lin_1e-3_1e-4")
+        raise ValueError(
+            "a schedule takes a start value and, unless constant, may take an end, as in lin_1e-3_1e-4"
+        )
     if not all(0 <= value < math.inf for value in values) or (curve == "exp" and 0 in values):
         raise ValueError("values must be finite and not negative, and for exp_ above 0")
     if values[-1] > values[0]:  # also catches lin_0.000_25
@@ -53,14 +59,22 @@ def is_schedule(value: Any) -> bool:
 
 def _validate(value: Any) -> float | str:
     if callable(value):
-        raise ValueError("a function cannot be stored with the run; use a schedule such as lin_3e-4 or cos_3e-4")
+        raise ValueError(
+            "a function cannot be stored with the run; use a schedule such as lin_3e-4 or cos_3e-4"
+        )
     curve, start, _ = _parse(value)
     return start if curve == "const" else str(value).strip()
 
 
 def _validate_weight(value: Any) -> float | str:
-    return -float(_validate(text[1:])) if re.match(r"-[\d.]", text := str(value).strip()) else _validate(value)
+    return (
+        -float(_validate(text[1:]))
+        if re.match(r"-[\d.]", text := str(value).strip())
+        else _validate(value)
+    )
 
 
 Schedule = Annotated[float | str, BeforeValidator(_validate)]
-Weight = Annotated[float | str, BeforeValidator(_validate_weight)]  # a schedule, or a number of either sign
+Weight = Annotated[
+    float | str, BeforeValidator(_validate_weight)
+]  # a schedule, or a number of either sign

@@ -11,13 +11,15 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from touchline.learning.fields import Integer, Settings
+from touchline.base.fields import Integer, Settings
 
 _LEAST_VARIANCE = 1e-6
 
 
 class SdeKwargs(Settings):
-    full_std: bool = True  # gSDE learns a deviation for each feature and action; false, one for each feature
+    full_std: bool = (
+        True  # gSDE learns a deviation for each feature and action; false, one for each feature
+    )
     use_expln: bool = False  # gSDE's deviations grow with a logarithm above 1, not exponentially
 
 
@@ -30,7 +32,9 @@ class StateNoise(nn.Module):
     def __init__(self, features: int, size: int, log_std_init: float, settings: SdeKwargs) -> None:
         super().__init__()
         self.shape = (features, size)
-        self.log_std = nn.Parameter(torch.full((features, size if settings.full_std else 1), log_std_init))
+        self.log_std = nn.Parameter(
+            torch.full((features, size if settings.full_std else 1), log_std_init)
+        )
         self._use_expln = settings.use_expln
 
     def scales(self) -> Tensor:
@@ -38,7 +42,9 @@ class StateNoise(nn.Module):
         log_std = self.log_std.expand(self.shape)
         if not self._use_expln:
             return log_std.exp()
-        return torch.where(log_std > 0, log_std.clamp(min=0).log1p() + 1, log_std.clamp(max=0).exp())
+        return torch.where(
+            log_std > 0, log_std.clamp(min=0).log1p() + 1, log_std.clamp(max=0).exp()
+        )
 
     def deviation(self, features: Tensor) -> Tensor:
         """Of the noise, [row, size]."""

@@ -13,7 +13,9 @@ class Parts:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            name: part.bit_generator.state if isinstance(part, np.random.Generator) else part.state_dict()
+            name: part.bit_generator.state
+            if isinstance(part, np.random.Generator)
+            else part.state_dict()
             for name, part in self._parts.items()
         }
 

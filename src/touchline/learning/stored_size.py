@@ -2,10 +2,10 @@
 
 from gymnasium import spaces
 
-from touchline.envs.memory_limit import in_units, require_memory
-from touchline.envs.spaces import Leaves, choice_counts
-from touchline.envs.step_format import Group
-from touchline.errors import InputError
+from touchline.base.errors import InputError
+from touchline.base.memory_limit import in_units, require_memory
+from touchline.envs.format.spaces import Leaves, choice_counts
+from touchline.envs.format.step_format import Group
 from touchline.learning.footprint import FLOAT, unbuilt, weigh
 from touchline.learning.policy import PolicySettings
 
@@ -25,8 +25,14 @@ def require_room_for_policy(
                 f"and holds {in_units(stored)}."
             )
 
-    require_memory(unbuilt(group, settings, state_space).view, f"One observation of {file}", "Is the file damaged?")
-    if not settings.policy_kwargs.own_encoder:  # each option of a discrete observation then has a weight
+    require_memory(
+        unbuilt(group, settings, state_space).view,
+        f"One observation of {file}",
+        "Is the file damaged?",
+    )
+    if (
+        not settings.policy_kwargs.own_encoder
+    ):  # each option of a discrete observation then has a weight
         leaves = Leaves(group.observation_space).spaces.values()
         require_held(FLOAT * sum(sum(choice_counts(leaf)) for leaf in leaves))
     weights = weigh(group, settings, state_space, learning=False).weights

@@ -10,7 +10,10 @@ class Target(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.copy = deepcopy(network).requires_grad_(False)
-        self._weights: tuple[list[Tensor], list[Tensor]] = list(self.copy.parameters()), list(network.parameters())
+        self._weights: tuple[list[Tensor], list[Tensor]] = (
+            list(self.copy.parameters()),
+            list(network.parameters()),
+        )
         self._buffers_of_both = list(zip(self.copy.buffers(), network.buffers(), strict=True))
 
     @torch.no_grad()

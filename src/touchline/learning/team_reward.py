@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from touchline.envs.step_format import StepArrays
-from touchline.envs.teams.grouping import role_of
-from touchline.errors import InputError
+from touchline.base.errors import InputError
+from touchline.envs.format.grouping import role_of
+from touchline.envs.format.step_format import StepArrays
 
 
 class TeamReward:
@@ -22,13 +22,21 @@ class TeamReward:
                 f"share_reward: role would join all agents, as each is a '{roles[0]}'. Say `all` if they cooperate. "
                 "If they are opposed, leave each its own reward, or name them by side."
             )
-        together = np.array([[scope != "role" or role == role_of(agent) for agent in receivers] for role in roles])
+        together = np.array(
+            [[scope != "role" or role == role_of(agent) for agent in receivers] for role in roles]
+        )
         self._weights = together / together.sum(0)
         self._arrays = arrays
 
     def read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The last step's rewards, terminated and truncated, each [env x receiver]."""
         groups, ended, receivers = self._arrays.values(), self._arrays.ended, self._weights.shape[1]
-        rewards = np.einsum("ea,ar->er", np.concatenate([group.rewards for group in groups], 1), self._weights)
+        rewards = np.einsum(
+            "ea,ar->er", np.concatenate([group.rewards for group in groups], 1), self._weights
+        )
         was_cut = np.concatenate([group.truncated for group in groups], 1).any(1)
-        return rewards.ravel(), (ended & ~was_cut).repeat(receivers), (ended & was_cut).repeat(receivers)
+        return (
+            rewards.ravel(),
+            (ended & ~was_cut).repeat(receivers),
+            (ended & was_cut).repeat(receivers),
+        )

@@ -29,11 +29,15 @@ logger = logging.getLogger("touchline")
 _FADED, _UPDATES_BETWEEN_FLUSHES = 1e-30, 100
 
 
-def should_compile(mode: str, policy: Policy, optimiser: torch.optim.Optimizer, batch_size: int, updates: int) -> bool:
+def should_compile(
+    mode: str, policy: Policy, optimiser: torch.optim.Optimizer, batch_size: int, updates: int
+) -> bool:
     if mode != "auto":
         return mode == "on"
     # Tracing would freeze any Python state in a user's encoder, so that is compiled only on request.
-    if policy.settings.policy_kwargs.own_encoder or obstacle_to_compiling(policy.network, optimiser):
+    if policy.settings.policy_kwargs.own_encoder or obstacle_to_compiling(
+        policy.network, optimiser
+    ):
         return False
     if policy.device.type != "cpu":
         return False  # CUDA graphs are used only on request
@@ -48,7 +52,9 @@ class Coefficients(dict[str, Tensor]):
     """
 
     def __init__(self, values: dict[str, float], device: torch.device) -> None:
-        super().__init__({name: torch.full((), float(value), device=device) for name, value in values.items()})
+        super().__init__(
+            {name: torch.full((), float(value), device=device) for name, value in values.items()}
+        )
         self.numbers = {name: float(np.float32(value)) for name, value in values.items()}
 
 
@@ -83,12 +89,21 @@ class Updater:
     All drivers keep their state in the one optimiser, so any can take over from another.
     """
 
-    def __init__(self, network: nn.Module, loss: Loss, optimiser: torch.optim.Optimizer, compiled: bool) -> None:
+    def __init__(
+        self, network: nn.Module, loss: Loss, optimiser: torch.optim.Optimizer, compiled: bool
+    ) -> None:
         self.compiled = compiled
         self._objective = Objective(network, loss)
         self.count = 0  # of updates made
-        copies = {part for module in network.modules() if isinstance(module, Target) for part in module.modules()}
-        self._own_encoders = [m for m in network.modules() if isinstance(m, OwnEncoder) and m not in copies]
+        copies = {
+            part
+            for module in network.modules()
+            if isinstance(module, Target)
+            for part in module.modules()
+        }
+        self._own_encoders = [
+            m for m in network.modules() if isinstance(m, OwnEncoder) and m not in copies
+        ]
         self._weights = [weight for group in optimiser.param_groups for weight in group["params"]]
         self._optimiser = optimiser
         self._compiled_step: Callable[[Tensors, Tensor, Tensors], Tensor] | None = None
@@ -103,7 +118,9 @@ class Updater:
                 if self._compiled_step is None:
                     is_on_cpu = self._weights[0].is_cpu
                     self._compiled_step = (
-                        CompiledStep(self._objective, self._optimiser) if is_on_cpu else self._graphed()
+                        CompiledStep(self._objective, self._optimiser)
+                        if is_on_cpu
+                        else self._graphed()
                     )
                 return self._compiled_step(data, rows, coefficients)
             except CannotCompile as reason:
@@ -131,7 +148,10 @@ class Updater:
         loss.backward(inputs=self._weights)
         for group in self._optimiser.param_groups:
             if group["max_norm"] is not None:
-                _clip([weight.grad for weight in group["params"] if weight.grad is not None], group["max_norm"])
+                _clip(
+                    [weight.grad for weight in group["params"] if weight.grad is not None],
+                    group["max_norm"],
+                )
         self._optimiser.step()
         return figures.detach()
 
@@ -146,7 +166,8 @@ class Updater:
             for group in self._optimiser.param_groups:
                 group.update(lr=inputs[group["rate"]], capturable=True)
             return self._step(
-                {name: inputs[name] for name in columns}, {n: t for n, t in inputs.items() if n not in columns}
+                {name: inputs[name] for name in columns},
+                {n: t for n, t in inputs.items() if n not in columns},
             )
 
         def update(data: Tensors, rows: Tensor, coefficients: Tensors) -> Tensor:
@@ -173,7 +194,11 @@ class Updater:
                 encoder.eval()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"optimiser": self._optimiser.state_dict(), "compiled": self.compiled, "count": self.count}
+        return {
+            "optimiser": self._optimiser.state_dict(),
+            "compiled": self.compiled,
+            "count": self.count,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._optimiser.load_state_dict(state["optimiser"])

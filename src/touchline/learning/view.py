@@ -29,8 +29,14 @@ class View(NamedTuple):
 
     def columns(self) -> Tensors:
         """Under names that cannot clash with other columns."""
-        columns = {f"{part}/{key}": tensor for part in _MAPPINGS for key, tensor in getattr(self, part).items()}
-        return columns if self.action_masks is None else columns | {"action_masks": self.action_masks}
+        columns = {
+            f"{part}/{key}": tensor
+            for part in _MAPPINGS
+            for key, tensor in getattr(self, part).items()
+        }
+        return (
+            columns if self.action_masks is None else columns | {"action_masks": self.action_masks}
+        )
 
 
 def view_in(columns: Mapping[str, Tensor]) -> View:

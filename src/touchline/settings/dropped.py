@@ -8,7 +8,9 @@ from touchline.settings.faults import Fault
 _NAMED_BY_PATH = ("env_wrapper", "callback")
 
 
-def dropped(before: dict[str, Any], after: dict[str, Any], overridden: list[str]) -> Iterator[Fault]:
+def dropped(
+    before: dict[str, Any], after: dict[str, Any], overridden: list[str]
+) -> Iterator[Fault]:
     """A remark on each overridden setting that has lost a part. Turning one off altogether is plain enough."""
     for key in overridden:
         old, new = before.get(key), after.get(key)
@@ -17,7 +19,10 @@ def dropped(before: dict[str, Any], after: dict[str, Any], overridden: list[str]
         if key in _NAMED_BY_PATH:
             old, new = _by_class(old), _by_class(new) or None
         if lost := ", ".join(_missing(old, new)):
-            yield (key,), f"this replaces the whole setting, and so drops {lost}. Repeat what should stay"
+            yield (
+                (key,),
+                f"this replaces the whole setting, and so drops {lost}. Repeat what should stay",
+            )
 
 
 def _missing(old: Any, new: Any) -> Iterator[str]:

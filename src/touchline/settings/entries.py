@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from touchline.algorithms import find_algorithm
-from touchline.errors import InputError, did_you_mean
+from touchline.base.errors import InputError, did_you_mean
 from touchline.settings.run_settings import RunSettings
 from touchline.settings.yaml_file import Flaw, Located, flawless, read_with_flaws
 
@@ -32,26 +32,37 @@ class Entry:
             if not isinstance(holder, Located) or name not in holder:
                 break
             line, holder = holder.lines[name], holder[name]
-        return f"{self.source}, entry '{self.key}'" if line is None else f"{self.source}, line {line}"
+        return (
+            f"{self.source}, entry '{self.key}'" if line is None else f"{self.source}, line {line}"
+        )
 
 
-def find_entry(algo: str, env_id: str, family: str | None, conf_file: str | Path | None, preset: str | None) -> Entry:
+def find_entry(
+    algo: str, env_id: str, family: str | None, conf_file: str | Path | None, preset: str | None
+) -> Entry:
     """The Zoo's rule: the exact id; else `atari` for an Atari game, and `default` for anything else.
 
     A team's env takes its family's entry, such as `football`, if there is one. Faults in the
     other entries do not count.
     """
     if conf_file is not None and preset is not None:
-        raise InputError("Give a settings file or a preset, not both. `--dry-run` prints a preset as a file.")
+        raise InputError(
+            "Give a settings file or a preset, not both. `--dry-run` prints a preset as a file."
+        )
     preset = preset or "default"
     source = f"the {preset} preset" if conf_file is None else str(conf_file)
     entries = _read(_preset_path(algo, preset) if conf_file is None else Path(conf_file))
-    name, fallback = env_id.rpartition(":")[2], family if family == "atari" or family in entries else "default"
+    name, fallback = (
+        env_id.rpartition(":")[2],
+        family if family == "atari" or family in entries else "default",
+    )
     key = next((key for key in (env_id, name) if key in entries), fallback)
     if key == fallback:
         for other in entries:
             if str(other).casefold() == name.casefold():
-                raise InputError(f"{source} has an entry for '{other}', but the env is '{name}'. Check the capitals.")
+                raise InputError(
+                    f"{source} has an entry for '{other}', but the env is '{name}'. Check the capitals."
+                )
     if key not in entries:
         raise InputError(
             f"{source} has no entry for '{name}', and no '{fallback}' entry; it has {', '.join(map(str, entries))}."
@@ -66,7 +77,11 @@ def find_entry(algo: str, env_id: str, family: str | None, conf_file: str | Path
 def _check_strays(algo: str, entries: dict[str, Any], used: str, source: str) -> None:
     """A setting that has lost its indent would be missed. It belongs to the entry above it."""
     variant = find_algorithm(algo)
-    settings = {*RunSettings.model_fields, *variant.policy.model_fields, *variant.settings.model_fields}
+    settings = {
+        *RunSettings.model_fields,
+        *variant.policy.model_fields,
+        *variant.settings.model_fields,
+    }
     above = None
     for key, value in entries.items():
         looks_like_an_entry = isinstance(value, dict | Flaw | None) or not str(key).isidentifier()
@@ -105,21 +120,29 @@ def _preset_path(algo: str, preset: str) -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    is_module = re.fullmatch(r"\w+(\.\w+)*", str(path)) and path.suffix not in (".yml", ".yaml") and not path.exists()
+    is_module = (
+        re.fullmatch(r"\w+(\.\w+)*", str(path))
+        and path.suffix not in (".yml", ".yaml")
+        and not path.exists()
+    )
     entries = _run_python(path) if path.suffix == ".py" or is_module else read_with_flaws(path)
     if not isinstance(entries, dict) or not entries:
         flawless(entries)
         raise InputError(f"{path} must map env ids to their settings.")
     version = flawless(entries.pop("format_version", FORMAT_VERSION))
     if version != FORMAT_VERSION:
-        raise InputError(f"{path} has format_version {version}; this Touchline reads {FORMAT_VERSION}. Upgrade it.")
+        raise InputError(
+            f"{path} has format_version {version}; this Touchline reads {FORMAT_VERSION}. Upgrade it."
+        )
     return entries
 
 
 def _run_python(path: Path) -> Any:
     """A .py file, or a module by its name, is the user's own code, and defines the dict `hyperparams`."""
     try:
-        names = runpy.run_path(str(path)) if path.suffix == ".py" else vars(import_module(str(path)))
+        names = (
+            runpy.run_path(str(path)) if path.suffix == ".py" else vars(import_module(str(path)))
+        )
         return dict(names["hyperparams"])
     except (Exception, SystemExit) as error:
         raise InputError(f"Cannot get the dict `hyperparams` from {path}: {error!r}") from error

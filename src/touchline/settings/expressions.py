@@ -6,7 +6,7 @@ import re
 import warnings
 from typing import Any
 
-from touchline.learning.fields import Name
+from touchline.base.fields import Name
 from touchline.settings.yaml_file import PLAIN_WORDS
 
 MAX_LENGTH = 10_000
@@ -101,7 +101,9 @@ def _value(node: ast.expr, text: str, depth: int) -> Any:
     match node:
         case ast.Constant(value=None | bool() | int() | float() | str() as value):
             return value
-        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=ast.Constant(value=int() | float() as value)):
+        case ast.UnaryOp(
+            op=ast.USub() | ast.UAdd() as sign, operand=ast.Constant(value=int() | float() as value)
+        ):
             return -value if isinstance(sign, ast.USub) else value
         case ast.UnaryOp(op=ast.USub(), operand=ast.Name(id=name)) if name.lower() == "inf":
             return -math.inf
@@ -113,10 +115,14 @@ def _value(node: ast.expr, text: str, depth: int) -> Any:
             return _CONSTANTS.get(name.lower(), Name(name))
         case ast.Attribute(value=owner, attr=name) if isinstance(prefix := inner(owner), Name):
             return Name(f"{prefix}.{name}")
-        case ast.Call(func=ast.Name(id="dict"), args=[], keywords=pairs) if all(pair.arg for pair in pairs):
+        case ast.Call(func=ast.Name(id="dict"), args=[], keywords=pairs) if all(
+            pair.arg for pair in pairs
+        ):
             return _mapping([(pair.arg, inner(pair.value)) for pair in pairs])
         case ast.Dict(keys=keys, values=values) if all(keys):
-            return _mapping([(inner(key), inner(item)) for key, item in zip(keys, values, strict=True) if key])
+            return _mapping(
+                [(inner(key), inner(item)) for key, item in zip(keys, values, strict=True) if key]
+            )
     raise ValueError(
         f"`{ast.get_source_segment(text, node)}` is not allowed: settings are never run, and can hold only "
         "numbers, text, names, lists and dict(key=value)"

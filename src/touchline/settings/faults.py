@@ -5,7 +5,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from touchline.errors import InputError, did_you_mean
+from touchline.base.errors import InputError, did_you_mean
 
 Fault = tuple[tuple[Any, ...], str]  # the path to a setting, and what is wrong with it
 Checked = TypeVar("Checked", bound=BaseModel)
@@ -31,7 +31,9 @@ def _explain(detail: Any, kind: type[BaseModel]) -> str:
     if detail["type"] == "missing":
         return "this setting is required"
     if detail["type"] == "extra_forbidden":
-        return f"there is no such setting.{did_you_mean(str(detail['loc'][-1]), _nested_keys(kind))}"
+        return (
+            f"there is no such setting.{did_you_mean(str(detail['loc'][-1]), _nested_keys(kind))}"
+        )
     given = reprlib.repr(detail["input"])
     if detail["type"] == "model_type":
         return f"expected a mapping or dict(key=value), got {given}"

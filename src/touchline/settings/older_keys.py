@@ -29,7 +29,9 @@ class Updated:
     faults: list[Fault] = field(default_factory=list)
 
 
-def in_todays_keys(algo: str, values: dict[str, Any], overridden: Collection[str], has_replay: bool) -> Updated:
+def in_todays_keys(
+    algo: str, values: dict[str, Any], overridden: Collection[str], has_replay: bool
+) -> Updated:
     """Where a key and its successor disagree, the one that is `overridden` wins."""
     updated = Updated(dict(values))
     _drop(updated, "create_eval_env")

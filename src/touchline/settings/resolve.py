@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from touchline.algorithms import find_algorithm
-from touchline.errors import InputError, did_you_mean
-from touchline.learning.fields import Settings
+from touchline.base.errors import InputError, did_you_mean
+from touchline.base.fields import Settings
 from touchline.learning.policy import PolicySettings
 from touchline.learning.replay.settings import ReplaySettings
 from touchline.settings.clashes import clashes
@@ -31,12 +31,22 @@ _UNSUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
     "sde_sample_freq": ((-1,), "gSDE in ppo, ppo_lstm, a2c, sac and tqc"),
     "use_sde_at_warmup": ((False,), "gSDE in sac and tqc"),
     "optimize_memory_usage": ((False, True), "true or false, as replay always shares its frames"),
-    "vec_env_wrapper": ((None,), "env_wrapper, normalize or frame_stack; monitoring and checks for NaN are always on"),
+    "vec_env_wrapper": (
+        (None,),
+        "env_wrapper, normalize or frame_stack; monitoring and checks for NaN are always on",
+    ),
     "rollout_buffer_class": ((None,), "the built-in rollout"),
     "rollout_buffer_kwargs": ((None,), "the built-in rollout"),
 }
 _MAY_BE_EXPRESSIONS = (
-    *("policy_kwargs", "env_kwargs", "eval_env_kwargs", "normalize", "replay_buffer_kwargs", "monitor_kwargs"),
+    *(
+        "policy_kwargs",
+        "env_kwargs",
+        "eval_env_kwargs",
+        "normalize",
+        "replay_buffer_kwargs",
+        "monitor_kwargs",
+    ),
 )
 _SWITCHES = {"true": True, "false": False}
 
@@ -51,7 +61,9 @@ class ResolvedSettings:
     origin: str  # the file or preset, and the entry
     # What the user set, as plain data. Changes start from this, so that the rest is derived anew.
     given: dict[str, Any] = field(default_factory=dict, compare=False)
-    remarks: tuple[str, ...] = field(default=(), compare=False)  # on older keys, and on dropped ones
+    remarks: tuple[str, ...] = field(
+        default=(), compare=False
+    )  # on older keys, and on dropped ones
 
     @property
     def has_replay(self) -> bool:
@@ -88,7 +100,9 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
     return settings
 
 
-def resolve_quietly(algo: str, entry: Entry, overrides: dict[str, Any], source: str = "override") -> ResolvedSettings:
+def resolve_quietly(
+    algo: str, entry: Entry, overrides: dict[str, Any], source: str = "override"
+) -> ResolvedSettings:
     """Messages name `source` as the place of an override."""
     variant, known = find_algorithm(algo), setting_names(algo)
     values, faults = _each_spelt_out(entry.values | overrides)
@@ -103,17 +117,25 @@ def resolve_quietly(algo: str, entry: Entry, overrides: dict[str, Any], source: 
             hint = advice_on(key) or did_you_mean(str(key), known)
             faults.append(((key,), f"there is no such setting for {algo}.{hint}"))
         elif value not in _UNSUPPORTED[key][0]:
-            faults.append(((key,), f"this is not supported for {algo}. The nearest is {_UNSUPPORTED[key][1]}"))
+            faults.append(
+                ((key,), f"this is not supported for {algo}. The nearest is {_UNSUPPORTED[key][1]}")
+            )
 
     values = dict(given)
     for key, default in variant.defaults.items():
         value = values.get(key, default)
-        values[key] = default | value if isinstance(default, dict) and isinstance(value, dict) else value
+        values[key] = (
+            default | value if isinstance(default, dict) and isinstance(value, dict) else value
+        )
 
     parts: list[Any] = []
     for kind in _classes(algo):
         try:
-            parts.append(kind.model_validate({key: values[key] for key in kind.model_fields if key in values}))
+            parts.append(
+                kind.model_validate(
+                    {key: values[key] for key in kind.model_fields if key in values}
+                )
+            )
         except ValidationError as error:
             faults += faults_in(error, kind)
     if not faults:
@@ -130,7 +152,9 @@ def resolve_quietly(algo: str, entry: Entry, overrides: dict[str, Any], source: 
     run, policy, algorithm = parts
     policy = variant.complete(policy, algorithm)
     if policy.normalize is not None and "gamma" in given:  # the Zoo's rule
-        policy = policy.model_copy(update={"normalize": policy.normalize.model_copy(update={"gamma": algorithm.gamma})})
+        policy = policy.model_copy(
+            update={"normalize": policy.normalize.model_copy(update={"gamma": algorithm.gamma})}
+        )
     return ResolvedSettings(
         run,
         policy,
@@ -141,13 +165,17 @@ def resolve_quietly(algo: str, entry: Entry, overrides: dict[str, Any], source: 
     )
 
 
-def revised(algo: str, settings: ResolvedSettings, changes: dict[str, Any], source: str) -> ResolvedSettings:
+def revised(
+    algo: str, settings: ResolvedSettings, changes: dict[str, Any], source: str
+) -> ResolvedSettings:
     """The settings as if `changes` had been among their overrides. Messages name `source` as the place of a fault."""
     entry = Entry(settings.given, source, algo)
     return replace(resolve_quietly(algo, entry, changes, source), origin=settings.origin)
 
 
-def varied(algo: str, settings: ResolvedSettings, values: dict[str, Any], source: str) -> ResolvedSettings:
+def varied(
+    algo: str, settings: ResolvedSettings, values: dict[str, Any], source: str
+) -> ResolvedSettings:
     """As `revised`, where a key such as `policy_kwargs.net_arch` replaces only that part of its setting."""
     changes: dict[str, Any] = {}
 
@@ -167,7 +195,10 @@ def varied(algo: str, settings: ResolvedSettings, values: dict[str, Any], source
             continue
         start = _each_spelt_out({top: changes.get(top, settings.given.get(top))})[0].get(top)
         holder = whole = deepcopy(start) if isinstance(start, dict) else {}
-        if (top, inner[0]) == ("policy_kwargs", "optimizer_kwargs"):  # they are for the optimiser in use
+        if (top, inner[0]) == (
+            "policy_kwargs",
+            "optimizer_kwargs",
+        ):  # they are for the optimiser in use
             whole.setdefault("optimizer_class", derived(top, "optimizer_class"))
         for depth, name in enumerate(inner[:-1], start=1):
             if not isinstance(holder.get(name), dict):  # such as one list of widths for all parts
@@ -212,7 +243,11 @@ def _spelt_out(key: str, value: Any) -> Any:
     if key in _MAY_BE_EXPRESSIONS and isinstance(value, str):
         word = value.strip().lower()
         value = _SWITCHES[word] if word in _SWITCHES else parse_expression(value)
-    if key in ("env_wrapper", "callback") and isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+    if (
+        key in ("env_wrapper", "callback")
+        and isinstance(value, str)
+        and value.lstrip().startswith(("[", "{"))
+    ):
         value = parse_expression(value)
     if isinstance(value, str) and value == "none" and key not in _MAY_BE_EXPRESSIONS:
         value = None

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, TypeAdapter
 
-from touchline.envs.atari.options import AtariOptions
+from touchline.base.errors import did_you_mean
+from touchline.base.fields import Arguments, Count, Integer, Settings
+from touchline.base.references import path_of
+from touchline.envs.families.atari.options import AtariOptions
 from touchline.envs.recipe import Wrappers
-from touchline.envs.wrapping import name_wrapper
-from touchline.errors import did_you_mean
-from touchline.learning.fields import Arguments, Count, Integer, Settings
-from touchline.references import path_of
+from touchline.envs.wrappers.entries import name_wrapper
 from touchline.settings.zoo_names import ATARI_WRAPPER, our_callback, our_wrapper
 
 
@@ -21,7 +21,9 @@ def _named(entry: Any) -> tuple[str, Any]:
     name, arguments = next(iter(entry.items())) if isinstance(entry, dict) else (entry, None)
     path = path_of(name) if isinstance(name, type) else name
     if not isinstance(path, str) or "." not in path:
-        raise ValueError("expected module.YourClass, or a class defined at the top level of an importable module")
+        raise ValueError(
+            "expected module.YourClass, or a class defined at the top level of an importable module"
+        )
     return str(path), {} if arguments is None else arguments
 
 
@@ -49,9 +51,15 @@ def _atari_options(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _wrapper_list(value: Any) -> list[dict[str, Any]]:
-    pairs = ((our_wrapper(path), arguments) for path, arguments in map(_named_wrapper, _entries(value)))
+    pairs = (
+        (our_wrapper(path), arguments) for path, arguments in map(_named_wrapper, _entries(value))
+    )
     return [
-        {path: _atari_options(arguments) if path == ATARI_WRAPPER and isinstance(arguments, dict) else arguments}
+        {
+            path: _atari_options(arguments)
+            if path == ATARI_WRAPPER and isinstance(arguments, dict)
+            else arguments
+        }
         for path, arguments in pairs
     ]
 
@@ -61,7 +69,9 @@ def _callback_list(value: Any) -> list[dict[str, Any]]:
 
 
 class MonitorKwargs(Settings):
-    info_keywords: tuple[str, ...] = ()  # entries of an episode's last info that get a column in the monitor files
+    info_keywords: tuple[
+        str, ...
+    ] = ()  # entries of an episode's last info that get a column in the monitor files
 
 
 class RunSettings(Settings):
@@ -71,12 +81,16 @@ class RunSettings(Settings):
     env_wrapper: Annotated[list[dict[str, Arguments]], BeforeValidator(_wrapper_list)] = []  # noqa: RUF012
     # Arguments for the env, in evaluation too. Plain data only.
     env_kwargs: Arguments = {}  # noqa: RUF012
-    eval_env_kwargs: Arguments | None = None  # replaces them in training's evaluations, but not in `touchline eval`
+    eval_env_kwargs: Arguments | None = (
+        None  # replaces them in training's evaluations, but not in `touchline eval`
+    )
     # Callbacks, named as wrappers are.
     callback: Annotated[list[dict[str, Arguments]], BeforeValidator(_callback_list)] = []  # noqa: RUF012
     monitor_kwargs: MonitorKwargs | None = None  # options for the monitor files
     action_masks: bool = True  # use the env's action masks, if it has any
-    training_time_limit: Count | None = None  # truncate training episodes at this many steps. Evaluation plays them out
+    training_time_limit: Count | None = (
+        None  # truncate training episodes at this many steps. Evaluation plays them out
+    )
     eval_freq: Integer = 25_000  # steps between evaluations; 0 for none
     eval_episodes: Count = 5  # episodes in an evaluation
     n_eval_envs: Count = 1  # envs that play them

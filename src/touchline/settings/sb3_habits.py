@@ -12,13 +12,17 @@ import torch
 from pettingzoo import AECEnv, ParallelEnv
 
 from touchline.algorithms import find_algorithm
-from touchline.errors import InputError
+from touchline.base.errors import InputError
 from touchline.settings.zoo_names import SB3_PACKAGES, our_callback
 
 CALL = 'as in train("ppo", "CartPole-v1", policy="MlpPolicy", n_timesteps=10_000)'
 
 _ALGORITHMS = {"recurrentppo": "ppo_lstm", "maskableppo": "ppo"}
-_RENAMED = {"total_timesteps": "n_timesteps", "n_eval_episodes": "eval_episodes", "progress_bar": "progress"}
+_RENAMED = {
+    "total_timesteps": "n_timesteps",
+    "n_eval_episodes": "eval_episodes",
+    "progress_bar": "progress",
+}
 _INSTEAD = {
     "action_noise": "Give noise_type ('normal' or 'ornstein-uhlenbeck') and noise_std, in sac, tqc, td3 or ddpg.",
     "best_model_save_path": "The best model goes in the run's folder, under log_folder.",
@@ -53,8 +57,14 @@ def algorithm_name(algo: Any) -> str:
     if not isinstance(algo, str):
         kind = algo if isinstance(algo, type) else type(algo)
         is_model = kind is not algo and _sb3_base(kind, "BaseAlgorithm")
-        hint = " To start from an SB3 model, save it and pass the zip as trained_agent=." if is_model else ""
-        raise InputError(f"The first argument is an algorithm's name, {CALL}, not a {kind.__name__}.{hint}")
+        hint = (
+            " To start from an SB3 model, save it and pass the zip as trained_agent=."
+            if is_model
+            else ""
+        )
+        raise InputError(
+            f"The first argument is an algorithm's name, {CALL}, not a {kind.__name__}.{hint}"
+        )
     if algo.endswith("Policy"):
         raise InputError(f"'{algo}' is a policy. The algorithm and the env come first, {CALL}.")
     name = _ALGORITHMS.get(algo.lower(), algo.lower())
@@ -64,7 +74,12 @@ def algorithm_name(algo: Any) -> str:
 
 def check_env(env: Any) -> None:
     """A run makes its own envs, for its workers, its evaluations and its resumes."""
-    is_named_policy = isinstance(env, str) and env.isidentifier() and env.endswith("Policy") and env not in gym.registry
+    is_named_policy = (
+        isinstance(env, str)
+        and env.isidentifier()
+        and env.endswith("Policy")
+        and env not in gym.registry
+    )
     if is_named_policy or (isinstance(env, type) and _sb3_base(env, "BasePolicy")):
         raise InputError(f"The env comes second, and the policy is a setting, {CALL}.")
     if isinstance(env, str) or callable(env):
@@ -86,7 +101,9 @@ def respelt(arguments: dict[str, Any]) -> dict[str, Any]:
     ours = dict(arguments)
     for theirs in _RENAMED.keys() & arguments.keys():
         if ours.get(_RENAMED[theirs]) is not None:
-            raise InputError(f"{theirs} is another name for {_RENAMED[theirs]}. Give only one of them.")
+            raise InputError(
+                f"{theirs} is another name for {_RENAMED[theirs]}. Give only one of them."
+            )
         ours[_RENAMED[theirs]] = ours.pop(theirs)
     if isinstance(ours.get("verbose"), bool):
         ours["verbose"] = int(ours["verbose"])
@@ -98,7 +115,13 @@ def respelt(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def listed(callbacks: Any) -> list[Any]:
-    return [] if callbacks is None else list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
+    return (
+        []
+        if callbacks is None
+        else list(callbacks)
+        if isinstance(callbacks, list | tuple)
+        else [callbacks]
+    )
 
 
 def is_named(callback: Any) -> bool:
@@ -109,22 +132,30 @@ def is_named(callback: Any) -> bool:
 def check_callback_object(callback: Any) -> None:
     kind = type(callback)
     if isinstance(callback, str | dict):
-        raise InputError(f"callbacks takes objects. A path such as {callback!r} goes in the setting callback.")
+        raise InputError(
+            f"callbacks takes objects. A path such as {callback!r} goes in the setting callback."
+        )
     if kind.__name__ == "CallbackList" and _is_sb3s(kind):
-        raise InputError("SB3's CallbackList is not supported. Give a plain list of Touchline's callbacks.")
+        raise InputError(
+            "SB3's CallbackList is not supported. Give a plain list of Touchline's callbacks."
+        )
     if _is_sb3s(kind):
         try:
             ours = our_callback(f"{kind.__module__}.{kind.__name__}")
         except ValueError as error:
             raise InputError(f"{error}.") from None
-        raise InputError(f"This {kind.__name__} is SB3's. Use {ours}, which takes the same arguments.")
+        raise InputError(
+            f"This {kind.__name__} is SB3's. Use {ours}, which takes the same arguments."
+        )
 
 
 def check_schedules(settings: dict[str, Any]) -> None:
     """Refuses a function, and names the schedule that it seems to be. Samples cannot prove that."""
     for key in _SCHEDULES:
         if callable(settings.get(key)) and (schedule := _schedule_like(settings[key])):
-            raise InputError(f"{key}: a function cannot be stored with the run. Write {key}={schedule!r}.")
+            raise InputError(
+                f"{key}: a function cannot be stored with the run. Write {key}={schedule!r}."
+            )
 
 
 def _schedule_like(function: Callable[[float], float]) -> float | str | None:

@@ -11,7 +11,7 @@ from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEv
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
-from touchline.errors import InputError
+from touchline.base.errors import InputError
 
 MAX_BYTES = 256_000
 MAX_DEPTH = 32
@@ -24,7 +24,11 @@ _UNKNOWN_ALIAS = "unknown alias"  # no tag in a file can hold a space
 # The Zoo reads YAML 1.1, where these are booleans. As text, "no" would be true to an env.
 _BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 PLAIN_WORDS: dict[str, bool | None] = {
-    **{spell(word): value for word, value in _BOOLEANS.items() for spell in (str.lower, str.title, str.upper)},
+    **{
+        spell(word): value
+        for word, value in _BOOLEANS.items()
+        for spell in (str.lower, str.title, str.upper)
+    },
     "None": None,
 }
 _HINTS = {
@@ -78,8 +82,12 @@ def read_with_flaws(path: Path) -> Any:
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         if mark is None or problem is None:
-            raise InputError(f"{path} is not readable text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
-        hint = next((hint for character, hint in _HINTS.items() if character in (mark.buffer or "")), "")
+            raise InputError(
+                f"{path} is not readable text ({str(error).splitlines()[0]}). Save it as UTF-8."
+            ) from None
+        hint = next(
+            (hint for character, hint in _HINTS.items() if character in (mark.buffer or "")), ""
+        )
         raise InputError(f"{path}, line {mark.line + 1}: {problem}.{hint}") from None
 
 
@@ -91,7 +99,11 @@ def to_yaml(data: Any) -> str:
             return {key: quoted(item) for key, item in value.items()}
         if isinstance(value, list):
             return [quoted(item) for item in value]
-        return SingleQuotedScalarString(value) if isinstance(value, str) and value in PLAIN_WORDS else value
+        return (
+            SingleQuotedScalarString(value)
+            if isinstance(value, str) and value in PLAIN_WORDS
+            else value
+        )
 
     text = io.StringIO()
     YAML().dump(quoted(data), text)
@@ -118,7 +130,9 @@ class _Reader:
 
     def read(self, content: bytes) -> Any:
         depth = 0
-        for event in YAML(typ="safe", pure=True).parse(content):  # first, because composing recurses
+        for event in YAML(typ="safe", pure=True).parse(
+            content
+        ):  # first, because composing recurses
             depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
             self._check_depth(event, depth)
         root = self._yaml.compose(content)
@@ -129,7 +143,9 @@ class _Reader:
 
     def _check_depth(self, where: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise InputError(self._flaw(where, f"nested deeper than the limit of {MAX_DEPTH}").message)
+            raise InputError(
+                self._flaw(where, f"nested deeper than the limit of {MAX_DEPTH}").message
+            )
 
     def _value(self, node: Node, depth: int) -> Any:
         self._check_depth(node, depth)
@@ -152,7 +168,9 @@ class _Reader:
     def _ordered_pairs(self, node: Node, depth: int) -> Located | Flaw:
         """The Zoo saves a run's settings as a list that holds a list of [key, value]."""
         match node.value:
-            case [SequenceNode(value=pairs)] if all(isinstance(p, SequenceNode) and len(p.value) == 2 for p in pairs):
+            case [SequenceNode(value=pairs)] if all(
+                isinstance(p, SequenceNode) and len(p.value) == 2 for p in pairs
+            ):
                 return self._mapping([pair.value for pair in pairs], depth)
         return self._flaw(node, "an OrderedDict must hold pairs")
 
@@ -187,7 +205,11 @@ class _Reader:
                 sources = value if isinstance(value, list) else [value]
                 for source in sources:
                     if not isinstance(source, Located):
-                        return source if isinstance(source, Flaw) else self._flaw(key, "<< merges only mappings")
+                        return (
+                            source
+                            if isinstance(source, Flaw)
+                            else self._flaw(key, "<< merges only mappings")
+                        )
                 merged = sources + merged  # as in the Zoo, a second `<<` wins over the first
             elif name not in mapping:
                 mapping[name], mapping.lines[name] = value, key.start_mark.line + 1

@@ -21,12 +21,19 @@ _ZOO_WRAPPERS = {
     "YAMLCompatResizeObservation": "ResizeObservation",
 }
 _WRAPPERS = {
-    **{f"stable_baselines3.common.atari_wrappers.{name}": f"touchline.envs.{name}" for name in _SB3_ATARI},
-    **{f"rl_zoo3.wrappers.{theirs}": f"touchline.envs.{ours}" for theirs, ours in _ZOO_WRAPPERS.items()},
+    **{
+        f"stable_baselines3.common.atari_wrappers.{name}": f"touchline.envs.{name}"
+        for name in _SB3_ATARI
+    },
+    **{
+        f"rl_zoo3.wrappers.{theirs}": f"touchline.envs.{ours}"
+        for theirs, ours in _ZOO_WRAPPERS.items()
+    },
     "sb3_contrib.common.wrappers.TimeFeatureWrapper": "touchline.envs.TimeFeatureWrapper",
     "sb3_contrib.common.wrappers.time_feature.TimeFeatureWrapper": "touchline.envs.TimeFeatureWrapper",
     "gymnasium.wrappers.time_limit.TimeLimit": "gymnasium.wrappers.TimeLimit",
     "touchline.envs.atari.fused.AtariWrapper": ATARI_WRAPPER,
+    "touchline.envs.families.atari.fused.AtariWrapper": ATARI_WRAPPER,
 }
 _CALLBACKS = (
     "CheckpointCallback",

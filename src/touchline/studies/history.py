@@ -5,13 +5,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from touchline.errors import InputError
-from touchline.experiment.files import write_json
+from touchline.base.errors import InputError
+from touchline.base.files import write_json
 from touchline.studies.tables import write_csv
 
 FORMAT_VERSION = 1
 HISTORY = "study.json"
-OWNER = ".trial"  # the lock of the process that has a trial, which also marks the folder as a trial's
+OWNER = (
+    ".trial"  # the lock of the process that has a trial, which also marks the folder as a trial's
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,9 @@ class History:
     @property
     def ranked(self) -> list[Tried]:
         """The complete trials, from the best. In a tie the earlier one wins, so the starting settings do."""
-        return sorted((t for t in self.trials if t.state == "complete"), key=lambda trial: -(trial.score or 0))
+        return sorted(
+            (t for t in self.trials if t.state == "complete"), key=lambda trial: -(trial.score or 0)
+        )
 
     @property
     def best(self) -> Tried | None:

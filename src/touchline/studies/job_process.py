@@ -14,9 +14,15 @@ from contextlib import suppress
 from multiprocessing.connection import Client, Connection, Listener
 from typing import Any
 
-from touchline.errors import RunError
-from touchline.experiment.signals import StopRequest
-from touchline.processes import Child, connect_to_parent, fate_of, has_posix_calls, start_python
+from touchline.base.errors import RunError
+from touchline.base.processes import (
+    Child,
+    connect_to_parent,
+    fate_of,
+    has_posix_calls,
+    start_python,
+)
+from touchline.runs.signals import StopRequest
 
 _KEY = "TOUCHLINE_JOB_KEY"  # in the environment, as other users can read a command line
 _SECONDS_TO_CLOSE = 3
@@ -28,7 +34,9 @@ class _Signalled(Child):
         super().__init__(__name__, **environment)
 
     def interrupt(self) -> None:
-        self.signal(signal.SIGUSR2)  # not SIGTERM, which after a scheduler's own would count as a second
+        self.signal(
+            signal.SIGUSR2
+        )  # not SIGTERM, which after a scheduler's own would count as a second
 
     def kill(self) -> None:
         self.signal(signal.SIGKILL)
@@ -45,7 +53,9 @@ class _Piped:
                 [str(listener.address)],
                 environment | {_KEY: key},
                 stdin=subprocess.DEVNULL,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # away from Ctrl-C
+                creationflags=getattr(
+                    subprocess, "CREATE_NEW_PROCESS_GROUP", 0
+                ),  # away from Ctrl-C
             )
 
             def accept() -> None:
@@ -120,7 +130,9 @@ def _serve() -> None:
     connect = _connect_with_pipes if _KEY in os.environ else _connect_with_signals
     connection = connect(stop_request)
 
-    from touchline.studies.jobs import attempt  # it imports torch, for which the parent need not wait
+    from touchline.studies.jobs import (
+        attempt,  # it imports torch, for which the parent need not wait
+    )
 
     with suppress(EOFError, ConnectionError):
         while True:

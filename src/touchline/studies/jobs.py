@@ -9,17 +9,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from touchline.errors import InputError, RunError
-from touchline.experiment.identity import NOTE
-from touchline.experiment.resuming import is_finished, reopen
-from touchline.experiment.signals import StopRequest
-from touchline.experiment.spec import RunSpec, write_record
-from touchline.experiment.state_file import CannotWrite
-from touchline.experiment.training import first_notes
+from touchline.base.errors import InputError, RunError
+from touchline.runs.identity.work import NOTE
+from touchline.runs.resuming import is_finished, reopen
+from touchline.runs.signals import StopRequest
+from touchline.runs.spec import RunSpec, write_record
+from touchline.runs.storage.state_file import CannotWrite
+from touchline.runs.training import first_notes
 
 _SECONDS_FOR_A_DEAD_NODE_TO_LET_GO = 60
 _CHANGE_NO_RESULT = {
-    *("save_freq", "checkpoint_seconds", "save_replay_buffer", "env_timeout", "restart_workers", "log_interval"),
+    *(
+        "save_freq",
+        "checkpoint_seconds",
+        "save_replay_buffer",
+        "env_timeout",
+        "restart_workers",
+        "log_interval",
+    ),
     *("track", "wandb_project_name", "wandb_entity", "wandb_group", "wandb_tags"),
 }
 
@@ -29,7 +36,9 @@ class Result:
     status: str  # finished, pruned, interrupted or failed
     error: str = ""
     score: float | None = None  # a trial's
-    cause: Literal["the run", "the unforeseen", "its process", "the disk"] = "the run"  # of a failure
+    cause: Literal["the run", "the unforeseen", "its process", "the disk"] = (
+        "the run"  # of a failure
+    )
 
 
 Job = Callable[[StopRequest], Result]
@@ -58,7 +67,9 @@ def claim(spec: RunSpec, folder: Path, objects: dict[str, Any]) -> None:
     `objects` are the marks of its env and callbacks.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    write_record(spec.with_options(verbose=0, progress=False), folder, first_notes(spec) | {NOTE: objects})
+    write_record(
+        spec.with_options(verbose=0, progress=False), folder, first_notes(spec) | {NOTE: objects}
+    )
 
 
 @dataclass(frozen=True)
@@ -72,7 +83,10 @@ class RunJob:
         if is_finished(self.folder):
             return Result("finished")
         patience = _SECONDS_FOR_A_DEAD_NODE_TO_LET_GO * self.is_remote
-        spec, options = self.spec, self.spec.options.model_dump(include=_CHANGE_NO_RESULT, exclude_defaults=True)
+        spec, options = (
+            self.spec,
+            self.spec.options.model_dump(include=_CHANGE_NO_RESULT, exclude_defaults=True),
+        )
         training = reopen(
             self.folder,
             None,
@@ -96,7 +110,11 @@ def attempt(pickled_job: bytes, stop_request: StopRequest) -> Result:
     except KeyboardInterrupt:
         return Result("interrupted")
     except (InputError, RunError, OSError) as error:
-        return Result("failed", str(error), cause="the disk" if isinstance(error, OSError | CannotWrite) else "the run")
+        return Result(
+            "failed",
+            str(error),
+            cause="the disk" if isinstance(error, OSError | CannotWrite) else "the run",
+        )
     except Exception as error:
         return Result("failed", f"{error!r}\n{traceback.format_exc()}", cause="the unforeseen")
     finally:

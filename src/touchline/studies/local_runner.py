@@ -36,7 +36,9 @@ class LocalRunner:
                     f"Its process {child.fate()}.",
                     cause="its process",
                 )
-            if result.status == "interrupted" or result.cause != "the run":  # the next job must not inherit that
+            if (
+                result.status == "interrupted" or result.cause != "the run"
+            ):  # the next job must not inherit that
                 child.close()
             else:
                 self._idle.append(child)

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from touchline.errors import InputError
-from touchline.learning.fields import Count, Integer, NonNegative, Settings
+from touchline.base.errors import InputError
+from touchline.base.fields import Count, Integer, NonNegative, Settings
 
 AS_MANY_AS_FIT = -1
 EMBEDDED = "local"
@@ -47,7 +47,13 @@ class TuningOptions(Resources):
 
     def require_unused(self) -> None:
         """For a single run."""
-        finding_a_trial = {"trial_id", "storage", "study_name"} if self.trial_id is not None else set()
-        if idle := [key for key in self.model_dump(exclude_defaults=True) if key not in finding_a_trial]:
+        finding_a_trial = (
+            {"trial_id", "storage", "study_name"} if self.trial_id is not None else set()
+        )
+        if idle := [
+            key for key in self.model_dump(exclude_defaults=True) if key not in finding_a_trial
+        ]:
             named = ", ".join(f"--{key.replace('_', '-')}" for key in idle)
-            raise InputError(f"{named}: this is for tuning, and has no effect on one run. Add -optimize.")
+            raise InputError(
+                f"{named}: this is for tuning, and has no effect on one run. Add -optimize."
+            )

@@ -11,9 +11,9 @@ from typing import Any
 
 import cloudpickle
 
-from touchline.errors import InputError
-from touchline.experiment.signals import StopRequest
-from touchline.processes import usable_cores
+from touchline.base.errors import InputError
+from touchline.base.processes import usable_cores
+from touchline.runs.signals import StopRequest
 from touchline.studies.jobs import Job, Result, attempt
 from touchline.studies.options import EMBEDDED
 
@@ -30,7 +30,9 @@ def embedded_ray(cpus: int) -> Iterator[str]:
             import ray
 
             with _environment(HOME=home):
-                context: Any = ray.init(EMBEDDED, num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR)
+                context: Any = ray.init(
+                    EMBEDDED, num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR
+                )
             try:
                 yield context.address_info["gcs_address"]
             finally:
@@ -70,9 +72,15 @@ class RayRunner:
         if not self._room():
             if address == EMBEDDED:
                 self.close()
-                raise InputError(f"This machine has no room for a run with {cpus} CPUs and {gpus:g} GPUs.")
-            logging.getLogger("touchline").warning("Waiting for a node with %s CPUs and %g GPUs.", cpus, gpus)
-        self._task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_MOST_RESTARTS)(_on_a_node)
+                raise InputError(
+                    f"This machine has no room for a run with {cpus} CPUs and {gpus:g} GPUs."
+                )
+            logging.getLogger("touchline").warning(
+                "Waiting for a node with %s CPUs and %g GPUs.", cpus, gpus
+            )
+        self._task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_MOST_RESTARTS)(
+            _on_a_node
+        )
 
     @property
     def slots(self) -> int:
@@ -97,7 +105,10 @@ class RayRunner:
 
     def _room(self) -> int:
         def on(node: dict[str, float]) -> float:
-            return min(node.get("CPU", 0) // self._cpus, node.get("GPU", 0) / self._gpus if self._gpus else sys.maxsize)
+            return min(
+                node.get("CPU", 0) // self._cpus,
+                node.get("GPU", 0) / self._gpus if self._gpus else sys.maxsize,
+            )
 
         return sum(int(on(node["Resources"])) for node in self._ray.nodes() if node["Alive"])
 
@@ -110,7 +121,9 @@ class RayRunner:
             return Result("failed", str(error), cause="its process")
 
 
-def _on_a_node(message: bytes, folder: str, import_paths: list[str], environment: dict[str, str]) -> Result:
+def _on_a_node(
+    message: bytes, folder: str, import_paths: list[str], environment: dict[str, str]
+) -> Result:
     """The job is unpacked only once the user's modules can be found."""
     with suppress(OSError):
         os.chdir(folder)

@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from touchline.errors import InputError
-from touchline.experiment.signals import StopRequest
-from touchline.experiment.spec import RunSpec
+from touchline.base.errors import InputError
+from touchline.base.processes import usable_cores
+from touchline.base.references import require_extra
 from touchline.learning.hardware import choose_device
-from touchline.processes import usable_cores
-from touchline.references import require_extra
+from touchline.runs.signals import StopRequest
+from touchline.runs.spec import RunSpec
 from touchline.studies.jobs import Job, Result, Runner
 from touchline.studies.local_runner import LocalRunner
 from touchline.studies.options import AS_MANY_AS_FIT, Resources
@@ -39,14 +39,20 @@ def check_resources(resources: Resources, device: str) -> None:
         if card and not gpus:
             raise InputError("On Ray a run sees no GPU unless it asks for one: add --gpus-per-run.")
         if card and int(card[1] or 0) >= math.ceil(gpus):
-            raise InputError("On Ray a run sees only its own GPUs, numbered from 0. Use --device cuda.")
+            raise InputError(
+                "On Ray a run sees only its own GPUs, numbered from 0. Use --device cuda."
+            )
         if gpus > 1 and not gpus.is_integer():
             raise InputError(f"--gpus-per-run is {gpus:g}. Above 1, Ray takes only whole numbers.")
         require_extra("ray", "ray", needed_by="--ray")
     elif resources.gpus_per_run:
-        raise InputError("--gpus-per-run needs --ray, which hands GPUs out. Without it, runs share --device.")
+        raise InputError(
+            "--gpus-per-run needs --ray, which hands GPUs out. Without it, runs share --device."
+        )
     elif (resources.cpus_per_run or 1) > usable_cores():
-        raise InputError(f"--cpus-per-run is {resources.cpus_per_run}, and this machine has {usable_cores()} cores.")
+        raise InputError(
+            f"--cpus-per-run is {resources.cpus_per_run}, and this machine has {usable_cores()} cores."
+        )
 
 
 def carry_out(

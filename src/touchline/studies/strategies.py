@@ -13,7 +13,11 @@ def make_sampler(options: TuningOptions, seed: int) -> optuna.samplers.BaseSampl
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         # `group`, as the first trial has no parameters, and would leave none that all trials share.
         return optuna.samplers.TPESampler(
-            n_startup_trials=options.n_startup_trials, seed=seed, multivariate=True, group=True, constant_liar=True
+            n_startup_trials=options.n_startup_trials,
+            seed=seed,
+            multivariate=True,
+            group=True,
+            constant_liar=True,
         )
 
 

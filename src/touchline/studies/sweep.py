@@ -12,17 +12,17 @@ from filelock import FileLock
 from rich.console import Console
 from rich.progress import track
 
-from touchline.errors import InputError
-from touchline.experiment.checkpoints import FOLDER as CHECKPOINTS
-from touchline.experiment.checkpoints import checkpoints_in
-from touchline.experiment.identity import Identity, objects_of
-from touchline.experiment.memory.forecast import require_room_together
-from touchline.experiment.record import RECORD, read_record
-from touchline.experiment.resuming import is_finished
-from touchline.experiment.run_folder import RunFolder, create_for, read_summary
-from touchline.experiment.signals import StopRequest
-from touchline.experiment.spec import RunSpec, settings_in
-from touchline.experiment.training import check_before_starting, with_warm_start
+from touchline.base.errors import InputError
+from touchline.runs.identity.work import Identity, objects_of
+from touchline.runs.memory.forecast import require_room_together
+from touchline.runs.resuming import is_finished
+from touchline.runs.signals import StopRequest
+from touchline.runs.spec import RunSpec, settings_in
+from touchline.runs.storage.checkpoints import FOLDER as CHECKPOINTS
+from touchline.runs.storage.checkpoints import checkpoints_in
+from touchline.runs.storage.record import RECORD, read_record
+from touchline.runs.storage.run_folder import RunFolder, create_for, read_summary
+from touchline.runs.training import check_before_starting, with_warm_start
 from touchline.studies.jobs import Job, Result, RunJob, claim
 from touchline.studies.options import Resources
 from touchline.studies.scheduling import carry_out, check_resources, local_slots, on_the_cpu
@@ -52,7 +52,9 @@ class Sweep:
         for point in points:
             check_before_starting(on_the_cpu(point.spec))
             point.spec = with_warm_start(point.spec)[0]
-        self._points = {(Identity.of(point.spec).key, point.spec.options.seed): point for point in points}
+        self._points = {
+            (Identity.of(point.spec).key, point.spec.options.seed): point for point in points
+        }
         if len(self._points) < len(points):
             raise InputError(
                 "Two of the sweep's runs would be the same. Give each algorithm, env, value and seed once."
@@ -67,7 +69,9 @@ class Sweep:
 
     def run(self, stop_request: StopRequest, draws_bar: bool = False) -> None:
         if self._resources.ray is None:
-            specs = [point.spec for point in self._points.values() if point.result.status != "skipped"]
+            specs = [
+                point.spec for point in self._points.values() if point.result.status != "skipped"
+            ]
             require_room_together(specs[: local_slots(self._resources)])
         self._claim_folders()
         due = [point for point in self._points.values() if point.result.status != "skipped"]
@@ -76,27 +80,46 @@ class Sweep:
 
         def job_for(point: Point) -> tuple[Point, Job]:
             assert point.folder is not None
-            return point, RunJob(point.folder.resolve(), point.spec, is_remote=self._resources.ray is not None)
+            return point, RunJob(
+                point.folder.resolve(), point.spec, is_remote=self._resources.ray is not None
+            )
 
         if self._is_verbose:
-            print(f"Sweeping {len(due)} of {len(self._points)} runs into {self._log_folder}", flush=True)
+            print(
+                f"Sweeping {len(due)} of {len(self._points)} runs into {self._log_folder}",
+                flush=True,
+            )
         jobs = map(job_for, due)
         ended = carry_out(lambda: next(jobs, None), self._resources, stop_request)
-        bar = track(ended, "Runs", len(due), console=Console(force_terminal=True)) if draws_bar else ended
+        bar = (
+            track(ended, "Runs", len(due), console=Console(force_terminal=True))
+            if draws_bar
+            else ended
+        )
         for count, (point, result) in enumerate(bar, start=1):
             point.result = result
             if self._is_verbose:
-                print(f"[{count}/{len(due)}] {point}: {result.status} {_score(point)}".rstrip(" -"), flush=True)
+                print(
+                    f"[{count}/{len(due)}] {point}: {result.status} {_score(point)}".rstrip(" -"),
+                    flush=True,
+                )
 
     def table(self) -> str:
         points = self._points.values()
         rows = [("run", "status", "score", "folder")]
-        rows += [(str(point), point.result.status, _score(point), str(point.folder or "-")) for point in points]
+        rows += [
+            (str(point), point.result.status, _score(point), str(point.folder or "-"))
+            for point in points
+        ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        lines += [f"{point}: {point.result.error}" for point in points if point.result.status == "failed"]
+        lines += [
+            f"{point}: {point.result.error}" for point in points if point.result.status == "failed"
+        ]
         counts = Counter(point.result.status for point in points)
-        return "\n".join([*lines, ", ".join(f"{count} {status}" for status, count in counts.items())])
+        return "\n".join(
+            [*lines, ", ".join(f"{count} {status}" for status, count in counts.items())]
+        )
 
     def _claim_folders(self) -> None:
         self._log_folder.mkdir(parents=True, exist_ok=True)
@@ -106,17 +129,23 @@ class Sweep:
                 point.folder = point.folder or create_for(point.spec)
                 if point.result.status == "skipped":
                     continue
-                if not _has_begun(point.folder):  # it has nothing to lose, so it takes today's options
+                if not _has_begun(
+                    point.folder
+                ):  # it has nothing to lose, so it takes today's options
                     with suppress(InputError), RunFolder(point.folder):
                         if first := checkpoints_in(point.folder).get(0):
                             first.unlink()
                         claim(point.spec, point.folder, objects_of(point.spec))
                 elif kept := _kept_options(point.spec, point.folder):
-                    logger.warning("%s goes on with the %s that it began with.", point.folder, ", ".join(kept))
+                    logger.warning(
+                        "%s goes on with the %s that it began with.", point.folder, ", ".join(kept)
+                    )
 
     def _find_earlier_runs(self) -> None:
         for algo in {point.spec.algo for point in self._points.values()}:
-            for folder in sorted(path.parent for path in (self._log_folder / algo).glob(f"*/{RECORD}")):
+            for folder in sorted(
+                path.parent for path in (self._log_folder / algo).glob(f"*/{RECORD}")
+            ):
                 try:
                     self._consider(folder)
                 except (InputError, LookupError) as error:
@@ -148,10 +177,18 @@ def _has_begun(folder: Path) -> bool:
 
 
 def _kept_options(spec: RunSpec, folder: Path) -> list[str]:
-    asked = spec.options.model_dump(include={"device", "compile", "num_threads", "workers"}, exclude_defaults=True)
-    return [name for name, value in asked.items() if read_record(folder)["options"].get(name) != value]
+    asked = spec.options.model_dump(
+        include={"device", "compile", "num_threads", "workers"}, exclude_defaults=True
+    )
+    return [
+        name for name, value in asked.items() if read_record(folder)["options"].get(name) != value
+    ]
 
 
 def _score(point: Point) -> str:
     last = read_summary(point.folder).get("last_evaluation") if point.folder else None
-    return f"{last['mean_reward']:.2f}" if last and point.result.status in ("finished", "skipped") else "-"
+    return (
+        f"{last['mean_reward']:.2f}"
+        if last and point.result.status in ("finished", "skipped")
+        else "-"
+    )

@@ -7,9 +7,9 @@ from typing import Any
 
 import optuna
 
-from touchline.experiment.loop import Progress
-from touchline.experiment.run_folder import read_summary
-from touchline.experiment.signals import StopRequest
+from touchline.runs.loop import Progress
+from touchline.runs.signals import StopRequest
+from touchline.runs.storage.run_folder import read_summary
 from touchline.studies.jobs import Result, RunJob
 from touchline.studies.study import StudyPlace
 
@@ -46,7 +46,13 @@ class TrialJob:
     def __call__(self, stop_request: StopRequest) -> Result:
         study, finals = self.place.open(pruner=self.pruner), list[float]()
         for run in self.runs:
-            watch = Pruning(live_trial(study, self.number), finals, self.period, self.evaluations, run is self.runs[-1])
+            watch = Pruning(
+                live_trial(study, self.number),
+                finals,
+                self.period,
+                self.evaluations,
+                run is self.runs[-1],
+            )
             result = replace(run, callbacks=[*deepcopy(run.callbacks), watch])(stop_request)
             if result.status != "finished":
                 return result
@@ -59,4 +65,6 @@ class TrialJob:
 
 def live_trial(study: optuna.Study, number: int) -> optuna.Trial:
     """A running trial that another process asked for. Optuna has no public way from its number to its id."""
-    return optuna.Trial(study, study._storage.get_trial_id_from_study_id_trial_number(study._study_id, number))
+    return optuna.Trial(
+        study, study._storage.get_trial_id_from_study_id_trial_number(study._study_id, number)
+    )

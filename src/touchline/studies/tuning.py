@@ -15,18 +15,18 @@ import optuna
 from filelock import FileLock, Timeout
 from optuna.trial import TrialState
 
-from touchline.errors import InputError, RunError
-from touchline.experiment import seeds
-from touchline.experiment.assembly import build_loop, training_pool
-from touchline.experiment.checkpoints import FOLDER as CHECKPOINTS
-from touchline.experiment.checkpoints import checkpoints_in
-from touchline.experiment.files import write_whole
-from touchline.experiment.identity import NOTE, Identity, objects_of
-from touchline.experiment.record import RECORD
-from touchline.experiment.signals import StopRequest
-from touchline.experiment.spec import RunSpec
-from touchline.experiment.training import check_before_starting, with_warm_start
-from touchline.processes import usable_cores
+from touchline.base import seeds
+from touchline.base.errors import InputError, RunError
+from touchline.base.files import write_whole
+from touchline.base.processes import usable_cores
+from touchline.runs.assembly import build_loop, training_pool
+from touchline.runs.identity.work import NOTE, Identity, objects_of
+from touchline.runs.signals import StopRequest
+from touchline.runs.spec import RunSpec
+from touchline.runs.storage.checkpoints import FOLDER as CHECKPOINTS
+from touchline.runs.storage.checkpoints import checkpoints_in
+from touchline.runs.storage.record import RECORD
+from touchline.runs.training import check_before_starting, with_warm_start
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import differing, resolve
 from touchline.studies.history import OWNER, History, Tried
@@ -64,7 +64,12 @@ class Tuned:
 
 class Tuning:
     def __init__(
-        self, spec: RunSpec, options: TuningOptions, callbacks: Sequence[Any], has_seed: bool, overridden: list[str]
+        self,
+        spec: RunSpec,
+        options: TuningOptions,
+        callbacks: Sequence[Any],
+        has_seed: bool,
+        overridden: list[str],
     ) -> None:
         """Only checks. Without `has_seed`, the spec's is a random one, and an existing study's replaces it."""
         if options.trial_id is not None or spec.options.uuid:
@@ -72,9 +77,14 @@ class Tuning:
         self._base, start = with_warm_start(spec)
         self._options, self._callbacks, self._resources = options, callbacks, _resources(options)
         total = spec.settings.run.n_timesteps
-        self._evaluations = options.n_evaluations or max(total // _STEPS_AN_EVALUATION, _FEWEST_EVALUATIONS)
+        self._evaluations = options.n_evaluations or max(
+            total // _STEPS_AN_EVALUATION, _FEWEST_EVALUATIONS
+        )
         self._period = max(total // self._evaluations, 1)
-        self._space, self._place = search_space(self._base, options.search_space), StudyPlace.of(spec, options)
+        self._space, self._place = (
+            search_space(self._base, options.search_space),
+            StudyPlace.of(spec, options),
+        )
         check_resources(self._resources, spec.options.device)
         check_before_starting(on_the_cpu(self._evaluated(self._base)), callbacks)
         self._overridden = overridden
@@ -87,7 +97,11 @@ class Tuning:
             build_loop(trial_run, pool, self._start, trains=False)
         self._objects = objects_of(self._base, self._callbacks)
         self._place.folder.mkdir(parents=True, exist_ok=True)
-        self._lock, self._owned, self._begun = FileLock(self._place.folder / ".lock"), dict[int, FileLock](), 0
+        self._lock, self._owned, self._begun = (
+            FileLock(self._place.folder / ".lock"),
+            dict[int, FileLock](),
+            0,
+        )
         with self._lock:
             self._study = self._place.open(create=True)
             self._seeds = self._join()
@@ -105,19 +119,27 @@ class Tuning:
         with self._lock:
             tuned = self._write_results()
         if tuned is None and not stop_request():
-            errors = [trial.user_attrs["error"] for trial in self._study.trials if "error" in trial.user_attrs]
+            errors = [
+                trial.user_attrs["error"]
+                for trial in self._study.trials
+                if "error" in trial.user_attrs
+            ]
             raise RunError(f"No trial has finished. {' '.join(errors[-1:])}")
         if tuned is not None and not self._options.no_optim_plots:
             from touchline.studies.report.page import write_report
 
-            write_report([tuned.path], tuned.path / "report.html", f"Tuning {self._place.name}", "png")
+            write_report(
+                [tuned.path], tuned.path / "report.html", f"Tuning {self._place.name}", "png"
+            )
         return tuned
 
     def _join(self) -> list[int]:
         """Scores are comparable only if all trials had the same task. Returns the seeds."""
         spec, known = self._base, facts_of(self._study)
         first = known["seeds"][0] if known and not self._has_seed else spec.options.seed
-        facts: dict[str, Any] = {key: value for key, value in spec.identity().items() if key != "seed"} | {
+        facts: dict[str, Any] = {
+            key: value for key, value in spec.identity().items() if key != "seed"
+        } | {
             "format_version": FORMAT_VERSION,
             "seeds": [(first + index) % 2**32 for index in range(self._options.n_seeds)],
             "n_evaluations": self._evaluations,
@@ -126,7 +148,9 @@ class Tuning:
         }
         if known is None:
             self._study.set_user_attr(OVERRIDDEN, self._overridden)
-            self._study.set_user_attr(FACTS, facts | {"name": spec.options.name, NOTE: self._objects})
+            self._study.set_user_attr(
+                FACTS, facts | {"name": spec.options.name, NOTE: self._objects}
+            )
             return facts["seeds"]
         stored = Entry(known["settings"], "the study", spec.algo)
         then = resolve(spec.algo, stored, {}).to_data() if known["algo"] == spec.algo else {}
@@ -166,15 +190,25 @@ class Tuning:
 
     def _ask(self) -> optuna.Trial | None:
         options, number = self._options, len(self._study.get_trials(deepcopy=False))
-        if number >= options.max_total_trials if options.max_total_trials else self._begun >= options.n_trials:
+        if (
+            number >= options.max_total_trials
+            if options.max_total_trials
+            else self._begun >= options.n_trials
+        ):
             return None
         if any(self._folder(number).rglob(RECORD)):
-            raise InputError(f"{self._folder(number)} is another study's. Give another --optimization-log-path.")
-        self._folder(number).mkdir(parents=True, exist_ok=True)  # first, so that after a kill the trial is taken over
+            raise InputError(
+                f"{self._folder(number)} is another study's. Give another --optimization-log-path."
+            )
+        self._folder(number).mkdir(
+            parents=True, exist_ok=True
+        )  # first, so that after a kill the trial is taken over
         # Seeded for each trial, so that a study which goes on does not draw its first values again.
         self._study.sampler = make_sampler(options, seeds.derive(self._seeds[0], "trial", number))
         trial = self._study.ask()
-        if trial.number != number:  # a machine that shares the storage, but not the folder, came in between
+        if (
+            trial.number != number
+        ):  # a machine that shares the storage, but not the folder, came in between
             with suppress(OSError):  # only while it is empty
                 self._folder(number).rmdir()
         self._own(trial.number)
@@ -182,10 +216,16 @@ class Tuning:
 
     def _job_for(self, trial: optuna.Trial) -> Job:
         is_baseline = trial.number == 0
-        values = {} if is_baseline else {key: each.suggest(trial, key) for key, each in self._space.items()}
+        values = (
+            {}
+            if is_baseline
+            else {key: each.suggest(trial, key) for key, each in self._space.items()}
+        )
         spec = self._base.with_values(values, f"trial {trial.number}")
         searched = {key.partition(".")[0] for key in self._space}
-        trial.set_user_attr("settings", {k: v for k, v in spec.settings.to_data().items() if k in searched})
+        trial.set_user_attr(
+            "settings", {k: v for k, v in spec.settings.to_data().items() if k in searched}
+        )
         given: dict[str, Any] = {"policy_kwargs": {}, **spec.settings.given}
         trial.set_user_attr(GIVEN, {key: value for key, value in given.items() if key in searched})
         runs = []
@@ -193,14 +233,20 @@ class Tuning:
             if not (folder / RECORD).exists():
                 claim(self._evaluated(spec).with_options(seed=seed), folder, self._objects)
             runs.append(RunJob(folder, spec, self._callbacks, self._options.ray is not None))
-        pruner = optuna.pruners.NopPruner() if is_baseline else make_pruner(self._options, self._evaluations)
+        pruner = (
+            optuna.pruners.NopPruner()
+            if is_baseline
+            else make_pruner(self._options, self._evaluations)
+        )
         return TrialJob(self._place, trial.number, pruner, runs, self._period, self._evaluations)
 
     def _conclude(self, number: int, result: Result) -> None:
         if result.status not in _STATES:
             return  # it stays running, for the next process to take over
         if result.cause == "the disk":
-            raise RunError(f"Trial {number}: {result.error}\nThe study can go on once that is mended.")
+            raise RunError(
+                f"Trial {number}: {result.error}\nThe study can go on once that is mended."
+            )
         self._mishaps[number] += result.cause == "its process"
         if result.cause == "its process" and self._mishaps[number] < _MOST_MISHAPS:
             self._say(f"Trial {number} will be resumed: {result.error}")
@@ -211,7 +257,9 @@ class Tuning:
             if result.error:
                 live_trial(self._study, number).set_user_attr("error", result.error)
             self._study.tell(number, result.score, _STATES[result.status])
-            for folder in () if self._base.options.save_freq else self._run_folders(number).values():
+            for folder in (
+                () if self._base.options.save_freq else self._run_folders(number).values()
+            ):
                 # A run that failed on the way has no model, so its checkpoints are all that is left of it.
                 if result.status != "failed" or not any(checkpoints_in(folder)):
                     shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
@@ -219,20 +267,31 @@ class Tuning:
             tuned = self._write_results()
         outcome = result.status if result.score is None else f"score {result.score:.2f}"
         best = f" (best: trial {tuned.trial}, {tuned.score:.2f})" if tuned else ""
-        self._say(f"Trial {number}{', the starting settings' * (number == 0)}: {outcome}{best} {result.error}".rstrip())
+        self._say(
+            f"Trial {number}{', the starting settings' * (number == 0)}: {outcome}{best} {result.error}".rstrip()
+        )
 
     def _write_results(self) -> Tuned | None:
         trials, folder = self._study.get_trials(deepcopy=False), self._place.folder
         tried = [
-            Tried(t.number, t.state.name.lower(), t.value, t.params if t.number else self._first_values())
+            Tried(
+                t.number,
+                t.state.name.lower(),
+                t.value,
+                t.params if t.number else self._first_values(),
+            )
             for t in trials
         ]
-        history = History(self._base.algo, self._base.recipe().name, self._place.name, len(self._seeds), tried)
+        history = History(
+            self._base.algo, self._base.recipe().name, self._place.name, len(self._seeds), tried
+        )
         history.write(folder)
         if (best := history.best) is None or best.score is None:
             return None
         noted = trials[best.number].user_attrs
-        settings = self._base.with_settings(noted.get(GIVEN, noted["settings"]), "the study").settings
+        settings = self._base.with_settings(
+            noted.get(GIVEN, noted["settings"]), "the study"
+        ).settings
         text = f"# Trial {best.number}, with a score of {best.score:.6g}\n{settings.to_yaml(history.env)}"
         write_whole(folder / "best.yml", text.encode())
         return Tuned(folder, folder / "best.yml", best.number, best.score)
@@ -241,17 +300,28 @@ class Tuning:
         def part(holder: Any, name: str) -> Any:
             return holder.get(name) if isinstance(holder, dict) else None
 
-        values = {key: reduce(part, key.split("."), self._base.settings.to_data()) for key in self._space}
-        return {key: json.dumps(v) if isinstance(v, dict | list) else v for key, v in values.items() if v is not None}
+        values = {
+            key: reduce(part, key.split("."), self._base.settings.to_data()) for key in self._space
+        }
+        return {
+            key: json.dumps(v) if isinstance(v, dict | list) else v
+            for key, v in values.items()
+            if v is not None
+        }
 
     def _evaluated(self, spec: RunSpec) -> RunSpec:
         return spec.with_settings({"eval_freq": self._period}, "--n-evaluations")
 
     def _folder(self, number: int) -> Path:
-        return (self._options.optimization_log_path or self._place.folder).resolve() / f"trial_{number}"
+        return (
+            self._options.optimization_log_path or self._place.folder
+        ).resolve() / f"trial_{number}"
 
     def _run_folders(self, number: int) -> dict[int, Path]:
-        return {seed: self._folder(number) / (f"seed_{seed}" if len(self._seeds) > 1 else "") for seed in self._seeds}
+        return {
+            seed: self._folder(number) / (f"seed_{seed}" if len(self._seeds) > 1 else "")
+            for seed in self._seeds
+        }
 
     def _own(self, number: int) -> None:
         owner = FileLock(self._folder(number) / OWNER)
@@ -269,5 +339,8 @@ def _resources(options: TuningOptions) -> Resources:
         return options
     jobs = options.n_jobs or 1
     return options.model_copy(
-        update={"n_jobs": jobs, "cpus_per_run": options.cpus_per_run or max(usable_cores() // jobs, 1)}
+        update={
+            "n_jobs": jobs,
+            "cpus_per_run": options.cpus_per_run or max(usable_cores() // jobs, 1),
+        }
     )

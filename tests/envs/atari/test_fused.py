@@ -22,7 +22,9 @@ def play_side_by_side(env_id, steps, kwargs=None, **options):
     kwargs = kwargs or {}
     with (
         Pool(lambda: fused(env_id, kwargs, **options), seed=3) as fast,
-        Pool(lambda: make_atari_env(env_id, frame_stack=None, **kwargs, **options), seed=3) as chain,
+        Pool(
+            lambda: make_atari_env(env_id, frame_stack=None, **kwargs, **options), seed=3
+        ) as chain,
     ):
         np.testing.assert_array_equal(fast.reset()[0], chain.reset()[0], strict=True)
         ends, games = 0, []
@@ -59,7 +61,12 @@ def test_equals_the_chain_across_lives_and_games(env_id, steps, has_lives):
         {"screen_size": 224, "grayscale": False},
         {"screen_size": (40, 52), "frame_skip": 1, "noop_max": 0},
         {"grayscale_before_max": False, "frame_skip": 3, "action_repeat_probability": 0.5},
-        {"terminal_on_life_loss": False, "clip_reward": False, "fire_reset": False, "frame_skip": 2},
+        {
+            "terminal_on_life_loss": False,
+            "clip_reward": False,
+            "fire_reset": False,
+            "frame_skip": 2,
+        },
     ],
 )
 def test_equals_the_chain_under_each_option(options):
@@ -95,7 +102,9 @@ def test_a_step_is_four_frames_whatever_the_id_skips(make, env_id):
     assert env.step(0)[4]["episode_frame_number"] - before == 4
 
 
-@pytest.mark.parametrize(("env_id", "expected"), [("ALE/Pong-v5", 0.25), ("PongNoFrameskip-v4", 0.0)])
+@pytest.mark.parametrize(
+    ("env_id", "expected"), [("ALE/Pong-v5", 0.25), ("PongNoFrameskip-v4", 0.0)]
+)
 def test_an_ids_sticky_actions_are_kept(env_id, expected):
     env = fused(env_id, {"frameskip": 1}, frame_skip=1)
     env.reset(seed=0)
@@ -115,7 +124,11 @@ def test_a_time_limit_counts_the_whole_game_in_the_ids_own_steps():
 
 def test_the_default_chain_gives_stacks_channels_first():
     assert make_atari_env("ALE/Pong-v5").reset()[0].shape == (4, 84, 84)
-    assert make_atari_env("ALE/Pong-v5", screen_size=224, grayscale=False).reset()[0].shape == (12, 224, 224)
+    assert make_atari_env("ALE/Pong-v5", screen_size=224, grayscale=False).reset()[0].shape == (
+        12,
+        224,
+        224,
+    )
 
 
 @pytest.mark.parametrize(
@@ -126,7 +139,10 @@ def test_the_default_chain_gives_stacks_channels_first():
         (lambda: fused("ALE/Pong-v5", {"frameskip": 3}), "frame_skip"),
         (lambda: fused("ALE/Pong-v5", frame_skip=1), "ambiguous"),
         (lambda: fused("ALE/Pong-v5", {"obs_type": "ram"}), "screen"),
-        (lambda: AtariWrapper(gym.wrappers.ClipReward(gym.make("ALE/Pong-v5"), 0, 1)), "bypass ClipReward"),
+        (
+            lambda: AtariWrapper(gym.wrappers.ClipReward(gym.make("ALE/Pong-v5"), 0, 1)),
+            "bypass ClipReward",
+        ),
     ],
 )
 def test_what_cannot_work_is_refused(make, message):

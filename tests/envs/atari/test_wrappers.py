@@ -40,7 +40,9 @@ def test_a_game_that_ends_during_the_noops_is_really_reset():
         assert screen[1, 0] == env.unwrapped.games
 
 
-@pytest.mark.parametrize(("skip", "frames", "reward"), [(1, [1], 5), (2, [1, 2], 10), (4, [3, 4], 15)])
+@pytest.mark.parametrize(
+    ("skip", "frames", "reward"), [(1, [1], 5), (2, [1, 2], 10), (4, [3, 4], 15)]
+)
 def test_a_skip_sums_rewards_and_pools_the_last_two_frames(skip, frames, reward):
     env = MaxAndSkipEnv(Arcade(points=(1, 2, 4, 5)), skip)
     env.reset()
@@ -77,7 +79,8 @@ def test_other_resets_start_a_new_game(ends_at, steps, seed):
 
 
 @pytest.mark.parametrize(
-    ("meanings", "pressed"), [(("NOOP", "FIRE", "UP"), [1, 2]), (("NOOP", "FIRE"), [1]), (("NOOP", "UP", "DOWN"), [])]
+    ("meanings", "pressed"),
+    [(("NOOP", "FIRE", "UP"), [1, 2]), (("NOOP", "FIRE"), [1]), (("NOOP", "UP", "DOWN"), [])],
 )
 def test_fire_is_pressed_where_there_is_one(meanings, pressed):
     env = FireResetEnv(Arcade(meanings=meanings))
@@ -86,7 +89,13 @@ def test_fire_is_pressed_where_there_is_one(meanings, pressed):
 
 
 def test_rewards_become_their_sign():
-    assert [ClipRewardEnv(Arcade()).reward(value) for value in (-7, -0.1, 0, 0.1, 400)] == [-1, -1, 0, 1, 1]
+    assert [ClipRewardEnv(Arcade()).reward(value) for value in (-7, -0.1, 0, 0.1, 400)] == [
+        -1,
+        -1,
+        0,
+        1,
+        1,
+    ]
 
 
 def test_three_lives_of_five_points_are_one_game_that_scores_15():
@@ -97,7 +106,9 @@ def test_three_lives_of_five_points_are_one_game_that_scores_15():
         steps = [pool.step([0]) for _ in range(10)]
     assert sum(step[1][0] for step in steps) == 3
     assert sum(step[2][0] for step in steps) == 3
-    assert [step[4][0]["episode"] for step in steps if "episode" in step[4][0]] == [{"r": 15, "l": 12}]
+    assert [step[4][0]["episode"] for step in steps if "episode" in step[4][0]] == [
+        {"r": 15, "l": 12}
+    ]
 
 
 class Picture(gym.Env):
@@ -112,7 +123,10 @@ class Picture(gym.Env):
 @pytest.mark.parametrize(("width", "height"), [(84, 84), (224, 224), (30, 50)])
 def test_warping_keeps_the_order_of_sides_and_of_channels(width, height):
     red = np.full((210, 160, 3), (255, 0, 0), np.uint8)
-    for grayscale, pixel in ((True, [76]), (False, [255, 0, 0])):  # 0.299 x 255; as blue it would be 29
+    for grayscale, pixel in (
+        (True, [76]),
+        (False, [255, 0, 0]),
+    ):  # 0.299 x 255; as blue it would be 29
         env = WarpFrame(Picture(red), width, height, grayscale)
         frame, _ = env.reset()
         assert frame.shape == env.observation_space.shape == (height, width, len(pixel))
@@ -146,7 +160,9 @@ def test_stacks_hold_the_latest_frames_and_never_change(size, steps):
     env = FrameStack(Arcade(), size)
     stacks = [env.reset()[0]] + [env.step(0)[0] for _ in range(steps)]
     for step, stack in enumerate(stacks):
-        assert [frames_in(frame)[0] for frame in np.asarray(stack)] == [max(step - age, 0) for age in range(size)][::-1]
+        assert [frames_in(frame)[0] for frame in np.asarray(stack)] == [
+            max(step - age, 0) for age in range(size)
+        ][::-1]
         assert stack.shape == env.observation_space.shape == (size, 2, 64)
 
 

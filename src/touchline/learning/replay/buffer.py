@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from touchline.errors import InputError
+from touchline.base.errors import InputError
 from touchline.learning.feed import Feed, Outcome
 from touchline.learning.hardware import has_room_for
 from touchline.learning.pipeline import Tensors
@@ -22,13 +22,19 @@ from touchline.learning.view import View, view_in
 
 _MASKS = "/masks"  # stored like a part of the frame, under a name that no observation's part has
 _NEXT = "next "
-_NUMBERS_AT_ONCE = 2**18  # of observations. Small batches are sampled many at a time, which is much quicker.
+_NUMBERS_AT_ONCE = (
+    2**18
+)  # of observations. Small batches are sampled many at a time, which is much quicker.
 
 
 def views_in(batch: Tensors) -> tuple[View, View]:
     """What was acted on, and what that led to."""
-    following = {name.removeprefix(_NEXT): column for name, column in batch.items() if name.startswith(_NEXT)}
-    return view_in({name: column for name, column in batch.items() if not name.startswith(_NEXT)}), view_in(following)
+    following = {
+        name.removeprefix(_NEXT): column for name, column in batch.items() if name.startswith(_NEXT)
+    }
+    return view_in(
+        {name: column for name, column in batch.items() if not name.startswith(_NEXT)}
+    ), view_in(following)
 
 
 class ReplayBuffer:
@@ -47,10 +53,19 @@ class ReplayBuffer:
         compute_reward: Callable[..., Any] | None,
     ) -> None:
         """`actions` shows the shape and type of one step's, [env, ...]."""
-        self._settings, self._policy, self._feed, self._generator = settings, policy, feed, generator
+        self._settings, self._policy, self._feed, self._generator = (
+            settings,
+            policy,
+            feed,
+            generator,
+        )
         self._n_envs = n_envs = len(actions)
         self._in_episodes = isinstance(settings.train_freq, tuple)
-        self._period = settings.train_freq[0] if isinstance(settings.train_freq, tuple) else settings.train_freq
+        self._period = (
+            settings.train_freq[0]
+            if isinstance(settings.train_freq, tuple)
+            else settings.train_freq
+        )
         self._steps_waiting = self._episodes_waiting = self._inherited = 0
         self._options = settings.replay_buffer_kwargs or BufferKwargs()
         frames = self._frames(feed.raw)
@@ -62,7 +77,9 @@ class ReplayBuffer:
         self._priorities, self._hindsight = None, None
         if isinstance(settings, PrioritySettings) and settings.prioritized_replay:
             size, self._beta0 = self.store.capacity * n_envs, settings.prioritized_replay_beta0
-            self._priorities = Priorities(size, settings.prioritized_replay_alpha, settings.prioritized_replay_eps)
+            self._priorities = Priorities(
+                size, settings.prioritized_replay_alpha, settings.prioritized_replay_eps
+            )
         if settings.replay_buffer_class is not None:
             if compute_reward is None or not {ACHIEVED, DESIRED} <= frames.keys():
                 raise InputError(
@@ -75,10 +92,16 @@ class ReplayBuffer:
         is_plain = is_plain and feed.raw_masks is None and self._hindsight is None
         fits = has_room_for(sum(ring.nbytes for ring in self.store.frames.values()), policy.device)
         self._mirror = Mirror(self.store, policy) if is_plain and fits else None
-        numbers = settings.batch_size * sum(math.prod(entry.shape) for entry in policy.pipeline.inputs.values())
+        numbers = settings.batch_size * sum(
+            math.prod(entry.shape) for entry in policy.pipeline.inputs.values()
+        )
         usual_updates = self._updates_for(self._period * n_envs)
-        self._at_once = 1 if self._priorities else max(min(usual_updates, _NUMBERS_AT_ONCE // numbers), 1)
-        self._rows = torch.arange(self._at_once * settings.batch_size, device=policy.device).split(settings.batch_size)
+        self._at_once = (
+            1 if self._priorities else max(min(usual_updates, _NUMBERS_AT_ONCE // numbers), 1)
+        )
+        self._rows = torch.arange(self._at_once * settings.batch_size, device=policy.device).split(
+            settings.batch_size
+        )
 
     @property
     def steps(self) -> int:
@@ -91,17 +114,24 @@ class ReplayBuffer:
 
     @property
     def ready(self) -> bool:
-        return (self._episodes_waiting if self._in_episodes else self._steps_waiting) >= self._period
+        return (
+            self._episodes_waiting if self._in_episodes else self._steps_waiting
+        ) >= self._period
 
     def expected_updates(self, n_timesteps: int) -> int:
         """Roughly."""
-        steps, between = max(n_timesteps - self._settings.learning_starts, 0), self._period * self._n_envs
+        steps, between = (
+            max(n_timesteps - self._settings.learning_starts, 0),
+            self._period * self._n_envs,
+        )
         return steps if self._in_episodes else steps // between * self._updates_for(between)
 
     def record(self, actions: np.ndarray, outcome: Outcome) -> None:
         feed, store, ended = self._feed, self.store, outcome.terminated | outcome.truncated
         if self._priorities is not None:
-            self._priorities.add(store.time % store.capacity * self._n_envs + np.arange(self._n_envs))
+            self._priorities.add(
+                store.time % store.capacity * self._n_envs + np.arange(self._n_envs)
+            )
         last_frames = self._frames(feed.raw_last, last=True)
         terminated = outcome.terminated if self._options.handle_timeout_termination else ended
         if store.infos is not None:
@@ -110,10 +140,14 @@ class ReplayBuffer:
         self._steps_waiting += 1
         self._episodes_waiting += int(ended[0])
 
-    def batches(self, done: float, noise: dict[str, int] | None = None) -> Iterator[tuple[Tensors, Tensor]]:
+    def batches(
+        self, done: float, noise: dict[str, int] | None = None
+    ) -> Iterator[tuple[Tensors, Tensor]]:
         """For each update that is now due, data and the rows of it to use. `noise` adds normal columns [row, size]."""
         due = (
-            self._updates_for(self._steps_waiting * self._n_envs) if self.steps > self._settings.learning_starts else 0
+            self._updates_for(self._steps_waiting * self._n_envs)
+            if self.steps > self._settings.learning_starts
+            else 0
         )
         self._steps_waiting = self._episodes_waiting = 0
         for update in range(due):
@@ -134,20 +168,26 @@ class ReplayBuffer:
         ahead = times[:, None] + np.arange(settings.n_steps)
         rewards = store.read("rewards", ahead, envs[:, None])
         source: Any = self._mirror or store
-        before, after = source.stacks(times, envs, after=False), source.stacks(last, envs, after=True)
+        before, after = (
+            source.stacks(times, envs, after=False),
+            source.stacks(last, envs, after=True),
+        )
         if self._hindsight is not None:
             chosen, goals, new_rewards = self._hindsight.relabel(times, envs, self._generator)
             rewards[chosen, 0] = new_rewards
             before[0][DESIRED][chosen] = after[0][DESIRED][chosen] = goals[:, None]
         rewards = rewards if scaler is None else scaler.scale(rewards)
-        returns = (rewards * (ahead <= last[:, None]) * settings.gamma ** np.arange(settings.n_steps)).sum(1)
+        returns = (
+            rewards * (ahead <= last[:, None]) * settings.gamma ** np.arange(settings.n_steps)
+        ).sum(1)
         discounts = settings.gamma ** (last + 1 - times) * ~store.read("terminated", last, envs)
         numbers = {"rewards": returns.astype(np.float32), "discounts": discounts.astype(np.float32)}
         return {
             **self._view(*before).columns(),
             **{_NEXT + name: column for name, column in self._view(*after).columns().items()},
             **{
-                name: torch.tensor(a) for name, a in (numbers | {"actions": store.read("actions", times, envs)}).items()
+                name: torch.tensor(a)
+                for name, a in (numbers | {"actions": store.read("actions", times, envs)}).items()
             },
         }
 
@@ -158,7 +198,10 @@ class ReplayBuffer:
         return {"waiting": waiting, "inherited": self._inherited, "priorities": priorities}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        (self._steps_waiting, self._episodes_waiting), self._inherited = state["waiting"], state["inherited"]
+        (self._steps_waiting, self._episodes_waiting), self._inherited = (
+            state["waiting"],
+            state["inherited"],
+        )
         if self._priorities is not None:
             self._priorities.load_state_dict(state["priorities"])
         if self._mirror is not None:
@@ -188,7 +231,10 @@ class ReplayBuffer:
 
     def _sample(self, count: int, done: float, noise: dict[str, int]) -> Tensors:
         store, generator = self.store, self._generator
-        extra = {name: generator.standard_normal((count, size), np.float32) for name, size in noise.items()}
+        extra = {
+            name: generator.standard_normal((count, size), np.float32)
+            for name, size in noise.items()
+        }
         if self._priorities is None:
             times, envs = (
                 generator.integers(store.oldest, store.time, count),
@@ -199,5 +245,7 @@ class ReplayBuffer:
             self._places, extra["weights"] = self._priorities.sample(count, beta, generator)
             rows, envs = np.divmod(self._places, self._n_envs)
             times = store.oldest + (rows - store.oldest) % store.capacity
-        data = self.transitions(times, envs) | {name: torch.tensor(column) for name, column in extra.items()}
+        data = self.transitions(times, envs) | {
+            name: torch.tensor(column) for name, column in extra.items()
+        }
         return {name: self._policy.moved(column) for name, column in data.items()}

@@ -44,10 +44,16 @@ class Explorer(Parts):
         self._noise = ActionNoise(settings, *self._actions.shape)
         self._draws, self._starts_uniformly = None, True
         if isinstance(settings, SdeExplorerSettings) and isinstance(self._network.actor, SdeActor):
-            self._draws = HeldDraws(self._network.actor.noise, len(self._actions), settings.sde_sample_freq)
+            self._draws = HeldDraws(
+                self._network.actor.noise, len(self._actions), settings.sde_sample_freq
+            )
             self._starts_uniformly = not settings.use_sde_at_warmup
-        self.replay = ReplayBuffer(settings, policy, feed, self._actions, self.generator, compute_reward)
-        super().__init__(replay=self.replay, noise=self._noise, draws=self._draws, generator=self.generator)
+        self.replay = ReplayBuffer(
+            settings, policy, feed, self._actions, self.generator, compute_reward
+        )
+        super().__init__(
+            replay=self.replay, noise=self._noise, draws=self._draws, generator=self.generator
+        )
 
     @torch.inference_mode()
     def act(self) -> None:
@@ -55,7 +61,9 @@ class Explorer(Parts):
             actions = self.generator.uniform(-1, 1, self._actions.shape)
         else:
             draws = None if self._draws is None else self._draws(self.generator)
-            view = self._network.with_draws(self._policy.on_device(self._feed.view), self.generator, draws)
+            view = self._network.with_draws(
+                self._policy.on_device(self._feed.view), self.generator, draws
+            )
             actions = self._forward(view).cpu().numpy()
         self._actions[:] = self._noise(actions, self.generator)
         self._feed.submit(self._network.to_env(self._actions))

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from touchline.errors import InputError, RunError
-from touchline.learning.fields import Count, Settings
+from touchline.base.errors import InputError, RunError
+from touchline.base.fields import Count, Settings
 from touchline.learning.replay.store import Store
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
@@ -20,7 +20,9 @@ class HindsightSettings(Settings):
 
 
 class Hindsight:
-    def __init__(self, settings: HindsightSettings, store: Store, compute_reward: Callable[..., Any]) -> None:
+    def __init__(
+        self, settings: HindsightSettings, store: Store, compute_reward: Callable[..., Any]
+    ) -> None:
         self._settings, self._store, self._compute_reward = settings, store, compute_reward
 
     def relabel(
@@ -38,8 +40,12 @@ class Hindsight:
         goals = store.next_frames(ACHIEVED, generator.integers(first, last + 1), envs)
         if not len(chosen):
             return chosen, goals, np.zeros(0)
-        infos = np.array([{} for _ in chosen] if store.infos is None else store.infos.read(times, envs))
-        rewards = np.asarray(self._compute_reward(store.next_frames(ACHIEVED, times, envs), goals, infos), np.float32)
+        infos = np.array(
+            [{} for _ in chosen] if store.infos is None else store.infos.read(times, envs)
+        )
+        rewards = np.asarray(
+            self._compute_reward(store.next_frames(ACHIEVED, times, envs), goals, infos), np.float32
+        )
         if rewards.shape not in (chosen.shape, (*chosen.shape, 1)):
             raise InputError(
                 f"The env's compute_reward must take a batch of goals and give a reward for each. For {len(chosen)} "

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from touchline.envs.infos import Info
+from touchline.envs.format.infos import Info
 
 logger = logging.getLogger("touchline")
 
@@ -72,7 +72,9 @@ def _encoded(value: Any) -> Any:
     if type(value) in (list, tuple):
         items = [_encoded(item) for item in value]
         return items if type(value) is list else {"!tuple": items}
-    raise TypeError(f"replay keeps numbers, text, arrays, lists, tuples and dicts, and no {type(value).__name__}")
+    raise TypeError(
+        f"replay keeps numbers, text, arrays, lists, tuples and dicts, and no {type(value).__name__}"
+    )
 
 
 def _as_object(pairs: list[list[Any]]) -> dict[str, Any]:

@@ -17,7 +17,8 @@ class Mirror:
     def __init__(self, store: Store, policy: Policy) -> None:
         self._store, self._policy = store, policy
         self._rings = {
-            key: torch.empty(ring.shape, dtype=torch.uint8, device=policy.device) for key, ring in store.frames.items()
+            key: torch.empty(ring.shape, dtype=torch.uint8, device=policy.device)
+            for key, ring in store.frames.items()
         }
         self._first_missing = 0  # a time
 
@@ -25,7 +26,9 @@ class Mirror:
         """Call it when the store has been filled from elsewhere."""
         self._first_missing = 0
 
-    def stacks(self, times: np.ndarray, envs: np.ndarray, after: bool) -> tuple[Tensors, np.ndarray]:
+    def stacks(
+        self, times: np.ndarray, envs: np.ndarray, after: bool
+    ) -> tuple[Tensors, np.ndarray]:
         """As the store's, with the frames on the device."""
         self._catch_up()
         store = self._store
@@ -35,7 +38,9 @@ class Mirror:
         # Episodes' last frames are few, and stay on the host.
         if after and len(ends := np.flatnonzero(store.ended(times, envs))):
             for key, stack in stacks.items():
-                stack[self._moved(ends), -1] = self._moved(store.next_frames(key, times[ends], envs[ends]))
+                stack[self._moved(ends), -1] = self._moved(
+                    store.next_frames(key, times[ends], envs[ends])
+                )
         return stacks, is_real
 
     def _catch_up(self) -> None:

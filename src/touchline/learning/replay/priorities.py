@@ -26,7 +26,9 @@ class Priorities:
         self._highest = max(self._highest, float(weights.max()))
         self._set(places, weights)
 
-    def sample(self, count: int, beta: float, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def sample(
+        self, count: int, beta: float, generator: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Places [count], and the weights that correct for their chances, of which the largest is 1."""
         # Draws lie in (0, sum], so a place of weight 0 is never the first to reach one.
         totals = self._sums.cumsum()
@@ -40,7 +42,11 @@ class Priorities:
         return {"weights": self._weights, "sums": self._sums, "highest": self._highest}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._weights[:], self._sums[:], self._highest = state["weights"], state["sums"], state["highest"]
+        self._weights[:], self._sums[:], self._highest = (
+            state["weights"],
+            state["sums"],
+            state["highest"],
+        )
 
     def _set(self, places: np.ndarray, weights: np.ndarray | float) -> None:
         lines, columns = np.divmod(places, self._side)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import psutil
 
-from touchline.envs.memory_limit import memory_limit
-from touchline.errors import InputError
+from touchline.base.errors import InputError
+from touchline.base.memory_limit import memory_limit
 from touchline.learning.replay.infos import InfoRing
 
 Arrays = dict[str, np.ndarray]
@@ -37,12 +37,17 @@ class Store:
         self.time = 0  # of the step that is to come
         self._length = capacity + stack  # with the oldest step's stack, and the newest's next frame
         flags, numbers = np.zeros(self.n_envs, bool), np.zeros(self.n_envs, np.int32)
-        examples = {"actions": actions, "rewards": np.zeros(self.n_envs, np.float32), "terminated": flags}
+        examples = {
+            "actions": actions,
+            "rewards": np.zeros(self.n_envs, np.float32),
+            "terminated": flags,
+        }
         examples |= {"age": numbers, "steps_to_end": numbers, "last_frame": numbers}
         self.bytes_a_step = sum(array.nbytes for array in (*frames.values(), *examples.values()))
         _require_memory(self._length * self.bytes_a_step, capacity * self.n_envs)
         self.frames, self._columns = (
-            {key: np.zeros((self._length, *a.shape), a.dtype) for key, a in each.items()} for each in (frames, examples)
+            {key: np.zeros((self._length, *a.shape), a.dtype) for key, a in each.items()}
+            for each in (frames, examples)
         )
         self._last_frames = {key: np.zeros((0, *a.shape[1:]), a.dtype) for key, a in frames.items()}
         self._free_places: list[int] = []
@@ -70,7 +75,11 @@ class Store:
     ) -> None:
         """One step of all envs, and the `frames` to act on next. `last_frames` is read where an episode `ended`."""
         row, columns = self.time % self._length, self._columns
-        columns["actions"][row], columns["rewards"][row], columns["terminated"][row] = actions, rewards, terminated
+        columns["actions"][row], columns["rewards"][row], columns["terminated"][row] = (
+            actions,
+            rewards,
+            terminated,
+        )
         for env in ended.nonzero()[0]:
             columns["last_frame"][row, env] = place = self._take_place()
             for key, kept in self._last_frames.items():
@@ -95,15 +104,22 @@ class Store:
 
     def next_frames(self, key: str, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """[sample, ...]: what the steps led to."""
-        frames, places = self.frames[key][(times + 1) % self._length, envs], self.read("last_frame", times, envs)
+        frames, places = (
+            self.frames[key][(times + 1) % self._length, envs],
+            self.read("last_frame", times, envs),
+        )
         ended = places != _NO_END
         frames[ended] = self._last_frames[key][places[ended]]
         return frames
 
-    def stack_rows(self, times: np.ndarray, envs: np.ndarray, after: bool) -> tuple[np.ndarray, np.ndarray]:
+    def stack_rows(
+        self, times: np.ndarray, envs: np.ndarray, after: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Both [sample, stack]: the rings' rows up to each step, or to just `after` it, and which are its episode's."""
         back = np.arange(self.stack - 1, -1, -1) - after
-        return (times[:, None] - back) % self._length, back <= self.read("age", times, envs)[:, None]
+        return (times[:, None] - back) % self._length, back <= self.read("age", times, envs)[
+            :, None
+        ]
 
     def stacks(self, times: np.ndarray, envs: np.ndarray, after: bool) -> tuple[Arrays, np.ndarray]:
         """As `stack_rows`, with the frames [sample, stack, ...] in place of their rows."""
@@ -117,8 +133,16 @@ class Store:
     def state_dict(self) -> dict[str, Any]:
         """It shares the rings' memory, and leaves out the rows that have not been written yet."""
         used = slice(self.time + 1)
-        rings = {name: {key: ring[used] for key, ring in each.items()} for name, each in self._rings().items()}
-        state = {"time": self.time, **rings, "last_frames": self._last_frames, "free": np.array(self._free_places, int)}
+        rings = {
+            name: {key: ring[used] for key, ring in each.items()}
+            for name, each in self._rings().items()
+        }
+        state = {
+            "time": self.time,
+            **rings,
+            "last_frames": self._last_frames,
+            "free": np.array(self._free_places, int),
+        }
         return state | self._packed_infos(self.first_held, self.time)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -126,7 +150,9 @@ class Store:
         for name, rings in self._rings().items():
             found = {key: ring.shape for key, ring in state[name].items()}
             if found != (needed := {key: (rows, *ring.shape[1:]) for key, ring in rings.items()}):
-                raise InputError(f"it holds {found}, where this n_envs, buffer_size and env need {needed}")
+                raise InputError(
+                    f"it holds {found}, where this n_envs, buffer_size and env need {needed}"
+                )
         self._unpack_infos(state)
         self.time, self._free_places = state["time"], state["free"].tolist()
         self._last_frames = {key: np.array(frames) for key, frames in state["last_frames"].items()}
@@ -140,7 +166,10 @@ class Store:
         head = self.head()
         if self.time:
             self.time -= 1
-            taken = (self._columns[name][self.time % self._length] for name in ("actions", "rewards", "terminated"))
+            taken = (
+                self._columns[name][self.time % self._length]
+                for name in ("actions", "rewards", "terminated")
+            )
             self.add(*taken, head["age"] > 0, frames, head["frames"])  # type: ignore[call-arg]
         self._begin_step(frames, np.zeros_like(head["age"]))
 
@@ -159,13 +188,18 @@ class Store:
             "frames": {key: ring[rows] for key, ring in self.frames.items()},
             "columns": {name: self._columns[name][rows] for name in _WRITTEN_ONCE},
             "ended": places != _NO_END,
-            "last_frames": {key: kept[places[places != _NO_END]] for key, kept in self._last_frames.items()},
+            "last_frames": {
+                key: kept[places[places != _NO_END]] for key, kept in self._last_frames.items()
+            },
             **self._packed_infos(start, stop),
         }
 
     def rebuild(self, head: dict[str, Any], increments: Iterable[dict[str, Any]]) -> None:
         self.time, self._free_places, count = head["time"], [], 0
-        columns, last_frames = self._columns, {key: [kept[:0]] for key, kept in self._last_frames.items()}
+        columns, last_frames = (
+            self._columns,
+            {key: [kept[:0]] for key, kept in self._last_frames.items()},
+        )
         columns["last_frame"][:] = _NO_END
         for part in increments:
             self._unpack_infos(part)
@@ -183,7 +217,9 @@ class Store:
 
         times = np.arange(self.first_held, self.time)[:, None]
         rows = times[:, 0] % self._length
-        ends = np.minimum.accumulate(np.where(columns["last_frame"][rows] == _NO_END, self.time, times)[::-1])[::-1]
+        ends = np.minimum.accumulate(
+            np.where(columns["last_frame"][rows] == _NO_END, self.time, times)[::-1]
+        )[::-1]
         columns["steps_to_end"][rows] = np.where(ends == self.time, _NO_END, ends - times)
         self._begin_step(head["frames"], head["age"])
 
@@ -201,8 +237,14 @@ class Store:
 
     def _begin_step(self, frames: Mapping[str, np.ndarray], age: np.ndarray) -> None:
         row, columns = self.time % self._length, self._columns
-        self._free_places += [place for place in columns["last_frame"][row].tolist() if place != _NO_END]
-        columns["age"][row], columns["steps_to_end"][row], columns["last_frame"][row] = age, _NO_END, _NO_END
+        self._free_places += [
+            place for place in columns["last_frame"][row].tolist() if place != _NO_END
+        ]
+        columns["age"][row], columns["steps_to_end"][row], columns["last_frame"][row] = (
+            age,
+            _NO_END,
+            _NO_END,
+        )
         for key, ring in self.frames.items():
             ring[row] = frames[key]
 
@@ -211,7 +253,9 @@ class Store:
             count = len(next(iter(self._last_frames.values())))
             more = math.ceil(count / 4) + 1
             for key, kept in self._last_frames.items():
-                self._last_frames[key] = np.concatenate([kept, np.zeros((more, *kept.shape[1:]), kept.dtype)])
+                self._last_frames[key] = np.concatenate(
+                    [kept, np.zeros((more, *kept.shape[1:]), kept.dtype)]
+                )
             self._free_places += range(count, count + more)
         return self._free_places.pop()
 

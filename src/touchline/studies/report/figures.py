@@ -17,7 +17,18 @@ from touchline.studies.history import History
 from touchline.studies.report.comparison import Group
 
 # Paul Tol's, which people with colour blindness can tell apart.
-COLOURS = ("#0077bb", "#ee7733", "#009988", "#cc3311", "#882255", "#33bbee", "#999933", "#ee3377", "#332288", "#777777")
+COLOURS = (
+    "#0077bb",
+    "#ee7733",
+    "#009988",
+    "#cc3311",
+    "#882255",
+    "#33bbee",
+    "#999933",
+    "#ee3377",
+    "#332288",
+    "#777777",
+)
 _PANELS = {
     "steps": ("Training reward", "steps"),
     "seconds": ("Training reward", "seconds"),
@@ -44,7 +55,11 @@ _BOTTOM, _TOP = 0.15, 0.9  # of the panels, as shares of that height
 
 def draw_curves(groups: Mapping[str, Group], title: str, path: Path) -> str:
     """`groups` are by their colours."""
-    kinds = [kind for kind in _PANELS if any(len(g.bands[kind][0]) > 1 for g in groups.values() if kind in g.bands)]
+    kinds = [
+        kind
+        for kind in _PANELS
+        if any(len(g.bands[kind][0]) > 1 for g in groups.values() if kind in g.bands)
+    ]
     if not kinds:
         return ""
     with _figure(len(kinds)) as (figure, panels):
@@ -53,7 +68,14 @@ def draw_curves(groups: Mapping[str, Group], title: str, path: Path) -> str:
                 if kind in group.bands:
                     x, band = group.bands[kind]
                     axes.fill_between(x, band.low, band.high, color=colour, alpha=0.16, linewidth=0)
-                    axes.plot(x, band.value, color=colour, linewidth=1.5, marker="o" if len(x) < 25 else None, ms=3)
+                    axes.plot(
+                        x,
+                        band.value,
+                        color=colour,
+                        linewidth=1.5,
+                        marker="o" if len(x) < 25 else None,
+                        ms=3,
+                    )
             axes.set(title=_PANELS[kind][0], xlabel=_PANELS[kind][1], xlim=(0, None))
             axes.xaxis.set(major_formatter=EngFormatter(sep="") if kind != "seconds" else "{x:g}")
         lines = {group.name: Line2D([], [], color=colour) for colour, group in groups.items()}
@@ -62,14 +84,21 @@ def draw_curves(groups: Mapping[str, Group], title: str, path: Path) -> str:
 
 def draw_history(history: History, path: Path) -> str:
     ranked = sorted(history.ranked, key=lambda trial: trial.number)
-    numbers, scores = [trial.number for trial in ranked], np.array([trial.score for trial in ranked], float)
+    numbers, scores = (
+        [trial.number for trial in ranked],
+        np.array([trial.score for trial in ranked], float),
+    )
     with _figure(1) as (figure, (axes,)):
         lines = {
             "trial": axes.plot(numbers, scores, "o", color=COLOURS[0], markersize=4.5)[0],
-            "best so far": axes.step(numbers, np.maximum.accumulate(scores), where="post", color=COLOURS[1])[0],
+            "best so far": axes.step(
+                numbers, np.maximum.accumulate(scores), where="post", color=COLOURS[1]
+            )[0],
         }
         if numbers[:1] == [0]:
-            lines["starting settings"] = axes.axhline(scores[0], color=COLOURS[-1], linestyle="--", linewidth=1)
+            lines["starting settings"] = axes.axhline(
+                scores[0], color=COLOURS[-1], linestyle="--", linewidth=1
+            )
         axes.set(title="Score", xlabel="trial")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         return _saved(figure, history.name, lines, path)
@@ -96,7 +125,9 @@ def _saved(figure: Figure, title: str, lines: Mapping[str, Any], path: Path) -> 
     figure.set_figheight(height)
     for axes in figure.axes:
         left, _, width, _ = axes.get_position().bounds
-        axes.set_position((left, (below + _BOTTOM * _HEIGHT) / height, width, (_TOP - _BOTTOM) * _HEIGHT / height))
+        axes.set_position(
+            (left, (below + _BOTTOM * _HEIGHT) / height, width, (_TOP - _BOTTOM) * _HEIGHT / height)
+        )
     figure.suptitle(title, x=0.055, ha="left", fontweight="bold")
     figure.legend(lines.values(), lines, loc="lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=150)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from touchline.experiment.identity import Mark
+from touchline.runs.identity.work import Mark
 from touchline.studies.report.records import Record
 
 _SHOWN_OF_A_DIGEST = 8
@@ -27,7 +27,9 @@ def told_apart(runs: Sequence[Record]) -> tuple[list[Record], list[str]]:
         elif env == run.env and len(paths.get(run.env, ())) > 1:
             env = _factory_of(run) or env
         given = [_shown(mark, callbacks) for mark in run.identity.callbacks] if run.identity else []
-        named.append(replace(run, env=env, settings=run.settings | {"callbacks": ", ".join(given) or None}))
+        named.append(
+            replace(run, env=env, settings=run.settings | {"callbacks": ", ".join(given) or None})
+        )
     remarks += [
         f"Runs of {label} are kept apart, as its code or data differed between them."
         for label, digests in (*envs.items(), *callbacks.items())
@@ -55,4 +57,8 @@ def _by_label(marks: Iterable[Mark]) -> Digests:
 def _shown(mark: Mark, digests: Digests) -> str:
     """One without a digest goes with the others of its label, unless they differ among themselves."""
     is_ambiguous = len(digests.get(mark.label, ())) > 1
-    return f"{mark.label} #{mark.digest[:_SHOWN_OF_A_DIGEST]}" if mark.digest and is_ambiguous else mark.label
+    return (
+        f"{mark.label} #{mark.digest[:_SHOWN_OF_A_DIGEST]}"
+        if mark.digest and is_ambiguous
+        else mark.label
+    )

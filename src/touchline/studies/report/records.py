@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from touchline.errors import InputError
-from touchline.experiment.identity import Identity
-from touchline.experiment.importing import ZOO_FACTS
-from touchline.experiment.record import RECORD, read_record
-from touchline.experiment.run_folder import FORMAT_VERSION
-from touchline.experiment.spec import CONFIG
-from touchline.interop.sb3_zip import Sb3Zip
-from touchline.interop.zoo_folder import ZooFolder
+from touchline.base.errors import InputError
+from touchline.interop.sb3.archive import Sb3Zip
+from touchline.interop.sb3.zoo_folder import ZooFolder
+from touchline.runs.identity.work import Identity
+from touchline.runs.importing import ZOO_FACTS
+from touchline.runs.spec import CONFIG
+from touchline.runs.storage.record import RECORD, read_record
+from touchline.runs.storage.run_folder import FORMAT_VERSION
 from touchline.settings.entries import Entry, sole_entry
 from touchline.settings.resolve import resolve_quietly
 from touchline.studies.history import HISTORY, OWNER, History
@@ -81,21 +81,30 @@ def read_folders(folders: Sequence[Path]) -> Findings:
         if not folder.is_dir():
             raise InputError(f"There is no folder at {folder}.")
     found = Findings([], [], [])
-    for path in {path.resolve(): path for folder in folders for path in _candidates(folder)}.values():
+    for path in {
+        path.resolve(): path for folder in folders for path in _candidates(folder)
+    }.values():
         try:
             if (path / HISTORY).exists():
                 found.studies.append(History.read(path))
             else:
-                found.runs.append(_ours(path) if (path / "summary.json").exists() else _the_zoos(path))
+                found.runs.append(
+                    _ours(path) if (path / "summary.json").exists() else _the_zoos(path)
+                )
         except _SIGNS_OF_DAMAGE as error:
-            found.unreadable.append(f"{path} was left out: {error if isinstance(error, InputError) else repr(error)}")
+            found.unreadable.append(
+                f"{path} was left out: {error if isinstance(error, InputError) else repr(error)}"
+            )
     return found
 
 
 def _candidates(root: Path) -> Iterator[Path]:
     for folder, children, files in os.walk(root):
         children.sort()
-        is_found = not {HISTORY, RECORD, "summary.json"}.isdisjoint(files) or ZooFolder.around(Path(folder)) is not None
+        is_found = (
+            not {HISTORY, RECORD, "summary.json"}.isdisjoint(files)
+            or ZooFolder.around(Path(folder)) is not None
+        )
         is_trial = OWNER in files and Path(folder) != root  # these appear in their study's history
         if is_found and not is_trial:
             yield Path(folder)
@@ -106,7 +115,9 @@ def _candidates(root: Path) -> Iterator[Path]:
 def _ours(path: Path) -> Record:
     summary = json.loads((path / "summary.json").read_bytes())
     if summary["format_version"] != FORMAT_VERSION:
-        raise InputError(f"it is in format {summary['format_version']}, and this version reads {FORMAT_VERSION}")
+        raise InputError(
+            f"it is in format {summary['format_version']}, and this version reads {FORMAT_VERSION}"
+        )
     algo, steps = summary["algo"], summary["steps"]
     if summary["status"] == "imported":
         if not (path / ZOO_FACTS).exists():
@@ -118,12 +129,18 @@ def _ours(path: Path) -> Record:
         identity = Identity.recorded(path, record, _spelt_out(algo, json.dumps(record["settings"])))
         settings = identity.settings | {"trained_agent": identity.trained_agent}
     else:
-        settings = _spelt_out(algo, json.dumps(sole_entry(path / CONFIG).values)) if (path / CONFIG).exists() else {}
+        settings = (
+            _spelt_out(algo, json.dumps(sole_entry(path / CONFIG).values))
+            if (path / CONFIG).exists()
+            else {}
+        )
     settings = settings | {"policy": settings.get("policy") or summary.get("policy")}
     env = identity.env.label if identity and not identity.source["id"] else summary["env"]
     facts = algo, env, summary["seed"], summary["status"], steps, summary.get("wall_seconds")
     curves = _curves(path, steps, settings)
-    return Record(path, "Touchline", *facts, settings, *curves, summary.get("exact", True), identity)
+    return Record(
+        path, "Touchline", *facts, settings, *curves, summary.get("exact", True), identity
+    )
 
 
 def _the_zoos(path: Path) -> Record:
@@ -136,12 +153,27 @@ def _the_zoos(path: Path) -> Record:
 
 def _made_by_the_zoo(path: Path, facts: dict[str, Any]) -> Record:
     algo, steps = facts["algo"], facts["steps"]
-    settings = dict(_spelt_out(algo, json.dumps(facts["settings"])), trained_agent=facts.get("trained_agent") or None)
+    settings = dict(
+        _spelt_out(algo, json.dumps(facts["settings"])),
+        trained_agent=facts.get("trained_agent") or None,
+    )
     # The Zoo also saves its model after Ctrl-C, so only the count tells whether it finished.
     status = "finished" if steps >= float(facts["settings"]["n_timesteps"]) else "interrupted"
     curves, recent = _curves(path, steps, settings)
     seconds = float(curves["seconds"].x[-1]) if "seconds" in curves else None
-    return Record(path, "Zoo", algo, facts["env"], facts.get("seed"), status, steps, seconds, settings, curves, recent)
+    return Record(
+        path,
+        "Zoo",
+        algo,
+        facts["env"],
+        facts.get("seed"),
+        status,
+        steps,
+        seconds,
+        settings,
+        curves,
+        recent,
+    )
 
 
 @lru_cache(maxsize=256)
@@ -153,16 +185,22 @@ def _spelt_out(algo: str, entry: str) -> dict[str, Any]:
         return json.loads(entry)
 
 
-def _curves(path: Path, steps: int, settings: dict[str, Any]) -> tuple[dict[str, Curve], float | None]:
+def _curves(
+    path: Path, steps: int, settings: dict[str, Any]
+) -> tuple[dict[str, Curve], float | None]:
     curves, recent = {}, None
     if (path / "evaluations.npz").exists():
         with np.load(path / "evaluations.npz", allow_pickle=False) as evaluations:
-            curves["evaluation"] = Curve(evaluations["timesteps"].astype(float), evaluations["results"].mean(1))
+            curves["evaluation"] = Curve(
+                evaluations["timesteps"].astype(float), evaluations["results"].mean(1)
+            )
     envs = [_episodes(file) for file in path.glob("*monitor.csv")]
     if any(len(episodes) for episodes in envs):
         rewards, _, seconds = np.concatenate(envs).T
         ends = np.concatenate([episodes[:, 1].cumsum() for episodes in envs]) * len(envs)
-        if ends.max() > 1.2 * steps:  # the lengths count the frames beneath a wrapper that skips them
+        if (
+            ends.max() > 1.2 * steps
+        ):  # the lengths count the frames beneath a wrapper that skips them
             ends /= _frames_a_step(settings)
         curves |= {"steps": _thinned(ends, rewards), "seconds": _thinned(seconds, rewards)}
         recent = float(rewards[ends.argsort(kind="stable")[-_RECENT_EPISODES:]].mean())
@@ -178,7 +216,10 @@ def _episodes(file: Path) -> np.ndarray:
 
 def _frames_a_step(settings: dict[str, Any]) -> int:
     wrappers = [
-        pair for entry in settings.get("env_wrapper") or () if isinstance(entry, dict) for pair in entry.items()
+        pair
+        for entry in settings.get("env_wrapper") or ()
+        if isinstance(entry, dict)
+        for pair in entry.items()
     ]
     skips = (
         options.get("frame_skip", options.get("skip", 4))

@@ -27,5 +27,10 @@ def estimate(strata: Sequence[np.ndarray], resamples: int = _RESAMPLES) -> Estim
     value, generator = interquartile_mean(np.concatenate(strata, -1)), np.random.default_rng(0)
     if all(stratum.shape[-1] == 1 for stratum in strata):
         return Estimate(value, value * np.nan, value * np.nan)
-    drawn = [each[..., generator.integers(each.shape[-1], size=(resamples, each.shape[-1]))] for each in strata]
-    return Estimate(value, *np.percentile(interquartile_mean(np.concatenate(drawn, -1)), [2.5, 97.5], axis=-1))
+    drawn = [
+        each[..., generator.integers(each.shape[-1], size=(resamples, each.shape[-1]))]
+        for each in strata
+    ]
+    return Estimate(
+        value, *np.percentile(interquartile_mean(np.concatenate(drawn, -1)), [2.5, 97.5], axis=-1)
+    )

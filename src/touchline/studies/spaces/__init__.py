@@ -9,9 +9,9 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from touchline.algorithms import find_algorithm
-from touchline.errors import InputError
-from touchline.experiment.spec import RunSpec
-from touchline.learning.fields import Number, Positive, Settings
+from touchline.base.errors import InputError
+from touchline.base.fields import Number, Positive, Settings
+from touchline.runs.spec import RunSpec
 from touchline.settings.entries import Entry
 from touchline.settings.faults import validated
 from touchline.settings.yaml_file import read_yaml
@@ -30,12 +30,16 @@ class Span(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.low >= self.high or (self.log and (self.low <= 0 or self.step)):
-            raise ValueError("low must be less than high; with log, it must be above 0 and there is no step")
+            raise ValueError(
+                "low must be less than high; with log, it must be above 0 and there is no step"
+            )
         return self
 
     def suggest(self, trial: Any, key: str) -> Any:
         if self.whole:
-            return trial.suggest_int(key, int(self.low), int(self.high), log=self.log, step=int(self.step or 1))
+            return trial.suggest_int(
+                key, int(self.low), int(self.high), log=self.log, step=int(self.step or 1)
+            )
         return trial.suggest_float(key, self.low, self.high, log=self.log, step=self.step)
 
     def to_data(self) -> Any:
@@ -52,7 +56,10 @@ class Choice:
 
     def to_data(self) -> Any:
         """Optuna stores only numbers and text."""
-        return [json.dumps(value) if isinstance(value, list | tuple | dict) else value for value in self.values]
+        return [
+            json.dumps(value) if isinstance(value, list | tuple | dict) else value
+            for value in self.values
+        ]
 
 
 Space = dict[str, Span | Choice]
@@ -62,14 +69,22 @@ def search_space(spec: RunSpec, path: Path | None) -> Space:
     """Each value, and each end of a span, is checked beside the spec's other settings."""
     content = _built_in(spec) if path is None else read_yaml(path)
     if not isinstance(content, dict) or not content:
-        raise InputError(f"{path} must map settings to a list of values, or to {{low: ..., high: ...}}.")
+        raise InputError(
+            f"{path} must map settings to a list of values, or to {{low: ..., high: ...}}."
+        )
     remarks: set[str] = set()
-    space, faults, entry = {}, [], Entry(content, str(path or "the built-in search space"), spec.algo)
+    space, faults, entry = (
+        {},
+        [],
+        Entry(content, str(path or "the built-in search space"), spec.algo),
+    )
     for key, given in content.items():
         try:
             space[str(key)] = _dimension(spec, str(key), given, remarks)
         except InputError as error:
-            faults.append(f"{entry.where((key,))}: {key}: {str(error).rpartition(f'{key}: ')[2].lstrip(': ')}")
+            faults.append(
+                f"{entry.where((key,))}: {key}: {str(error).rpartition(f'{key}: ')[2].lstrip(': ')}"
+            )
     if faults:
         raise InputError("\n".join(faults))
     for remark in sorted(remarks):
@@ -97,7 +112,9 @@ def _dimension(spec: RunSpec, key: str, given: Any, remarks: set[str]) -> Span |
     if span.whole is not None or not has_whole_ends:
         return span
     if key.startswith("env_kwargs.") or "features_extractor_kwargs." in key:
-        raise InputError("say whether it takes only whole numbers, with whole: true or whole: false")
+        raise InputError(
+            "say whether it takes only whole numbers, with whole: true or whole: false"
+        )
     try:
         check(span.low + 0.5)
     except InputError:
@@ -111,10 +128,17 @@ def _partner(key: str) -> dict[str, Any]:
 
 
 def _built_in(spec: RunSpec) -> dict[str, Any]:
-    space, settings = dict(read_yaml(Path(__file__).parent / f"{find_algorithm(spec.algo).presets}.yml")), spec.settings
+    space, settings = (
+        dict(read_yaml(Path(__file__).parent / f"{find_algorithm(spec.algo).presets}.yml")),
+        spec.settings,
+    )
     if settings.policy.policy == "CnnPolicy" or spec.options.trained_agent:
         space = {key: given for key, given in space.items() if not key.startswith("policy_kwargs.")}
-    if "n_steps" in space:  # a run ends with a whole rollout, so a long one would buy a trial more steps
+    if (
+        "n_steps" in space
+    ):  # a run ends with a whole rollout, so a long one would buy a trial more steps
         longest = settings.run.n_timesteps // settings.run.n_envs // _FEWEST_ROLLOUTS
-        space["n_steps"] = [steps for steps in space["n_steps"] if steps <= max(longest, min(space["n_steps"]))]
+        space["n_steps"] = [
+            steps for steps in space["n_steps"] if steps <= max(longest, min(space["n_steps"]))
+        ]
     return space

@@ -1,0 +1,67 @@
+"""Users' classes and functions, which settings and stored files name by import path."""
+
+import sys
+from collections.abc import Iterable
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+from touchline.base.errors import InputError, RunError
+
+
+def import_package(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except (ImportError, ValueError, TypeError) as error:
+        raise InputError(f"Cannot import '{name}': {error}") from error
+    except SystemExit as stop:  # which would end the command unexplained, even with status 0
+        raise RunError(
+            f"Importing '{name}' called sys.exit({stop.code!r}). "
+            'Put the module\'s script under `if __name__ == "__main__":`.'
+        ) from stop
+
+
+def install_command(extra: str) -> str:
+    return f'pip install ".[{extra}]" in a clone of Touchline'
+
+
+def require_extra(extra: str, *modules: str, needed_by: str = "This") -> None:
+    if not all(map(find_spec, modules)):
+        raise InputError(f"{needed_by} needs the {extra} extra: {install_command(extra)}.")
+
+
+def import_object(path: str) -> Any:
+    """The object at `module.name`."""
+    module_name, _, name = path.rpartition(".")
+    if not module_name:
+        raise InputError(f"'{path}' is not an import path. Write it as module.{path}.")
+    module = import_package(module_name)
+    if not hasattr(module, name):
+        raise InputError(f"Module '{module_name}' has no '{name}'.")
+    return getattr(module, name)
+
+
+def path_of(value: Any) -> str | None:
+    """The path that `import_object` turns back into `value`. Lambdas and local classes have none."""
+    module_name, name = getattr(value, "__module__", ""), getattr(value, "__name__", "")
+    return (
+        f"{module_name}.{name}"
+        if getattr(sys.modules.get(module_name), name, None) is value
+        else None
+    )
+
+
+def module_of(path: str) -> str:
+    return path.rpartition(".")[0]
+
+
+def require_trust(modules: Iterable[str], trusted: Iterable[str]) -> None:
+    """Refuse to go on unless each module that a stored file names is a trusted one, or lies inside one."""
+    prefixes = tuple(f"{name}." for name in trusted)
+    untrusted = sorted({module for module in modules if not f"{module}.".startswith(prefixes)})
+    if untrusted:
+        raise InputError(
+            f"This file needs code from {', '.join(untrusted)}, and importing a module runs it. "
+            f"If you trust it, pass --trust {' '.join(untrusted)} (in Python, trust={untrusted})."
+        )

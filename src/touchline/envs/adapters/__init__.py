@@ -1,0 +1,1 @@
+"""From Gymnasium's and PettingZoo's interfaces to the step format."""

@@ -1,0 +1,153 @@
+"""A team's score: the mean of the raw returns of the agents that the wrapped env shows."""
+
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from pettingzoo import ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper
+
+from touchline.envs.adapters.faults import Misfit
+from touchline.envs.format.grouping import role_of
+from touchline.envs.format.step_format import Episode
+from touchline.envs.wrappers.entries import Wrapper
+
+
+def team_episode(
+    row: int,
+    returns: Mapping[str, float],
+    length: int,
+    each_alone: bool,
+    success: bool | None = None,
+) -> Episode:
+    """With `each_alone`, as when policies are separate, every agent is a role of its own."""
+    roles: dict[str, list[float]] = {}
+    for agent, value in returns.items():
+        roles.setdefault(agent if each_alone else role_of(agent), []).append(value)
+    by_role = {role: fmean(values) for role, values in roles.items()} if len(roles) > 1 else None
+    return Episode(row, fmean(returns.values()), length, success, by_role)
+
+
+def reward_of(agent: Any, reward: Any) -> float:
+    """The reward as a float. It may come as an array that holds one number."""
+    if type(reward) is float:
+        return reward
+    value = np.asarray(reward)
+    if value.size != 1 or value.dtype.kind not in "biuf":
+        raise Misfit(f"Agent '{agent}' was given the reward {reward!r}, which is not one number.")
+    return float(value.item())
+
+
+class TeamScorecard:
+    """The running score of one episode.
+
+    Rewards are entered beneath the wrappers. Whoever plays the env from above them calls
+    `start_episode` and `show`, so that the agents which a wrapper hides are left out.
+    """
+
+    def __init__(self) -> None:
+        self.start_episode(())
+
+    def start_episode(self, possible_agents: Iterable[Any]) -> None:
+        self.length = 0
+        self._possible = set(map(str, possible_agents))
+        self._paid: dict[str, float] = {}
+        self._played: set[str] = set()  # acted beneath the wrappers
+        self._shown: set[str] = set()  # acted above them
+
+    def show(self, agents: Iterable[Any]) -> None:
+        """Note the agents that the wrapped env asks to act."""
+        self._shown.update(map(str, agents))
+
+    def enter(self, acted: Iterable[Any], rewards: Mapping[Any, float]) -> None:
+        for name in map(str, acted):
+            self._played.add(name)
+            self._paid.setdefault(name, 0.0)
+        for agent, reward in rewards.items():
+            if reward:  # some envs list a 0 for agents that never appear
+                self._paid[str(agent)] = self._paid.get(str(agent), 0.0) + reward
+
+    @property
+    def returns(self) -> dict[str, float]:
+        """The return of each agent that has been shown, or has been paid without ever acting."""
+        counted = self._shown | (self._possible - self._played)
+        paid = {name: value for name, value in self._paid.items() if name in counted}
+        return paid | dict.fromkeys(sorted(self._shown - paid.keys()), 0.0)
+
+    @property
+    def reward(self) -> float:
+        returns = self.returns
+        return fmean(returns.values()) if returns else 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        agents = {"played": sorted(self._played), "shown": sorted(self._shown)}
+        return {"returns": dict(self._paid), "length": self.length, **agents}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._paid = dict(state["returns"])
+        self.length = state["length"]
+        self._played = set(state.get("played", ()))
+        self._shown = set(state.get("shown", ()))
+
+
+class _Entering(BaseParallelWrapper):
+    """Enters the rewards of the env inside it on a scorecard, but for the agents named in `skipped`."""
+
+    is_stateless = True  # the innermost layer saves the scorecard
+
+    def __init__(self, env: ParallelEnv, scorecard: TeamScorecard, skipped: set[str]) -> None:
+        super().__init__(env)
+        self.scorecard = scorecard
+        self.skipped = skipped
+
+    def step(self, actions: dict[Any, Any]) -> Any:
+        acted = [agent for agent in actions if str(agent) not in self.skipped]
+        observations, given, *rest = self.env.step(actions)
+        rewards = {agent: reward_of(agent, reward) for agent, reward in given.items()}
+        own = {agent: reward for agent, reward in rewards.items() if str(agent) not in self.skipped}
+        self.scorecard.enter(acted, own)
+        return observations, rewards, *rest
+
+
+class TeamScored(_Entering):
+    """Keeps a scorecard of the env inside it."""
+
+    def __init__(self, env: ParallelEnv) -> None:
+        super().__init__(env, TeamScorecard(), set())
+
+    def step(self, actions: dict[Any, Any]) -> Any:
+        self.scorecard.length += 1  # first, so that an error can name its step
+        return super().step(actions)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.scorecard.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.scorecard.load_state_dict(state)
+
+
+def scored_and_wrapped(env: ParallelEnv, wrappers: Iterable[Wrapper]) -> ParallelEnv:
+    """The env inside its wrappers, with a `scorecard` attribute.
+
+    Each agent is scored where its name first appears: on the env itself, or just above the wrapper
+    that renames or adds it. No wrapper further out can then reshape its score.
+    """
+    env = TeamScored(env)
+    scorecard, layers = env.scorecard, list[_Entering]([env])
+    for wrapper in wrappers:
+        before = _names(env)
+        env = wrapper.around(env)
+        if new_names := _names(env) - before:
+            for layer in layers:  # a name that was hidden further in has passed to another agent
+                layer.skipped |= new_names
+            env = _Entering(env, scorecard, before)
+            layers.append(env)
+    env.scorecard = (
+        scorecard  # PettingZoo's conversions, which SuperSuit uses, pass on no attribute
+    )
+    return env
+
+
+def _names(env: ParallelEnv) -> set[str]:
+    return set(map(str, getattr(env, "possible_agents", ())))

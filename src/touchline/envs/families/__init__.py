@@ -1,0 +1,1 @@
+"""Families of envs that Touchline knows by name."""

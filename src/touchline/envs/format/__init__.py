@@ -1,0 +1,1 @@
+"""The step format, in which every env reaches the learner."""

@@ -1,0 +1,1 @@
+"""Many envs behind one set of arrays, here or in workers."""

@@ -1,0 +1,1 @@
+"""Pictures of envs: films and windows."""

@@ -1,1 +1,0 @@
-"""Envs with several agents, which all speak PettingZoo's parallel API."""

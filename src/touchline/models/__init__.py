@@ -1,0 +1,1 @@
+"""Trained agents: prediction, their files, evaluation and playback."""

@@ -1,0 +1,1 @@
+"""What makes runs the same work."""

@@ -1,0 +1,1 @@
+"""What watches a run: logs, the display, evaluation and callbacks."""

@@ -1,0 +1,25 @@
+"""A pool that logs its episodes as a run does."""
+
+from pathlib import Path
+from typing import Any
+
+from touchline.envs.format.step_format import Episode
+from touchline.envs.pool.gym_style import Pool
+from touchline.envs.recipe import EnvRecipe
+from touchline.runs.observers.monitor_files import MonitorFiles
+from touchline.runs.storage.run_folder import create_numbered
+
+
+class MonitoredPool(Pool):
+    def __init__(self, run_folder: Path, recipe: EnvRecipe, n_envs: int, **options: Any) -> None:
+        super().__init__(recipe, n_envs, **options)
+        self._monitor = MonitorFiles(
+            create_numbered(run_folder, "envs"), recipe.name, n_envs
+        ).open()
+
+    def _scored(self, episodes: list[Episode]) -> None:
+        self._monitor.record(episodes)
+
+    def close(self) -> None:
+        super().close()
+        self._monitor.close()

@@ -1,0 +1,191 @@
+"""A nested state as one checksummed safetensors file. Its arrays are written from where they lie, without a copy."""
+
+import json
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import torch
+from safetensors import SafetensorError, safe_open
+
+from touchline.base import plain_data
+from touchline.base.errors import InputError, RunError
+from touchline.base.files import reading, replacing
+
+FORMAT_VERSION = 1
+_STATE, _CHECKSUM = "touchline_state", "touchline_checksum"
+
+Arrays = dict[str, np.ndarray]
+
+
+class CannotWrite(RunError):
+    """The fault is the disk's, not the run's."""
+
+
+class Damaged(InputError):
+    """The file is not what was written."""
+
+
+def save_state(
+    state: dict[str, Any], path: Path, arrays: Arrays | None = None, **metadata: str
+) -> str:
+    """Returns the checksum. Each array is named by its path, as in `store/frames/observation`; the rest is JSON.
+
+    `arrays` and `metadata` go into the file as they are.
+    """
+    arrays = dict(arrays or {})
+    description = plain_data.encode(
+        {"format_version": FORMAT_VERSION, "state": _set_aside(state, "", arrays)}
+    )
+    metadata[_STATE] = json.dumps(description)
+    checksum = _checksum(arrays, metadata)
+    try:
+        with replacing(path) as draft:
+            safetensors.numpy.save_file(arrays, draft, metadata | {_CHECKSUM: checksum})
+    except (SafetensorError, OSError) as error:
+        raise CannotWrite(f"Cannot write {path}: {error}") from error
+    return checksum
+
+
+def size_in_a_state(value: Any) -> int | None:
+    """Returns about how many bytes the value would take, or None if a state cannot hold it."""
+    arrays: Arrays = {}
+    try:
+        text = json.dumps(plain_data.encode(_set_aside(value, "", arrays)))
+    except (InputError, TypeError, RecursionError):
+        return None
+    return len(text) + sum(array.nbytes for array in arrays.values())
+
+
+def load_state(
+    path: Path, checksum: str | None = None, device: torch.device | None = None
+) -> dict[str, Any]:
+    """With a `checksum`, only the very file that `save_state` returned it for will do.
+
+    Tensors that were on a GPU go to `device`. Without one they go back to that GPU, or to the CPU
+    if this machine lacks it.
+    """
+    with _opened(path) as file:
+        metadata = file.metadata() or {}
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        expected = metadata.pop(_CHECKSUM, None)  # the first replay files had none
+        # Before the format's version is believed, since that may be what was damaged.
+        if (checksum or expected) not in (None, _checksum(arrays, metadata)):
+            raise ValueError("its checksum does not match")
+        return _put_back(_described(path, metadata), arrays, device)
+
+
+def peek(path: Path) -> dict[str, Any]:
+    """The state without its arrays, unchecked."""
+    with _opened(path) as file:
+        return _described(path, file.metadata())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with reading(path):
+            path.open("rb").close()  # safetensors calls a file missing, whatever keeps it shut
+            with safe_open(path, "np") as file:
+                yield file
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise Damaged(f"{path} is missing") from error
+    except (SafetensorError, LookupError, TypeError, ValueError, RecursionError) as error:
+        raise Damaged(f"{path} is damaged, or is not one of Touchline's: {error}") from error
+
+
+def _described(path: Path, metadata: Mapping[str, str]) -> Any:
+    description = plain_data.decode(json.loads(metadata[_STATE]))
+    if description["format_version"] != FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in format {description['format_version']}. This version reads format {FORMAT_VERSION}: "
+            "upgrade it."
+        )
+    return description["state"]
+
+
+def _checksum(arrays: Arrays, metadata: Mapping[str, str]) -> str:
+    layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
+    total = zlib.crc32(json.dumps([metadata, layout], sort_keys=True).encode())
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, total)
+    return f"{total:08x}"
+
+
+def _set_aside(value: Any, name: str, arrays: Arrays) -> Any:
+    """`value` with a reference in place of each array, which goes into `arrays`."""
+
+    def stored(array: np.ndarray) -> str:
+        if array.dtype.kind not in "biuf":
+            raise InputError(
+                f"The state '{name}' is an array of {array.dtype}; only numbers can be saved."
+            )
+        key = name if name not in arrays else f"{name}#{len(arrays)}"
+        arrays[key] = np.require(array, requirements="C")
+        return key
+
+    match value:
+        case Mapping():
+            return {
+                key: _set_aside(item, f"{name}/{key}".lstrip("/"), arrays)
+                for key, item in value.items()
+            }
+        case list() | tuple():
+            items = [
+                _set_aside(item, f"{name}/{index}", arrays) for index, item in enumerate(value)
+            ]
+            return items if isinstance(value, list) else tuple(items)
+        case torch.Tensor():
+            # With its order in memory, as fused optimisers take their state's to be that of the weights.
+            order = list(value.dim_order())
+            return {
+                "!tensor": stored(value.permute(order).numpy(force=True)),
+                "order": order,
+                "on": str(value.device),
+            }
+        case np.ndarray():
+            return {"!array": stored(value)}
+        case np.generic() if not isinstance(value, str):
+            return {"!scalar": stored(np.array(value))}
+        case bytes():
+            return {"!bytes": stored(np.frombuffer(value, np.uint8))}
+        case None | int() | float() | str():
+            return value
+    raise InputError(
+        f"The state '{name}' is a {type(value).__name__}, which a checkpoint cannot hold. "
+        "A state_dict() may have numbers, text, bytes, arrays, tensors, lists, tuples and dicts."
+    )
+
+
+def _put_back(value: Any, arrays: Arrays, device: torch.device | None) -> Any:
+    match value:
+        case {"!array": name}:
+            return arrays[name]
+        case {"!scalar": name}:
+            return arrays[name][()]
+        case {"!bytes": name}:
+            return arrays[name].tobytes()
+        case {"!tensor": name, "order": order, "on": saved_on}:
+            # A copy, as rounding depends on the alignment that torch gives its own memory.
+            tensor = torch.tensor(arrays[name], device=_place_for(saved_on, device))
+            return tensor.permute(np.argsort(order).tolist())
+        case dict():
+            return {key: _put_back(item, arrays, device) for key, item in value.items()}
+        case list() | tuple():
+            return type(value)(_put_back(item, arrays, device) for item in value)
+    return value
+
+
+def _place_for(saved_on: str, device: torch.device | None) -> torch.device | str:
+    kind, _, index = saved_on.partition(":")
+    if kind != "cuda":
+        return "cpu"
+    if device is not None:
+        return device
+    return saved_on if int(index or 0) < torch.cuda.device_count() else "cpu"
