@@ -27,7 +27,7 @@ from touchline.settings.resolve import ResolvedSettings, resolve, setting_names
 from touchline.studies.options import TuningOptions
 
 if TYPE_CHECKING:
-    from touchline.studies.tuning import Tuned, Tuning
+    from touchline.studies.tuning.search import Tuned, Tuning
 
 # Settings that have a flag of their own, which gives None when it is left out.
 _SHORTCUTS = (
@@ -103,7 +103,7 @@ class ExperimentManager:
             entry = find_entry(self._algo, env_id, self._family(), self._conf_file, self._preset)
             settings = resolve(self._algo, entry, self._overrides)
             if self._tuning.trial_id is not None:
-                from touchline.studies.study import trial_values
+                from touchline.studies.tuning.study import trial_values
 
                 spec = RunSpec(self._algo, self._env, settings, self._options)
                 settings = resolve(
@@ -195,7 +195,7 @@ class ExperimentManager:
         return self._training
 
     def _search(self) -> "Tuning":
-        from touchline.studies.tuning import Tuning
+        from touchline.studies.tuning.search import Tuning
 
         return Tuning(
             self.spec(), self._tuning, self._callbacks, self._has_seed, list(self._overrides)

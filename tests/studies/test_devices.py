@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from touchline.studies import scheduling
-from touchline.studies.jobs import Result
-from touchline.studies.ray_runner import RayRunner
+from touchline.studies.runners import scheduling
+from touchline.studies.runners.jobs import Result
+from touchline.studies.runners.on_ray import RayRunner
 
 TASK = ["--env", "toy_envs:Pays-v0", "-n", "16", "-params", "n_envs:1", "n_steps:16"]
 COMMANDS = {

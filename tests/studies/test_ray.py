@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from run_contents import contents_of, wait_for
 
-from touchline.studies.ray_runner import embedded_ray
+from touchline.studies.runners.on_ray import embedded_ray
 
 SWEEP = [
     *(

@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     manager, stop_request = ExperimentManager(**run_flags.manager_options(arguments)), StopRequest()
     if arguments.dry_run:
         from touchline.runs.memory.forecast import memory_report
-        from touchline.studies.scheduling import on_the_cpu
+        from touchline.studies.runners.scheduling import on_the_cpu
 
         print(manager.dry_run(), end="", flush=True)
         print(

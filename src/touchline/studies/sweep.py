@@ -23,9 +23,9 @@ from touchline.runs.storage.checkpoints import checkpoints_in
 from touchline.runs.storage.record import RECORD, read_record
 from touchline.runs.storage.run_folder import RunFolder, create_for, read_summary
 from touchline.runs.training import check_before_starting, with_warm_start
-from touchline.studies.jobs import Job, Result, RunJob, claim
 from touchline.studies.options import Resources
-from touchline.studies.scheduling import carry_out, check_resources, local_slots, on_the_cpu
+from touchline.studies.runners.jobs import Job, Result, RunJob, claim
+from touchline.studies.runners.scheduling import carry_out, check_resources, local_slots, on_the_cpu
 
 _WAITING = Result("waiting")
 

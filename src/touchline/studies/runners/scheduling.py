@@ -14,10 +14,10 @@ from touchline.base.references import require_extra
 from touchline.learning.hardware import choose_device
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
-from touchline.studies.jobs import Job, Result, Runner
-from touchline.studies.local_runner import LocalRunner
 from touchline.studies.options import AS_MANY_AS_FIT, Resources
-from touchline.studies.ray_runner import RayRunner
+from touchline.studies.runners.jobs import Job, Result, Runner
+from touchline.studies.runners.local import LocalRunner
+from touchline.studies.runners.on_ray import RayRunner
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 

@@ -130,7 +130,7 @@ def _serve() -> None:
     connect = _connect_with_pipes if _KEY in os.environ else _connect_with_signals
     connection = connect(stop_request)
 
-    from touchline.studies.jobs import (
+    from touchline.studies.runners.jobs import (
         attempt,  # it imports torch, for which the parent need not wait
     )
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import cloudpickle
 
-from touchline.studies.job_process import JobProcess, start_job_process
-from touchline.studies.jobs import Job, Result
+from touchline.studies.runners.job_process import JobProcess, start_job_process
+from touchline.studies.runners.jobs import Job, Result
 
 
 class LocalRunner:

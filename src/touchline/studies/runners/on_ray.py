@@ -14,8 +14,8 @@ import cloudpickle
 from touchline.base.errors import InputError
 from touchline.base.processes import usable_cores
 from touchline.runs.signals import StopRequest
-from touchline.studies.jobs import Job, Result, attempt
 from touchline.studies.options import EMBEDDED
+from touchline.studies.runners.jobs import Job, Result, attempt
 
 _MOST_RESTARTS = 20
 

@@ -30,12 +30,12 @@ from touchline.runs.training import check_before_starting, with_warm_start
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import differing, resolve
 from touchline.studies.history import OWNER, History, Tried
-from touchline.studies.jobs import Job, Result, RunJob, claim
 from touchline.studies.options import AS_MANY_AS_FIT, Resources, TuningOptions
-from touchline.studies.scheduling import carry_out, check_resources, on_the_cpu
+from touchline.studies.runners.jobs import Job, Result, RunJob, claim
+from touchline.studies.runners.scheduling import carry_out, check_resources, on_the_cpu
 from touchline.studies.spaces import search_space
-from touchline.studies.strategies import make_pruner, make_sampler
-from touchline.studies.study import (
+from touchline.studies.tuning.strategies import make_pruner, make_sampler
+from touchline.studies.tuning.study import (
     FACTS,
     FORMAT_VERSION,
     GIVEN,
@@ -45,7 +45,7 @@ from touchline.studies.study import (
     facts_of,
     identity_changes,
 )
-from touchline.studies.trial import TrialJob, live_trial
+from touchline.studies.tuning.trial import TrialJob, live_trial
 
 _STEPS_AN_EVALUATION, _FEWEST_EVALUATIONS = 100_000, 4
 _MOST_MISHAPS = 3  # a trial whose process dies this often is itself the cause

@@ -10,8 +10,8 @@ import optuna
 from touchline.runs.loop import Progress
 from touchline.runs.signals import StopRequest
 from touchline.runs.storage.run_folder import read_summary
-from touchline.studies.jobs import Result, RunJob
-from touchline.studies.study import StudyPlace
+from touchline.studies.runners.jobs import Result, RunJob
+from touchline.studies.tuning.study import StudyPlace
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Carry out jobs in other processes, on this machine or on Ray."""
