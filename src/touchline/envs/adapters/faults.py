@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 
 from touchline.base.errors import InputError, RunError
+from touchline.envs.format.misfit import OLD_GYM_FIX, Misfit, descends_from, require_gymnasium_space
 
 # An env that calls sys.exit() has failed like any other, whatever status it chose.
 ENV_FAILURES = (Exception, SystemExit)
@@ -25,7 +26,6 @@ _SEED_FIX = (
     "Write `def reset(self, *, seed=None, options=None)`, and begin it with "
     "`super().reset(seed=seed)`; a wrapper passes both on to its env."
 )
-_GYM_FIX = "Use Gymnasium's: `import gymnasium as gym` and `from gymnasium import spaces`."
 _WRAPPING_MODULES = ("gymnasium.core", "gymnasium.wrappers.", "touchline.envs.")
 _CHECKER = "gymnasium.utils.passive_env_checker"
 _CHECKER_FIXES = {
@@ -33,18 +33,6 @@ _CHECKER_FIXES = {
     "env_reset_passive_checker": RESET_FIX,
     "env_render_passive_checker": RENDER_FIX,
 }
-
-
-class Misfit(InputError):
-    """An env gave something that its spaces or its API rule out."""
-
-    def __init__(self, fault: str, *place: str) -> None:
-        """`place` has the env and then the time, as far as they are known where it is raised."""
-        super().__init__(fault, *place)
-        self.fault, self.place = fault, place
-
-    def __str__(self) -> str:
-        return f"{', '.join(self.place)}: {self.fault}" if self.place else self.fault
 
 
 def blame(row: int, error: BaseException, steps: int = 0) -> Exception:
@@ -88,9 +76,9 @@ def cannot_make(name: str, error: BaseException) -> InputError:
 def not_an_env(made: Any) -> InputError:
     """For what a factory returned in place of a Gymnasium or PettingZoo env."""
     fix = ""
-    if _descends_from(made, "gym"):
-        fix = f" It is an env of the old Gym. {_GYM_FIX} Its {STEP_FIX} Its {RESET_FIX}"
-    elif _descends_from(made, "stable_baselines3") or isinstance(made, gym.vector.VectorEnv):
+    if descends_from(made, "gym"):
+        fix = f" It is an env of the old Gym. {OLD_GYM_FIX} Its {STEP_FIX} Its {RESET_FIX}"
+    elif descends_from(made, "stable_baselines3") or isinstance(made, gym.vector.VectorEnv):
         fix = " Return one env, not a vector of them, and set n_envs."
     elif isinstance(made, type):
         fix = f" Return {made.__name__}(), not the class."
@@ -106,21 +94,7 @@ def require_spaces(env: Any) -> None:
             raise InputError(
                 f"The env has no {name}. Set self.{name} in its constructor, to one of gymnasium.spaces."
             )
-        require_gymnasiums(space, f"The env's {name}")
-
-
-def require_gymnasiums(space: Any, what: str) -> None:
-    if isinstance(space, gym.Space):
-        return
-    if _descends_from(space, "gym"):
-        raise InputError(f"{what} is a {type(space).__name__} of the old gym.spaces. {_GYM_FIX}")
-    raise InputError(
-        f"{what} must be one of gymnasium.spaces, such as Box or Discrete, not {space!r}."
-    )
-
-
-def _descends_from(thing: Any, package: str) -> bool:
-    return any(kind.__module__.partition(".")[0] == package for kind in type(thing).__mro__)
+        require_gymnasium_space(space, f"The env's {name}")
 
 
 def _fix_for(error: BaseException) -> str | None:

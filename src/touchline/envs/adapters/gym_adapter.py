@@ -94,14 +94,14 @@ class GymAdapter:
         self._publish()
         return False
 
-    def restart(self, keep_info: bool) -> Episode | None:
+    def restart(self, keep_ending: bool) -> Episode | None:
         """Begin the next episode. Returns the scored one that this completed, if any."""
         success = self.info.get("is_success")
         extras = {key: str(self.info[key]) for key in self._info_keys if key in self.info}
         # Copied first, since an env may reuse one array and one dict for ever.
         ending = (
             {"final_obs": deepcopy(self._observation), "final_info": deepcopy(self.info)}
-            if keep_info
+            if keep_ending
             else {}
         )
         score = self._start(None)

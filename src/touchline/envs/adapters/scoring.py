@@ -7,9 +7,8 @@ import gymnasium as gym
 import numpy as np
 
 from touchline.envs.adapters.faults import Misfit
-from touchline.envs.families.atari.wrappers import ClipRewardEnv
 
-_SERVE_LEARNING = (gym.wrappers.NormalizeReward, gym.wrappers.ClipReward, ClipRewardEnv)
+_SERVE_LEARNING = (gym.wrappers.NormalizeReward, gym.wrappers.ClipReward)
 
 
 class Scorecard:
@@ -83,7 +82,7 @@ def keep_score(env: gym.Env) -> gym.Env:
     above = [
         wrapper
         for wrapper in wrappers_of(env)
-        if is_atari(env) or isinstance(wrapper, _SERVE_LEARNING)
+        if is_atari(env) or isinstance(wrapper, _SERVE_LEARNING) or getattr(wrapper, "serves_learning", False)
     ]
     if not above:
         return Scored(env)

@@ -70,7 +70,7 @@ class TeamAdapter:
             )
         self._use_masks, self._each_alone = needs.masks, not needs.share_policy
         self._layers = stateful_layers(env)
-        self._scorecard = env.scorecard
+        self.scorecard = env.scorecard
         self._has_warned_of_state = False
         self._start(seed)
         leaves = {agent: Leaves(env.observation_space(agent)) for agent in self._agents}
@@ -101,7 +101,7 @@ class TeamAdapter:
         acted = self._alive
         if self._layers is None:
             self._actions.add(*self._chosen)
-        self._scorecard.show(acted)
+        self.scorecard.show(acted)
         result = self.env.step({agent: self._seats[agent].action() for agent in acted})
         self._observations, rewards, terminations, truncations, self.info = result
         # Some envs keep listing an agent that is done. It has only come back once it is shown something again.
@@ -127,16 +127,16 @@ class TeamAdapter:
             self._publish()
         return not self._alive
 
-    def restart(self, keep_info: bool) -> Episode:
+    def restart(self, keep_ending: bool) -> Episode:
         """Begin the next episode, and return the one that has ended."""
-        score, success = self._scorecard, all(self._successes) if self._successes else None
+        score, success = self.scorecard, all(self._successes) if self._successes else None
         episode = team_episode(self.row, score.returns, score.length, self._each_alone, success)
         ending = (
             {"final_obs": deepcopy(self._observations), "final_info": deepcopy(self.info)}
-            if keep_info
+            if keep_ending
             else {}
         )
-        if keep_info and self._state is not None:
+        if keep_ending and self._state is not None:
             last = {key: array[self.row].copy() for key, array in self._arrays.last_state.items()}
             ending["final_shared_observation"] = self._state.leaves.join(last)
         self.reset(None)
@@ -161,7 +161,7 @@ class TeamAdapter:
         return state | {
             "seed": self._seed,
             "actions": self._actions.saved(),
-            "reward": self._scorecard.reward,
+            "reward": self.scorecard.reward,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> bool:
@@ -177,7 +177,7 @@ class TeamAdapter:
         elif exact:
             exact = (
                 self._replay(state["seed"], state["actions"])
-                and self._scorecard.reward == state["reward"]
+                and self.scorecard.reward == state["reward"]
             )
         self._seeds.bit_generator.state, self._successes = (
             state["generator"],
@@ -219,7 +219,7 @@ class TeamAdapter:
         self._seed = int(self._seeds.integers(2**31)) if seed is None else seed
         self._actions = ActionLog()
         self._successes = []
-        self._scorecard.start_episode(self._agents)
+        self.scorecard.start_episode(self._agents)
         self._has_lost_agents = False
         result = self.env.reset(seed=self._seed)
         if not (isinstance(result, tuple) and len(result) == 2):

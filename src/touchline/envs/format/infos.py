@@ -1,4 +1,7 @@
-"""The channel by which a pool hands on its envs' infos. Nothing is copied or sent until it is asked for."""
+"""The channel by which a pool hands on its envs' infos.
+
+Nothing is copied, or sent from a worker, until a reader asks for it.
+"""
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
@@ -6,22 +9,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Info = dict[Any, Any]  # a team's has an info for each agent, by name
-Keys = frozenset[str] | bool  # these entries of an info, or all of them, or no info at all
+# A team's info has an info for each agent, by name.
+Info = dict[Any, Any]
+# A selection is some keys of an info, or True for all of them, or False for no info at all.
+Selection = frozenset[str] | bool
+
+_IMMUTABLE = (int, float, bool, str)
 
 
 class InfoRequest(NamedTuple):
-    """What a slice is to put in its report."""
+    """The infos that a slice is to put in its report.
 
-    steps: Keys = False
-    episodes: Keys = False
+    Attributes:
+        steps: What `Report.step_infos` is to hold of each step's info.
+        episodes: What `Episode.info` is to hold of an episode's last info.
+        gym_style: Whether to fill `Report.infos`, as `Pool.step` returns them.
+    """
+
+    steps: Selection = False
+    episodes: Selection = False
+    gym_style: bool = False
 
 
 class InfoChannel:
-    """Any number of readers may ask, between any two steps. Each gets at least what it asked for.
+    """Collects readers' requests for infos, and holds those of the latest step.
 
-    `latest` has what each env's `step()` returned, so where an episode ended it is that episode's
-    last info. It is None for an env that took no step, as after its worker was lost.
+    Any number of readers may ask, between any two steps. Each gets at least what it asked for.
+
+    Attributes:
+        request: All that has been asked for, or None if nothing has.
+        latest: The info that each env's `step()` returned. Where an episode ended, it is that
+            episode's last. It is None for an env that took no step, as after its worker was lost.
     """
 
     def __init__(self) -> None:
@@ -31,34 +49,57 @@ class InfoChannel:
     def ask_for_steps(self, keys: Iterable[str] | None = None) -> None:
         """Fill `latest` at each step, with whole infos or with those of `keys` that they have."""
         request = self.request or InfoRequest()
-        self.request = request._replace(steps=_widened(request.steps, keys))
+        self.request = request._replace(steps=_widen(request.steps, keys))
 
     def ask_for_episodes(self, keys: Iterable[str] | None = None) -> None:
         """Give each scored `Episode` its last `info`, whole or with those of `keys` that it has."""
         request = self.request or InfoRequest()
-        self.request = request._replace(episodes=_widened(request.episodes, keys))
+        self.request = request._replace(episodes=_widen(request.episodes, keys))
+
+    def ask_for_gym_style(self) -> None:
+        """Fill `Report.infos` at each step."""
+        request = self.request or InfoRequest()
+        self.request = request._replace(gym_style=True)
 
 
-def _widened(before: Keys, keys: Iterable[str] | None) -> Keys:
-    if keys is None or before is True:
-        return True
-    return frozenset(keys).union(before or ())
+def select_info(info: Mapping[Any, Any], selection: Selection, is_team: bool) -> Info:
+    """Copy the selected entries of an info, since an env may reuse one dict for ever.
+
+    For a team, the keys are looked for in each agent's info, and beside the agents.
+    """
+    if isinstance(selection, bool):
+        return copy_info(info)
+    selected = {}
+    for key, value in info.items():
+        if key in selection:
+            selected[key] = _copy_value(value)
+        elif is_team and isinstance(value, Mapping):
+            selected[key] = select_info(value, selection, is_team=False)
+    return selected
 
 
-def selected(info: Mapping[Any, Any], keys: Keys, is_team: bool) -> Info:
-    """A copy of what was asked for, since an env may reuse one dict for ever."""
-    if isinstance(keys, bool):
-        return copied(dict(info))
-    if is_team:
-        agents = {agent: own for agent, own in info.items() if isinstance(own, Mapping)}
-        return {agent: selected(own, keys, False) for agent, own in agents.items()}
-    return copied({key: value for key, value in info.items() if key in keys})
+def copy_info(info: Mapping[Any, Any]) -> Info:
+    """Copy an info deeply. A value that cannot be copied, such as a lock, becomes its repr."""
+    return {key: _copy_value(value) for key, value in info.items()}
 
 
-def copied(value: Any) -> Any:
-    """`deepcopy`, with short cuts for what infos mostly hold."""
-    if type(value) in (int, float, bool, str):
+def _copy_value(value: Any) -> Any:
+    # Infos mostly hold numbers, dicts and arrays, for which deepcopy is slow.
+    if type(value) in _IMMUTABLE:
         return value
     if type(value) is dict:
-        return {key: copied(item) for key, item in value.items()}
-    return value.copy() if type(value) is np.ndarray and value.dtype != object else deepcopy(value)
+        return copy_info(value)
+    if type(value) is np.ndarray and value.dtype != object:
+        return value.copy()
+    try:
+        return deepcopy(value)
+    except Exception:  # an entry that nobody reads must not stop a run
+        return repr(value)
+
+
+def _widen(selection: Selection, keys: Iterable[str] | None) -> Selection:
+    if keys is None or selection is True:
+        return True
+    if selection is False:
+        return frozenset(keys)
+    return selection.union(keys)

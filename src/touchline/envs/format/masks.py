@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from touchline.base.errors import InputError
-from touchline.envs.adapters.faults import Misfit
+from touchline.envs.format.misfit import Misfit
 from touchline.envs.format.spaces import choice_counts
 
 MASK_KEY = "action_mask"

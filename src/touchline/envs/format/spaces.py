@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from touchline.base.errors import InputError
 from touchline.base.memory_limit import require_memory
-from touchline.envs.adapters.faults import Misfit, require_gymnasiums
+from touchline.envs.format.misfit import Misfit, require_gymnasium_space
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 ROOT = "observation"
@@ -153,7 +153,7 @@ def _walk(
         for name, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from _walk(part, (*path, name))
     else:
-        require_gymnasiums(space, "The observation space")
+        require_gymnasium_space(space, "The observation space")
         is_minigrids = type(space).__module__.startswith("minigrid.")
         raise InputError(
             f"{type(space).__name__} observations (at '{_key(path)}') are not supported. "
@@ -170,7 +170,7 @@ def choice_counts(space: spaces.Space) -> list[int]:
 
 
 def require_action_space(space: spaces.Space) -> None:
-    require_gymnasiums(space, "The action space")
+    require_gymnasium_space(space, "The action space")
     if not isinstance(space, ARRAY_SPACES):
         raise InputError(
             f"{type(space).__name__} actions are not supported. Use Box, Discrete, MultiDiscrete or MultiBinary."

@@ -79,6 +79,11 @@ class Report:
     infos: list[dict[str, Any]] = field(default_factory=list)  # for each env, as `Pool` shows them
     step_infos: list[Info | None] = field(default_factory=list)  # for the `InfoChannel`
 
+    def extend(self, other: "Report") -> None:
+        self.episodes += other.episodes
+        self.infos += other.infos
+        self.step_infos += other.step_infos
+
 
 class GroupArrays:
     """One group's arrays, each [env, agent, ...]. The next step overwrites them.
@@ -145,6 +150,7 @@ class StepArrays(dict[str, GroupArrays]):
         )
         leaves = {} if layout.state_space is None else Leaves(layout.state_space).spaces
         self.layout = layout
+        self.n_envs = n_envs
         self.state = {
             key: allocate((n_envs, *leaf.shape), leaf.dtype) for key, leaf in leaves.items()
         }

@@ -44,6 +44,7 @@ class Pool:
             Needs(masks=False, state="state"),
         )
         self._pool = ArrayPool(recipe.factory(), n_envs, seed, workers, needs)
+        self._pool.arrays.infos.ask_for_gym_style()
         self._slots, layout = self._pool.arrays.slots(), self._pool.layout
         self._first_seed: int | None = seed
         self.n_envs = n_envs
@@ -86,7 +87,7 @@ class Pool:
                 raise InputError(f"{arrays.group.action_space} takes whole numbers, got {given}.")
             target[:] = given
         self._first_seed = None
-        self._pool.step_async(keep_infos=True)
+        self._pool.step_async()
 
     def step_wait(self) -> StepResult:
         report = self._pool.step_wait()

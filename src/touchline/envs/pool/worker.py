@@ -1,12 +1,12 @@
 """The program that a worker process runs: it serves one slice until the pool hangs up."""
 
-import mmap
 import os
 import pickle
 import select
-import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
@@ -16,61 +16,66 @@ from touchline.base.errors import InputError, RunError
 from touchline.base.global_generators import env_seed, seed_globals
 from touchline.base.processes import connect_to_parent
 from touchline.envs.adapters.faults import ENV_FAILURES
-from touchline.envs.format.step_format import lay_out
-from touchline.envs.pool.slices import EnvSlice, open_slice, serve
+from touchline.envs.adapters.protocol import Slice
+from touchline.envs.pool.transports import SlicePlan
 
 _SECONDS_AWAKE = 0.01
 
 
 class _Server:
-    def __init__(self, memory_handle: int) -> None:
-        self._memory_handle = memory_handle
-        self.slice: EnvSlice | None = None
+    """Answers a pool. The first message is a pickled `SlicePlan`, and the rest are requests."""
 
-    def run(self, method: str, args: tuple[Any, ...]) -> Any:
-        if method == "start":
-            make_env, rows, seed, needs = pickle.loads(
-                args[0]
-            )  # from the parent's socket, never from a file
-            seed_globals(env_seed(seed, rows[0]))
-            self.slice = open_slice(make_env, rows, seed, needs)
-            return None
-        if method == "bind":
-            layout, n_envs = args
-            args = (lay_out(layout, n_envs, mmap.mmap(self._memory_handle, 0)),)
-        return serve(self.slice, method, args)
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._slice: Slice | None = None
+        self._incoming = select.poll()
+        self._incoming.register(connection, select.POLLIN)
 
-    def answer(self, method: str, args: tuple[Any, ...]) -> bytes:
+    def serve(self) -> None:
+        """Answer each message until the pool hangs up, and then close the envs."""
+        with suppress(EOFError, ConnectionError):
+            self._answer(self.start, self._connection.recv())
+            while True:
+                self._stay_awake()
+                request, args, kwargs = self._connection.recv()
+                self._answer(request, self._slice, *args, **kwargs)
+        if self._slice is not None:
+            self._slice.close()
+
+    def start(self, pickled_plan: bytes) -> None:
+        """Make the envs. The plan comes from the parent's socket, never from a file."""
+        plan: SlicePlan = pickle.loads(pickled_plan)
+        seed_globals(env_seed(plan.seed, plan.rows[0]))
+        self._slice = plan.open()
+
+    def _answer(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+        """Do the work, and send back the pair of its result and its error."""
         try:
-            return cloudpickle.dumps((self.run(method, args), None))
+            result = work(*args, **kwargs)
+            answer = cloudpickle.dumps((result, None))
         except (InputError, RunError) as error:
-            return pickle.dumps((None, error))
+            answer = pickle.dumps((None, error))
         except ENV_FAILURES as error:
-            return pickle.dumps((None, RunError(f"A worker failed in '{method}': {error!r}")))
+            failure = RunError(f"A worker failed in '{work.__name__}': {error!r}")
+            answer = pickle.dumps((None, failure))
+        self._connection.send_bytes(answer)
+
+    def _stay_awake(self) -> None:
+        """Wait a moment for the next request without sleeping, but give way to any other work.
+
+        A core that has gone idle is slow to get going again, above all in a virtual machine.
+        """
+        deadline = time.monotonic() + _SECONDS_AWAKE
+        while not self._incoming.poll(0) and time.monotonic() < deadline:
+            os.sched_yield()
 
 
-def _stay_awake(requests: select.poll) -> None:
-    """Waits a moment for the next request without sleeping, though giving way to any other work.
-
-    A core that has gone idle is slow to get going again, above all in a virtual machine.
-    """
-    until = time.monotonic() + _SECONDS_AWAKE
-    while not requests.poll(0) and time.monotonic() < until:
-        os.sched_yield()
-
-
-def main(memory_handle: int) -> None:
-    connection, server = connect_to_parent(), _Server(memory_handle)
+def main() -> None:
+    """Serve the pool that started this process."""
+    connection = connect_to_parent()
     cv2.setNumThreads(0)
-    requests = select.poll()
-    requests.register(connection, select.POLLIN)
-    with suppress(EOFError, ConnectionError):
-        while True:
-            connection.send_bytes(server.answer(*connection.recv()))
-            _stay_awake(requests)
-    if server.slice is not None:
-        server.slice.close()
+    _Server(connection).serve()
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[2]))
+    main()
