@@ -82,7 +82,9 @@ def keep_score(env: gym.Env) -> gym.Env:
     above = [
         wrapper
         for wrapper in wrappers_of(env)
-        if is_atari(env) or isinstance(wrapper, _SERVE_LEARNING) or getattr(wrapper, "serves_learning", False)
+        if is_atari(env)
+        or isinstance(wrapper, _SERVE_LEARNING)
+        or getattr(wrapper, "serves_learning", False)
     ]
     if not above:
         return Scored(env)

@@ -79,6 +79,9 @@ class TeamAdapter:
             {str(agent): self._single(agent) for agent in self._agents}, needs.share_policy
         )
         self.layout = Layout(groups, True, None if self._state is None else self._state.space)
+        if isinstance(self._state, JoinedObservations):
+            order = tuple(map(str, self._agents))
+            self.layout = Layout(groups, True, self._state.space, joined_agents=order)
         if isinstance(self._state, OwnState):
             self.layout = OwnStateLayout(
                 groups, True, self._state.space, self._state.escapes_wrappers()

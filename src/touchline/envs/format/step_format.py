@@ -40,6 +40,7 @@ class Layout:
         False  # observations and actions are then dicts by agent, however few agents there are
     )
     state_space: spaces.Space | None = None
+    joined_agents: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Episode:
         None  # the entries of its last info that were asked for, as text
     )
     info: Info | None = None  # its last, if the pool's `InfoChannel` was asked for that
+    logged: dict[str, float] | None = None
 
 
 @dataclass

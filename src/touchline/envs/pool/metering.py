@@ -11,8 +11,8 @@ import psutil
 
 from touchline.base.errors import InputError
 from touchline.base.memory_limit import Limit, in_units
-from touchline.envs.format.spaces import Leaves
 from touchline.envs.adapters.protocol import AnyEnv, BatchedFactory, MakeEnv
+from touchline.envs.format.spaces import Leaves
 
 # Less growth than this may be the allocator's, or a cache that is filled once.
 _TELLING_GROWTH = 64_000_000
@@ -25,7 +25,11 @@ def resident_bytes() -> int:
 
 def metered(make_env: MakeEnv, n_envs: int, setting: str, limit: Limit) -> MakeEnv:
     """`make_env`, for a pool of `n_envs`, whose number `setting` gives."""
-    return make_env if isinstance(make_env, BatchedFactory) else _Meter(make_env, n_envs, setting, limit)
+    return (
+        make_env
+        if isinstance(make_env, BatchedFactory)
+        else _Meter(make_env, n_envs, setting, limit)
+    )
 
 
 class _Meter:

@@ -127,6 +127,8 @@ class FireResetEnv(gym.Wrapper):
 class ClipRewardEnv(gym.RewardWrapper):
     """Gives the sign of the reward: -1, 0 or 1."""
 
+    serves_learning = True  # so scores are counted beneath it
+
     def reward(self, reward: SupportsFloat) -> float:
         return float(np.sign(float(reward)))
 

@@ -41,7 +41,7 @@ class ParticleSlice:
         self._start(seed)
         self._write(last=False)
 
-    def step(self, keep_infos: bool, request: InfoRequest | None = None) -> Report:
+    def step(self, request: InfoRequest | None) -> Report:
         task, span = self._task, self._span
         task.step([group.actions[span, slot] for group, slot in self._slots])
         rewards = task.rewards()
@@ -51,7 +51,7 @@ class ParticleSlice:
         for (group, slot), reward in zip(self._slots, rewards.T, strict=True):
             group.rewards[span, slot], group.truncated[span, slot] = reward, ended
         self._write(last=ended)
-        report = Report(infos=self.infos() if keep_infos else [])
+        report = Report(infos=self.infos() if request and request.gym_style else [])
         if request and request.steps:
             report.step_infos += self.infos()
         if ended:
@@ -74,10 +74,12 @@ class ParticleSlice:
     def has(self, name: str) -> list[bool]:
         return [name == "render_mode"] * len(self._rows)
 
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    def call(
+        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], limit: int | None = None
+    ) -> list[Any]:
         if name != "render_mode":
             raise InputError(f"Batched particles have no method or attribute '{name}'.")
-        return [None] * len(self._rows)
+        return [None] * len(self._rows[:limit])
 
     def state_dict(self) -> list[dict[str, Any]]:
         arrays = {**self._task.arrays(), "returns": self._returns}
@@ -88,7 +90,7 @@ class ParticleSlice:
         ]
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> list[bool]:
-        for env, state in enumerate(states[self._span]):
+        for env, state in enumerate(states):
             self._generators[env].bit_generator.state, self._steps = (
                 state["generator"],
                 state["steps"],

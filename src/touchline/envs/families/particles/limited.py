@@ -19,15 +19,15 @@ class LimitedParticleSlice(ParticleSlice):
 
     _is_lost = False
 
-    def step(self, keep_infos: bool, request: InfoRequest | None = None) -> Report:
+    def step(self, request: InfoRequest | None) -> Report:
         if not self._is_lost:
-            return super().step(keep_infos, request)
+            return super().step(request)
         self._is_lost = False
         self.reset(None)
         return Report(step_infos=[None] * len(self._rows) if request and request.steps else [])
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> list[bool]:
-        own = states[self._span]
+        own = states
         if "actions" not in own[0]:
             return super().load_state_dict(states)
         for generator, state in zip(self._generators, own, strict=True):
@@ -46,7 +46,7 @@ class LimitedParticleSlice(ParticleSlice):
             for row, log in zip(self._rows, logs, strict=True)
         ]
         for _ in zip(*replays, strict=True):
-            super().step(keep_infos=False)
+            super().step(None)
         return True
 
     def _start(self, seed: int | None) -> None:
