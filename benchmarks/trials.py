@@ -86,7 +86,7 @@ def _train(clock: Clock, algo: str, env: str, **options: object) -> None:
         } | options
         manager = touchline.ExperimentManager(algo, env, log_folder=folder, **options)
         model = manager.setup_experiment()
-        (algorithm,) = manager.training().loop.algorithms.values()
+        (algorithm,) = manager.training().loop.algorithm.learners.values()
         update = algorithm.learn
 
         def timed_update(done: float) -> dict[str, float]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from touchline.learning.normalisers import NormalizeSettings
-from touchline.learning.replay.settings import BufferKwargs
+from touchline.parts.settings.policy import NormalizeSettings
+from touchline.parts.settings.replay import BufferKwargs
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve
 from touchline.settings.run_settings import MonitorKwargs, RunSettings

@@ -15,8 +15,8 @@ from toy_teams import Forbidden, Hidden, Recall, Relay, Rivals, Secret, Toy, Twi
 
 import touchline
 from touchline import InputError, RunError
-from touchline.algorithms.ppo import FIGURES, value_errors
-from touchline.learning.view import View
+from touchline.algorithms.ppo.ppo import value_errors
+from touchline.parts.networks.view import View
 
 QUICK = {"n_envs": 8, "n_steps": 16, "n_epochs": 5, "learning_rate": "lin_5e-3", "compile": "off"}
 FINAL = {"eval_freq": 10**6, "eval_episodes": 40}

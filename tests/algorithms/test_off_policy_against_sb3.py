@@ -13,9 +13,10 @@ from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from toy_envs import Scripted
 
 import touchline
-from touchline.algorithms.dqn import DQNSettings, dqn_loss
-from touchline.learning.exploration import ActionNoise, NoiseSettings
-from touchline.learning.view import View
+from touchline.algorithms.dqn.settings import DQNSettings
+from touchline.parts.experience.exploration import ActionNoise
+from touchline.parts.settings.exploration import NoiseSettings
+from touchline.parts.networks.view import View
 
 ORACLES = {
     "dqn": sb3.DQN,

@@ -8,15 +8,16 @@ from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
 from toy_envs import Signal
 
-from touchline.algorithms.ppo import FIGURES, PPO, PPOSettings, ppo_loss
-from touchline.algorithms.protocol import Plan
+from touchline.algorithms.ppo.ppo import PPO
+from touchline.algorithms.ppo.settings import PPOSettings
+from touchline.algorithms.protocol.trainer import Plan
 from touchline.envs.format.step_format import Group
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.learning.actor_critic import ActorCriticSettings
-from touchline.learning.feed import Feed
-from touchline.learning.policy import Policy
-from touchline.learning.view import View
+from touchline.parts.settings.actor_critic import ActorCriticSettings
+from touchline.parts.experience.feed import Feed
+from touchline.parts.experience.policy import Policy
+from touchline.parts.networks.view import View
 
 IMAGE = spaces.Box(0, 255, (2, 44, 52), np.uint8)
 CASES = {

@@ -12,8 +12,8 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 
 import touchline
-from touchline.learning import rms_prop
-from touchline.learning.actors import SdeActor
+
+from touchline.parts.networks.actors import SdeActor
 
 ORACLES = {"a2c": sb3.A2C, "ppo": sb3.PPO, "ppo_lstm": sb3_contrib.RecurrentPPO}
 WHOLE = {"batch_size": 48, "n_epochs": 3}

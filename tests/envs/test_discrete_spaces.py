@@ -10,7 +10,7 @@ from gymnasium import spaces
 from toy_envs import Signal
 
 from touchline.envs.format.masks import random_action
-from touchline.learning.pipeline import Pipeline
+from touchline.parts.experience.pipeline import Pipeline
 
 SPACES = [
     spaces.Discrete(3, dtype=np.uint64),

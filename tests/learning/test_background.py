@@ -9,10 +9,10 @@ import torch
 from run_contents import contents_of
 
 import touchline
-from touchline.algorithms.ppo import reanchored
-from touchline.learning.background import Background
-from touchline.learning.updater import Updater
-from touchline.learning.view import View
+from touchline.algorithms.ppo.ppo import reanchored
+
+from touchline.parts.optimise.updater import Updater
+from touchline.parts.networks.view import View
 
 
 def weights_after_each_rollout(loop):

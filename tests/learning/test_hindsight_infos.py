@@ -12,8 +12,8 @@ from toy_callbacks import Crash, Mishap
 
 import touchline
 from touchline import InputError
-from touchline.learning.replay.buffer import views_in
-from touchline.learning.replay.infos import InfoRing
+
+from touchline.parts.experience.replay.infos import InfoRing
 from touchline.runs.storage.state_file import load_state
 
 ENV = "toy_goals:CostlyBits-v0"

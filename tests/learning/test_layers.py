@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from touchline.learning.layers import Gru, Mlp
-from touchline.learning.rollout import as_samples
+from touchline.parts.networks.memory import Gru
+from touchline.parts.networks.layers import Mlp
+from touchline.parts.experience.rollout.samples import as_samples
 
 sizes = st.integers(1, 4)
 

@@ -11,11 +11,11 @@ from toy_envs import Scripted
 
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.learning.feed import Feed
-from touchline.learning.policy import Policy
-from touchline.learning.q_network import QPolicySettings
-from touchline.learning.replay.buffer import ReplayBuffer
-from touchline.learning.replay.settings import ReplaySettings
+from touchline.parts.experience.feed import Feed
+from touchline.parts.experience.policy import Policy
+from touchline.parts.settings.off_policy import QPolicySettings
+from touchline.parts.experience.replay.buffer import ReplayBuffer
+from touchline.parts.settings.replay import ReplaySettings
 
 DEVICES = [
     "cpu",

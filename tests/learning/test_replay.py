@@ -14,12 +14,12 @@ from toy_envs import Bits, Scripted
 from touchline import InputError
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.learning.feed import Feed
-from touchline.learning.policy import Policy
-from touchline.learning.q_network import QPolicySettings
-from touchline.learning.replay.buffer import ReplayBuffer, views_in
-from touchline.learning.replay.priorities import Priorities
-from touchline.learning.replay.settings import ReplaySettings
+from touchline.parts.experience.feed import Feed
+from touchline.parts.experience.policy import Policy
+from touchline.parts.settings.off_policy import QPolicySettings
+from touchline.parts.experience.replay.buffer import ReplayBuffer
+from touchline.parts.experience.replay.samplers import Priorities
+from touchline.parts.settings.replay import ReplaySettings
 
 NO_LEARNING = {"learning_starts": 10**6, "n_timesteps": 10**6, "buffer_size": 1000}
 

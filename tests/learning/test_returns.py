@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from touchline.learning.returns import explained_variance, generalised_advantages
+from touchline.parts.experience.rollout.returns import explained_variance
+from touchline.parts.experience.rollout.returns import generalised_advantages
 
 
 def test_worked_numbers():

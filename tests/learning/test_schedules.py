@@ -1,7 +1,8 @@
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from touchline.learning.schedules import Schedule, value_at
+from touchline.parts.settings.schedules import Schedule
+from touchline.parts.settings.schedules import value_at
 
 
 @pytest.mark.parametrize(

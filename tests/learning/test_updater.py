@@ -10,8 +10,8 @@ from toy_envs import Signal
 from toy_networks import Dense
 
 import touchline
-from touchline.learning.native import cache_folder
-from touchline.learning.updater import Coefficients, Updater
+from touchline.parts.optimise.drivers.inductor import cache_folder
+from touchline.parts.optimise.updater import Updater
 
 # One set of shapes for every test here, so that they share one compilation.
 SETTINGS = {

@@ -16,7 +16,7 @@ from toy_callbacks import Crash, Mishap
 from toy_levels import Calls, Levels, RestoresByItself, SavedLevel, SavedTime, StopsByCounting
 
 import touchline
-from touchline.learning import native
+
 from touchline.runs.storage.state_file import load_state, save_state
 
 SHORT = {"env_kwargs": {"max_episode_steps": 11}, "n_timesteps": 256}

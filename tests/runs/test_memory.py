@@ -196,7 +196,7 @@ def spec_of(algo, env, **settings):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_the_networks_weigh_what_the_real_ones_do(set_up, algo):
-    from touchline.learning.footprint import weigh
+    from touchline.parts.sizing.footprint import weigh
 
     env = "Pendulum-v1" if algo in ("sac", "tqc", "td3", "ddpg") else "CartPole-v1"
     loop = set_up(algo, "mpe/simple_spread" if "mappo" in algo else env)
@@ -207,7 +207,7 @@ def test_the_networks_weigh_what_the_real_ones_do(set_up, algo):
 
 
 def test_activations_are_those_worked_out_by_hand(set_up):
-    from touchline.learning.footprint import weigh
+    from touchline.parts.sizing.footprint import weigh
 
     (policy,) = set_up(
         "dqn", "CartPole-v1", policy_kwargs={"net_arch": [10, 20]}
@@ -220,12 +220,11 @@ def test_activations_are_those_worked_out_by_hand(set_up):
     [("Adam", None, 2), ("Adam", {"amsgrad": True}, 3), ("RMSprop", None, 1), ("SGD", None, 0)],
 )
 def test_an_optimisers_state_is_measured(name, arguments, copies):
-    from touchline.learning.footprint import optimiser_copies
-    from touchline.learning.network_settings import NetworkSettings
+    from touchline.parts.sizing.footprint import optimiser_copies
+    from touchline.parts.settings.network import NetworkKwargs
 
     assert (
-        optimiser_copies(NetworkSettings(optimizer_class=name, optimizer_kwargs=arguments))
-        == copies
+        optimiser_copies(NetworkKwargs(optimizer_class=name, optimizer_kwargs=arguments)) == copies
     )
 
 

@@ -16,7 +16,7 @@ import touchline
 from touchline import InputError, RunError
 from touchline.envs import Pool
 from touchline.envs.pool.array_pool import ArrayPool
-from touchline.learning.view import view_in
+from touchline.parts.networks.view import view_in
 from touchline.models import model_file
 from touchline.models.evaluation import play
 

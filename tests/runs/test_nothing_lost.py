@@ -19,7 +19,7 @@ import touchline
 from touchline import InputError
 from touchline.callbacks import Callback
 from touchline.cli import main
-from touchline.learning import native
+
 
 EVALUATED = {"eval_freq": 64, "eval_episodes": 1}
 

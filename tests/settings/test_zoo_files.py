@@ -10,7 +10,7 @@ import rl_zoo3
 import yaml
 from rl_zoo3.exp_manager import ExperimentManager
 
-from touchline.learning.schedules import value_at
+from touchline.parts.settings.schedules import value_at
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve
 from touchline.settings.yaml_file import read_yaml

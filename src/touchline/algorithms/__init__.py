@@ -1,82 +1,62 @@
-"""The algorithms, by the name that `--algo` takes."""
+"""The algorithms, and what a new one derives from. `docs/algorithms.md` is the guide.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+Each built-in algorithm is one folder, whose `settings.py` lists its `RECORDS`. Importing this
+package needs no torch: the classes are imported when they are first asked for.
+"""
 
-from touchline.algorithms.a2c import A2C, A2CSettings, with_rms_prop
-from touchline.algorithms.dqn import DQN, DQNSettings, QRDQNSettings
-from touchline.algorithms.ppo import (
-    IPPO_DEFAULTS,
-    LSTM_DEFAULTS,
-    MAPPO_DEFAULTS,
-    PPO,
-    RMAPPO_DEFAULTS,
-    PPOSettings,
-)
-from touchline.algorithms.pqn import PQN, PQN_DEFAULTS, PQNSettings
-from touchline.algorithms.protocol import Algorithm
-from touchline.algorithms.sac import SAC, SACSettings, TQCSettings
-from touchline.algorithms.td3 import DDPG_DEFAULTS, TD3, TD3Settings
-from touchline.base.errors import InputError, did_you_mean
-from touchline.base.fields import Settings
-from touchline.learning.actor_and_critics import (
-    DeterministicPolicySettings,
-    SoftPolicySettings,
-    TruncatedPolicySettings,
-)
-from touchline.learning.actor_critic import ActorCriticSettings, LstmSettings
-from touchline.learning.policy import PolicySettings
-from touchline.learning.q_network import QPolicySettings, QuantilePolicySettings
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
+from touchline.algorithms.protocol.record import Record, Traits, label_of
+from touchline.algorithms.registry import admit, admit_stored, built_in_records, find_algorithm
 
-@dataclass(frozen=True)
-class Variant:
-    """An algorithm with its settings, and those in which this name departs from their defaults."""
+if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
+    from touchline.algorithms.a2c.a2c import A2C as A2C
+    from touchline.algorithms.dqn.dqn import DQN as DQN
+    from touchline.algorithms.mappo.mappo import IPPO as IPPO
+    from touchline.algorithms.mappo.mappo import MAPPO as MAPPO
+    from touchline.algorithms.mappo.mappo import RMAPPO as RMAPPO
+    from touchline.algorithms.ppo.ppo import PPO as PPO
+    from touchline.algorithms.ppo_lstm.ppo_lstm import RecurrentPPO as RecurrentPPO
+    from touchline.algorithms.pqn.pqn import PQN as PQN
+    from touchline.algorithms.protocol.algorithm import Algorithm
+    from touchline.algorithms.protocol.learner import Learner
+    from touchline.algorithms.protocol.trainer import Plan
+    from touchline.algorithms.qrdqn.qrdqn import QRDQN as QRDQN
+    from touchline.algorithms.sac.sac import SAC as SAC
+    from touchline.algorithms.td3.td3 import DDPG as DDPG
+    from touchline.algorithms.td3.td3 import TD3 as TD3
+    from touchline.algorithms.tqc.tqc import TQC as TQC
 
-    build: Callable[..., Algorithm]
-    settings: type[Settings]
-    policy: type[PolicySettings]
-    presets: str  # their folder
-    defaults: dict[str, Any] = field(default_factory=dict)
-    # What the name promises, and so no setting may undo. None leaves it open.
-    central: bool | None = None
-    recurrent: bool | None = None
-    # Gives the policy's settings whatever follows for them from the algorithm's.
-    complete: Callable[[PolicySettings, Any], PolicySettings] = lambda policy, _: policy
+    ALGORITHMS: dict[str, Record]
 
+__all__ = [
+    "ALGORITHMS",
+    "Algorithm",
+    "Learner",
+    "Plan",
+    "Record",
+    "Traits",
+    "admit",
+    "admit_stored",
+    "find_algorithm",
+    "label_of",
+]
 
-_PPO = PPO, PPOSettings, ActorCriticSettings
-ALGORITHMS = {
-    "ppo": Variant(*_PPO, "ppo"),
-    "ppo_lstm": Variant(PPO, PPOSettings, LstmSettings, "ppo_lstm", LSTM_DEFAULTS),
-    "a2c": Variant(A2C, A2CSettings, ActorCriticSettings, "a2c", complete=with_rms_prop),
-    "mappo": Variant(*_PPO, "mappo", MAPPO_DEFAULTS, central=True, recurrent=False),
-    "rmappo": Variant(*_PPO, "mappo", RMAPPO_DEFAULTS, central=True, recurrent=True),
-    "ippo": Variant(*_PPO, "mappo", IPPO_DEFAULTS, central=False),
-    "dqn": Variant(DQN, DQNSettings, QPolicySettings, "dqn"),
-    "qrdqn": Variant(DQN, QRDQNSettings, QuantilePolicySettings, "qrdqn"),
-    "pqn": Variant(PQN, PQNSettings, QPolicySettings, "pqn", PQN_DEFAULTS),
-    "sac": Variant(SAC, SACSettings, SoftPolicySettings, "sac"),
-    "tqc": Variant(SAC, TQCSettings, TruncatedPolicySettings, "tqc"),
-    "td3": Variant(TD3, TD3Settings, DeterministicPolicySettings, "td3"),
-    "ddpg": Variant(TD3, TD3Settings, DeterministicPolicySettings, "td3", DDPG_DEFAULTS),
-}
-# The Zoo's other algorithms, each with its nearest equivalent.
-_NEAREST = {
-    "trpo": "ppo, with target_kl",
-    "ars": "ppo, with an empty net_arch for a linear policy",
-    "crossq": "sac or tqc",
-    "her": "sac, tqc, td3 or dqn, with replay_buffer_class: HerReplayBuffer",
-}
+_MODULES = {"Algorithm": "algorithm", "Learner": "learner", "Plan": "trainer"}
 
 
-def find_algorithm(name: str) -> Variant:
-    if name in _NEAREST:
-        raise InputError(
-            f"The algorithm '{name}' is not supported. The nearest is {_NEAREST[name]}."
-        )
-    if name not in ALGORITHMS:
-        known = f"Touchline has: {', '.join(ALGORITHMS)}.{did_you_mean(name, ALGORITHMS)}"
-        raise InputError(f"The algorithm '{name}' is not supported. {known}")
-    return ALGORITHMS[name]
+def __getattr__(name: str) -> Any:
+    if name == "ALGORITHMS":
+        return built_in_records()
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.protocol.{_MODULES[name]}"), name)
+    if name[:1].isupper():
+        for record in built_in_records().values():
+            if record.class_name == name:
+                return record.algorithm
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *(record.class_name for record in built_in_records().values())]

@@ -91,7 +91,7 @@ def _torch() -> str:
 def _gpu() -> str:
     import torch
 
-    from touchline.learning.hardware import fault_of_gpu
+    from touchline.parts.hardware import fault_of_gpu
 
     if not torch.cuda.is_available():
         raise LookupError("torch sees no CUDA device")
@@ -104,7 +104,7 @@ def _gpu() -> str:
 
 
 def _compiler() -> str:
-    from touchline.learning.native import find_compiler
+    from touchline.parts.optimise.drivers.inductor import find_compiler
 
     if (compiler := find_compiler()) is None:
         raise LookupError(f"{os.environ.get('CXX', 'a C++ compiler')} was not found")

@@ -13,9 +13,8 @@ from torch import Tensor, nn
 
 from touchline.envs.format.masks import MASK_KEY
 from touchline.envs.format.spaces import Leaves, choice_counts
-from touchline.learning.pipeline import Tensors
-from touchline.learning.policy import Policy
-from touchline.learning.view import View
+from touchline.parts.experience.policy import Policy
+from touchline.parts.networks.view import Tensors, View
 
 FORMAT_VERSION = 1
 OPSET = 18

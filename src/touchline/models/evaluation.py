@@ -10,8 +10,8 @@ import numpy as np
 from touchline.base import seeds
 from touchline.envs.format.step_format import Episode
 from touchline.envs.pool.array_pool import ArrayPool
-from touchline.learning.feed import Feed
 from touchline.models.model import Model
+from touchline.parts.experience.feed import Feed
 
 
 def mean_by_role(episodes: Iterable[Episode]) -> dict[str, float]:

@@ -12,8 +12,8 @@ from touchline.envs.format.step_format import SOLO, Layout
 from touchline.envs.recipe import EnvRecipe
 from touchline.interop import fit
 from touchline.interop.env_choice import layout_of, offering_a_successor
-from touchline.learning.policy import Policy
 from touchline.models.prediction import Batch, State, predict_group
+from touchline.parts.experience.policy import Policy
 
 
 class Model:

@@ -28,10 +28,10 @@ from touchline.interop.env_choice import EnvChoice
 from touchline.interop.sb3.archive import is_zip
 from touchline.interop.sb3.reader import import_zip
 from touchline.interop.sb3.zoo_folder import ZooFolder
-from touchline.learning.hardware import choose_device
-from touchline.learning.policy import Policy
-from touchline.learning.stored_size import require_room_for_policy
 from touchline.models.model import Model
+from touchline.parts.experience.policy import Policy
+from touchline.parts.hardware import choose_device
+from touchline.parts.sizing.stored_size import require_room_for_policy
 from touchline.runs.storage.checkpoints import checkpoints_in
 from touchline.runs.storage.run_folder import runs_below
 
@@ -248,6 +248,8 @@ def _build(
     )
     group = Group(tuple(data["agents"]), observation_space, action_space, data["masked"])
     state_space = space_from_data(data["state_space"]) if data.get("state_space") else None
-    require_room_for_policy(group, settings, state_space, str(file), file.stat().st_size)
+    record = find_algorithm(algo)
+    network = record.algorithm.Network
+    require_room_for_policy(group, settings, state_space, network, str(file), file.stat().st_size)
     with torch.random.fork_rng(devices=[]):  # loading must not disturb a run in the same process
-        return Policy(group, settings, device, state_space)
+        return record.make_policy(group, settings, device, state_space)

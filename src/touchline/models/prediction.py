@@ -11,9 +11,8 @@ from touchline.base.errors import InputError
 from touchline.envs.format.masks import MASK_KEY, flat_mask, without_legal_action
 from touchline.envs.format.spaces import Leaves, choice_counts
 from touchline.envs.format.step_format import Group
-from touchline.learning.pipeline import Tensors
-from touchline.learning.policy import Policy
-from touchline.learning.view import View, view_in
+from touchline.parts.experience.policy import Policy
+from touchline.parts.networks.view import Tensors, View, view_in
 
 State = dict[str, Tensors]  # by group
 

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 from touchline.algorithms import find_algorithm
-from touchline.algorithms.protocol import Algorithm, Plan
+from touchline.algorithms.protocol.trainer import Plan
 from touchline.base import seeds
 from touchline.base.errors import InputError
 from touchline.base.global_generators import seed_globals
@@ -15,11 +15,8 @@ from touchline.envs.pool.array_pool import USUAL_TIMEOUT, ArrayPool
 from touchline.envs.pool.metering import metered
 from touchline.envs.pool.slices import MakeEnv
 from touchline.envs.wrappers.time_limits import with_backstop, with_time_limit
-from touchline.learning.actor_critic import ActorCriticSettings
-from touchline.learning.feed import Feed
-from touchline.learning.hardware import choose_device, using_threads
-from touchline.learning.policy import Policy
 from touchline.models.model import Model
+from touchline.parts.hardware import choose_device, using_threads
 from touchline.runs.loop import Loop
 from touchline.runs.memory.checks import limit_for, require_room_for_envs, require_room_for_learning
 from touchline.runs.precision import Bf16Loop, cnns_in_bf16
@@ -55,6 +52,7 @@ def build_loop(
     spec: RunSpec, pool: ArrayPool, start: WarmStart | None, *, trains: bool = True
 ) -> Loop:
     settings, seed, layout = spec.settings, spec.options.seed, pool.layout
+    record = find_algorithm(spec.algo)
     _require_trainable(spec, pool)
     if start is not None:
         start.require_fit(layout)
@@ -63,7 +61,7 @@ def build_loop(
     torch.manual_seed(seeds.derive(seed, "weights"))
     with using_threads(1):  # orthogonal weights would otherwise depend on the machine's cores
         policies = {
-            name: Policy(group, settings.policy, device, layout.state_space)
+            name: record.make_policy(group, settings.policy, device, layout.state_space)
             for name, group in layout.groups.items()
         }
     if start is not None:
@@ -73,11 +71,9 @@ def build_loop(
         partial(pool.call_first, "compute_reward") if pool.has("compute_reward") else None
     )
 
-    def build(name: str, feed: Feed) -> Algorithm:
-        run, own_seed = settings.run, seeds.derive(seed, "algorithm", name)
-        plan = Plan(run.n_timesteps, run.n_envs, own_seed, spec.options.compile, compute_reward)
-        return find_algorithm(spec.algo).build(settings.algorithm, policies[name], feed, plan)
-
+    run = settings.run
+    plan = Plan(run.n_timesteps, run.n_envs, seed, spec.options.compile, compute_reward)
+    build = partial(record.algorithm.build, settings.algorithm, plan=plan)
     model = Model(spec.algo, policies, spec.recipe, seed, layout.is_team)
     parts = pool, model, build, settings.run.n_timesteps
     loop = Bf16Loop(cnns, *parts) if cnns else Loop(*parts)
@@ -99,7 +95,7 @@ def _require_trainable(spec: RunSpec, pool: ArrayPool) -> None:
             "The env normalises its own observations, with statistics that a model cannot keep. "
             "Remove NormalizeObservation, and set normalize: true."
         )
-    if pool.layout.is_team and not isinstance(spec.settings.policy, ActorCriticSettings):
+    if pool.layout.is_team and not find_algorithm(spec.algo).traits.teams:
         raise InputError(
             f"{spec.algo} trains one agent, and this env has a team. Use mappo, rmappo or ippo."
         )

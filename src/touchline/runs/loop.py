@@ -7,14 +7,14 @@ from typing import Any, Protocol, Self
 
 import torch
 
-from touchline.algorithms.protocol import Algorithm
+from touchline.algorithms.protocol.algorithm import Driven
 from touchline.base.errors import RunError
 from touchline.envs.format.step_format import Episode
 from touchline.envs.pool.array_pool import ArrayPool
-from touchline.learning.feed import Feed
-from touchline.learning.replay.buffer import ReplayBuffer
 from touchline.models.evaluation import Evaluation
 from touchline.models.model import Model
+from touchline.parts.experience.feed import Feed
+from touchline.parts.experience.replay.buffer import ReplayBuffer
 
 
 @dataclass
@@ -54,10 +54,10 @@ class Loop:
         self,
         pool: ArrayPool,
         model: Model,
-        build: Callable[[str, Feed], Algorithm],
+        build: Callable[[dict[str, Feed]], Driven],
         n_timesteps: int,
     ) -> None:
-        """`build` makes a group's algorithm from its name and its feed."""
+        """`build` makes the algorithm from the groups' feeds."""
         self.pool = pool
         self.model = model
         self.n_timesteps = n_timesteps
@@ -67,45 +67,39 @@ class Loop:
             name: Feed(pool.arrays, name, policy, learning=True)
             for name, policy in model.policies.items()
         }
-        self.algorithms = {name: build(name, feed) for name, feed in self.feeds.items()}
-        self.updaters = [
-            updater for algorithm in self.algorithms.values() for updater in algorithm.updaters
-        ]
-        self.replay: ReplayBuffer | None = getattr(
-            next(iter(self.algorithms.values())), "replay", None
-        )
+        self.algorithm = build(self.feeds)
+        self.updaters = self.algorithm.updaters
+        self.replay: ReplayBuffer | None = next(iter(self.algorithm.replays()), None)
+        self.lost_attributes: list[str] = []  # the algorithm's, which a resume could not restore
 
     @property
     def is_compiled(self) -> bool:
-        return all(updater.compiled for updater in self.updaters)
+        return bool(self.updaters) and all(updater.compiled for updater in self.updaters)
 
     def __iter__(self) -> Iterator[Progress]:
         """Like the Zoo, it stops at the first update that reaches `n_timesteps`."""
-        pool, model = self.pool, self.model
-        prefixes = {
-            name: "train/" if len(self.feeds) == 1 else f"train/{name}/" for name in self.feeds
-        }
-        learners = [
-            (self.algorithms[name], feed, prefixes[name]) for name, feed in self.feeds.items()
-        ]
+        pool = self.pool
+        model = self.model
+        algorithm = self.algorithm
+        is_checked = False
         while not self.finished:
-            for algorithm, _, _ in learners:
-                algorithm.act()
+            algorithm.act()
+            if not is_checked:
+                is_checked = True
+                for feed in self.feeds.values():
+                    feed.require_use()
             when = f"at step {model.steps + pool.n_envs}"
             episodes = pool.step(when).episodes
             model.steps += pool.n_envs
             pool.check(when)
             progress = Progress(model.steps, episodes)
-            for algorithm, feed, prefix in learners:
-                algorithm.record(feed.advance())
-                if algorithm.ready:
-                    progress.learned = True
-                    with self._naming_divergence():
-                        figures = algorithm.learn(model.steps / self.n_timesteps)
-                    progress.figures |= {
-                        name if "/" in name else prefix + name: value
-                        for name, value in figures.items()
-                    }
+            algorithm.record({name: feed.advance() for name, feed in self.feeds.items()})
+            if algorithm.ready:
+                progress.learned = True
+                with self._naming_divergence():
+                    metrics = algorithm.learn_and_report(model.steps / self.n_timesteps)
+                for name, value in metrics.items():
+                    progress.figures[name if "/" in name else f"train/{name}"] = value
             self.finished = progress.is_last = progress.learned and model.steps >= self.n_timesteps
             yield progress
 
@@ -116,6 +110,7 @@ class Loop:
                 kind: {name: part.state_dict() for name, part in parts.items()}
                 for kind, parts in self._parts().items()
             }
+            state["algorithms"] = self.algorithm.state_dict()
         # Users' encoders draw dropout from torch's global generator.
         counters = {
             "steps": self.model.steps,
@@ -133,6 +128,7 @@ class Loop:
         for kind, parts in self._parts().items():
             for name, part in parts.items():
                 part.load_state_dict(state[kind][name])
+        self.lost_attributes = self.algorithm.load_state_dict(state["algorithms"]) or []
         self.model.steps, self.finished = state["steps"], state["finished"]
         torch.set_rng_state(state["generator"])
         if torch.cuda.is_initialized():
@@ -148,5 +144,4 @@ class Loop:
             raise RunError(f"Training on {name} diverged at step {steps}: {error}.") from error
 
     def _parts(self) -> dict[str, dict[str, Any]]:
-        algorithms = {name: algorithm.state for name, algorithm in self.algorithms.items()}
-        return {"policies": self.model.policies, "algorithms": algorithms, "feeds": self.feeds}
+        return {"policies": self.model.policies, "feeds": self.feeds}

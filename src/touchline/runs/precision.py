@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from touchline.base.errors import InputError
-from touchline.learning.encoders import ConvNet
-from touchline.learning.hardware import has_bf16
-from touchline.learning.policy import Policy
+from touchline.parts.experience.policy import Policy
+from touchline.parts.hardware import has_bf16
+from touchline.parts.networks.encoders import ConvNet
 from touchline.runs.loop import Loop, Progress
 
 

@@ -8,10 +8,8 @@ from typing import Any
 
 from touchline.base.errors import InputError
 from touchline.envs.recipe import EnvFactory
-from touchline.learning.exploration import EpsilonSettings
-from touchline.learning.hardware import choose_device
-from touchline.learning.schedules import is_schedule, value_at
 from touchline.models.model_file import FINAL_MODEL
+from touchline.parts.hardware import choose_device
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec, recorded_spec
 from touchline.runs.storage.checkpoints import checkpoints_in, newest_whole
@@ -90,15 +88,9 @@ def _stretched(spec: RunSpec, total: int, steps: int) -> RunSpec:
             f"-n is the run's total, and can only be raised: it is {before:,} already."
         )
     if total > before:
-        values = {
-            name: [value_at(v, steps / n) for n in (before, total)]
-            for name, v in settings
-            if is_schedule(v)
-        }
-        if isinstance(settings, EpsilonSettings):
-            values["the exploration rate"] = [
-                settings.exploration_rate(steps / n) for n in (before, total)
-            ]
+        earlier = settings.by_progress(steps / before)
+        later = settings.by_progress(steps / total)
+        values = {name: (earlier[name], later[name]) for name in earlier}
         jumps = "".join(
             f"; {name} jumps from {old:.3g} to {new:.3g}"
             for name, (old, new) in values.items()

@@ -14,7 +14,7 @@ from touchline.base.references import import_object, module_of, require_trust
 from touchline.envs.pool.array_pool import count_workers
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.wrappers.entries import require_trusted_functions
-from touchline.learning.hardware import choose_device
+from touchline.parts.hardware import choose_device
 from touchline.runs.options import RunOptions
 from touchline.runs.storage.record import FORMAT_VERSION, RECORD, read_record
 from touchline.settings.entries import Entry, sole_entry

@@ -14,15 +14,15 @@ from touchline.base.files import write_json
 from touchline.base.references import module_of, require_extra
 from touchline.base.streams import say
 from touchline.envs.adapters.global_state import critic_sees, warn_of_unwrapped_state
-from touchline.learning.hardware import (
+from touchline.models import model_file
+from touchline.models.evaluation import Evaluation
+from touchline.parts.hardware import (
     choose_device,
     choose_threads,
     keep_freed_memory,
     using_device,
     using_threads,
 )
-from touchline.models import model_file
-from touchline.models.evaluation import Evaluation
 from touchline.runs.assembly import build_loop, evaluation_pool, training_pool
 from touchline.runs.identity.work import NOTE, objects_of
 from touchline.runs.loop import Progress
@@ -41,7 +41,6 @@ from touchline.runs.storage.run_folder import FORMAT_VERSION, RunFolder, create_
 from touchline.runs.storage.set_aside import SetAside
 from touchline.runs.storage.state_file import save_state
 from touchline.runs.warm_start import WarmStart
-from touchline.settings.clashes import idle_settings
 from touchline.settings.faults import describe
 
 logger = logging.getLogger("touchline")
@@ -100,7 +99,7 @@ class Training:
         with ExitStack() as resources:
             self._callbacks = check_before_starting(spec, callbacks)
             spec, start = (spec, None) if saved else with_warm_start(spec)
-            for fault in idle_settings(spec.settings.policy, spec.settings.algorithm):
+            for fault in spec.settings.idle():
                 logger.warning("%s.", describe(fault))
             self.loop = build_loop(spec, resources.enter_context(training_pool(spec)), start)
             warn_of_unwrapped_state(self.loop.pool.layout)
@@ -210,10 +209,8 @@ class Training:
     def _with_choices_made(self, spec: RunSpec) -> RunSpec:
         """So that a resumed run makes the same ones."""
         threads = spec.options.num_threads or max(
-            spec.share_of_cores(
-                choose_threads(self.model.policies[name].operations, algorithm.batch_size)
-            )
-            for name, algorithm in self.loop.algorithms.items()
+            spec.share_of_cores(choose_threads(self.model.policies[name].operations, batch_size))
+            for name, batch_size in self.loop.algorithm.batch_sizes().items()
         )
         workers = (
             {"workers": self.loop.pool.workers} if self.loop.pool.workers else {"vec_env": "dummy"}
@@ -270,7 +267,11 @@ class Training:
 
     def _end(self) -> None:
         is_finished = self.loop.finished and self._pending is None
-        if is_finished and self.loop.replay is not None and not self.loop.updaters[0].count:
+        if (
+            is_finished
+            and self.loop.replay is not None
+            and not any(each.count for each in self.loop.updaters)
+        ):
             logger.warning(
                 "This run ended before its first update, so it learned nothing. See learning_starts."
             )
@@ -312,6 +313,8 @@ class Training:
                 reasons.append(
                     f"envs {lost} did not return to their saved state, so their episodes are cut short"
                 )
+            if names := self.loop.lost_attributes:
+                reasons.append(f"the algorithm's {', '.join(names)} could not be restored")
             self._checkpoints.continue_from(saved)
         except (LookupError, ValueError, RuntimeError) as error:
             if isinstance(error, RunError):

@@ -10,9 +10,9 @@ from touchline.envs.format.step_format import Layout
 from touchline.envs.recipe import EnvRecipe
 from touchline.interop import fit
 from touchline.interop.env_choice import EnvChoice
-from touchline.learning.policy import Policy
-from touchline.learning.replay.buffer import ReplayBuffer
 from touchline.models import model_file
+from touchline.parts.experience.policy import Policy
+from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.runs.storage.state_file import load_state
 from touchline.settings.resolve import ResolvedSettings, revised
 from touchline.settings.zoo_names import ATARI_WRAPPER

@@ -16,7 +16,6 @@ from touchline.settings.yaml_file import Flaw, Located, flawless, read_with_flaw
 logger = logging.getLogger("touchline")
 
 FORMAT_VERSION = 1
-PRESETS = Path(__file__).parent / "presets"
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,8 @@ def find_entry(
         raise InputError(
             "Give a settings file or a preset, not both. `--dry-run` prints a preset as a file."
         )
+    if conf_file is None and preset is None and find_algorithm(algo).presets is None:
+        return Entry({}, f"the defaults of {algo}", "default")
     preset = preset or "default"
     source = f"the {preset} preset" if conf_file is None else str(conf_file)
     entries = _read(_preset_path(algo, preset) if conf_file is None else Path(conf_file))
@@ -113,7 +114,8 @@ def sole_entry(path: Path) -> Entry:
 
 
 def _preset_path(algo: str, preset: str) -> Path:
-    presets = {path.stem: path for path in (PRESETS / find_algorithm(algo).presets).glob("*.yml")}
+    folder = find_algorithm(algo).presets
+    presets = {path.stem: path for path in folder.glob("*.yml")} if folder else {}
     if preset not in presets:
         raise InputError(f"{algo} has no preset '{preset}'. It has: {', '.join(sorted(presets))}.")
     return presets[preset]

@@ -13,9 +13,9 @@ from pydantic import ValidationError
 from touchline.algorithms import find_algorithm
 from touchline.base.errors import InputError, did_you_mean
 from touchline.base.fields import Settings
-from touchline.learning.policy import PolicySettings
-from touchline.learning.replay.settings import ReplaySettings
-from touchline.settings.clashes import clashes
+from touchline.parts.settings import AlgorithmSettings
+from touchline.parts.settings.policy import PolicySettings
+from touchline.parts.settings.replay import ReplaySettings
 from touchline.settings.dropped import dropped
 from touchline.settings.entries import FORMAT_VERSION, Entry
 from touchline.settings.expressions import parse_expression
@@ -57,7 +57,7 @@ logger = logging.getLogger("touchline")
 class ResolvedSettings:
     run: RunSettings
     policy: PolicySettings
-    algorithm: Settings
+    algorithm: AlgorithmSettings
     origin: str  # the file or preset, and the entry
     # What the user set, as plain data. Changes start from this, so that the rest is derived anew.
     given: dict[str, Any] = field(default_factory=dict, compare=False)
@@ -71,7 +71,11 @@ class ResolvedSettings:
 
     @property
     def learns_while_collecting(self) -> bool:
-        return getattr(self.algorithm, "learn_while_collecting", False)
+        return self.algorithm.uses_spare_cores
+
+    def idle(self) -> list[Fault]:
+        """Return the settings that have no effect, and are accepted as the Zoo's files have such."""
+        return [*self.policy.idle(), *self.algorithm.idle(self.policy)]
 
     def to_data(self) -> dict[str, Any]:
         """One entry of a settings file, with every default spelt out."""
@@ -139,7 +143,7 @@ def resolve_quietly(
         except ValidationError as error:
             faults += faults_in(error, kind)
     if not faults:
-        faults += clashes(algo, *parts)
+        faults += variant.clashes(parts[1], parts[2], parts[0].n_envs)
 
     def placed(fault: Fault) -> str:
         return f"{source if fault[0][0] in overrides else entry.where(fault[0])}: {describe(fault)}"
@@ -150,7 +154,7 @@ def resolve_quietly(
         raise InputError("\n".join(map(placed, faults)))
 
     run, policy, algorithm = parts
-    policy = variant.complete(policy, algorithm)
+    policy = algorithm.complete(policy)
     if policy.normalize is not None and "gamma" in given:  # the Zoo's rule
         policy = policy.model_copy(
             update={"normalize": policy.normalize.model_copy(update={"gamma": algorithm.gamma})}

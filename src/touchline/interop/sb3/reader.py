@@ -26,9 +26,9 @@ from touchline.interop.sb3.spaces import before_stacking, count_frames
 from touchline.interop.sb3.vec_normalize import VecNormalizeFile
 from touchline.interop.sb3.weights import copy_weights
 from touchline.interop.sb3.zoo_folder import ZooFolder
-from touchline.learning.policy import Policy
-from touchline.learning.q_network import QNetwork
-from touchline.learning.stored_size import require_room_for_policy
+from touchline.parts.experience.policy import Policy
+from touchline.parts.networks.q_network import QNetwork
+from touchline.parts.sizing.stored_size import require_room_for_policy
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve
 
@@ -121,9 +121,12 @@ def _import(
 
     chosen = settings.policy.model_copy(update={"frame_stack": frames})
     stored_bytes = sum(weight.nbytes for weight in weights.values())
-    require_room_for_policy(group, chosen, None, str(model.path), stored_bytes)
+    record = find_algorithm(model.algo)
+    require_room_for_policy(
+        group, chosen, None, record.algorithm.Network, str(model.path), stored_bytes
+    )
     with torch.random.fork_rng(devices=[]):
-        policy = Policy(group, chosen, device)
+        policy = record.make_policy(group, chosen, device)
     _require_the_same_images(model, observations, policy)
     loses_noise = has_a_noise_network(model, weights)
     copy_weights(weights, policy.network, with_noise=not loses_noise)

@@ -10,7 +10,7 @@ from touchline.base.errors import InputError
 from touchline.envs.format.spaces import ROOT
 from touchline.interop import fit
 from touchline.interop.sb3.plain_pickle import Record, as_floats, as_mapping, read_plain
-from touchline.learning.policy import Policy
+from touchline.parts.experience.policy import Policy
 
 # This stands for a clip at infinity, which settings cannot hold.
 _NO_LIMIT = float(np.finfo(np.float32).max)

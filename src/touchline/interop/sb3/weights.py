@@ -5,12 +5,12 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from touchline.learning.actor_and_critics import ActorAndCritics
-from touchline.learning.actor_critic import ActorCritic
-from touchline.learning.actors import GaussianActor, SdeActor
-from touchline.learning.encoders import ConvNet
-from touchline.learning.network import Network
-from touchline.learning.q_network import QNetwork
+from touchline.parts.networks.actor_critic import ActorCritic
+from touchline.parts.networks.actors import GaussianActor, SdeActor
+from touchline.parts.networks.continuous_control import ContinuousControl
+from touchline.parts.networks.encoders import ConvNet
+from touchline.parts.networks.network import Network
+from touchline.parts.networks.q_network import QNetwork
 
 # The beginnings of the names of SB3's weights, from input to output.
 SHARED_LAYERS = "mlp_extractor.shared_net."
@@ -32,7 +32,7 @@ def copy_weights(theirs: dict[str, Tensor], network: Network, with_noise: bool =
         prefix = "q_net" if network.n_quantiles is None else "quantile_net"
         copier.encoder(network.encoder, f"{prefix}.features_extractor.")
         copier.mlp(network.head, f"{prefix}.{prefix}.")
-    elif isinstance(network, ActorAndCritics):
+    elif isinstance(network, ContinuousControl):
         _actor_and_critics(copier, network)
     left = [name for name in copier.left if not name.partition(".")[0].endswith("_target")]
     left += [name for name, weight in network.named_parameters() if weight not in copier.filled]
@@ -104,7 +104,7 @@ class _Copier:
 def _actor_critic(copier: _Copier, network: ActorCritic) -> None:
     copier.encoder(network.encoder, "features_extractor.")
     copier.take("pi_features_extractor.")  # the same under another name
-    if network.critic_encoder is None:
+    if not hasattr(network, "critic_encoder"):
         copier.take("vf_features_extractor.")
     else:
         copier.encoder(network.critic_encoder, "vf_features_extractor.")
@@ -117,15 +117,15 @@ def _actor_critic(copier: _Copier, network: ActorCritic) -> None:
     copier.left |= shared
     copier.mlp(network.critic, *CRITIC_LAYERS)
     parts = {
-        "lstm_actor.": network.actor_lstm,
-        "lstm_critic.": network.critic_lstm,
-        "critic.": network.critic_bridge,
+        "lstm_actor.": getattr(network, "actor_lstm", None),
+        "lstm_critic.": getattr(network, "critic_lstm", None),
+        "critic.": getattr(network, "critic_bridge", None),
     }
     for prefix, part in parts.items():
         copier.fill(() if part is None else part.parameters(), copier.take(prefix))
 
 
-def _actor_and_critics(copier: _Copier, network: ActorAndCritics) -> None:
+def _actor_and_critics(copier: _Copier, network: ContinuousControl) -> None:
     actor, critics = network.actor, network.critics
     copier.encoder(actor.encoder, "actor.features_extractor.")
     copier.encoder(critics.encoder, "critic.features_extractor.")

@@ -3,15 +3,17 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
+from touchline.algorithms import find_algorithm
 from touchline.base.memory_limit import Limit, in_units, memory_limit
 from touchline.envs.format.step_format import Layout, Needs
 from touchline.envs.pool.metering import resident_bytes
 from touchline.envs.pool.slices import Batched, MakeEnv
-from touchline.learning.footprint import Footprint, unbuilt, weigh
-from touchline.learning.hardware import choose_device
+from touchline.parts.hardware import choose_device
+from touchline.parts.sizing.footprint import Footprint, unbuilt, weigh
 from touchline.runs.memory.estimate import Estimate, Place, Share
 from touchline.runs.memory.shares import GroupShares, process_shares
 from touchline.runs.spec import RunSpec
@@ -50,7 +52,8 @@ def estimate(
     # Weighing encodes one real observation, which a run that is already too large may have no room for.
     if layout is None or _judged(rough, trains).refusal():
         return rough
-    return _estimate(spec, layout, weigh, measured or {})
+    network = find_algorithm(spec.algo).algorithm.Network
+    return _estimate(spec, layout, partial(weigh, make_network=network), measured or {})
 
 
 def _judged(found: Estimate, trains: bool) -> Estimate:

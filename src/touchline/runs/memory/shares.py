@@ -8,9 +8,9 @@ from gymnasium import spaces
 
 from touchline.envs.format.spaces import Leaves, choice_counts
 from touchline.envs.format.step_format import Group, Layout, bytes_needed
-from touchline.learning.collector import RolloutSettings
-from touchline.learning.footprint import FLOAT, Footprint, numbers_in, optimiser_copies
-from touchline.learning.replay.settings import ReplaySettings
+from touchline.parts.settings.learning import RolloutSettings
+from touchline.parts.settings.replay import ReplaySettings
+from touchline.parts.sizing.footprint import FLOAT, Footprint, numbers_in, optimiser_copies
 from touchline.runs.memory.estimate import Place, Share
 from touchline.runs.spec import RunSpec
 

@@ -4,8 +4,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from touchline.learning.state import Parts
+from touchline.algorithms import find_algorithm
 from touchline.models.model import Model
+from touchline.parts.state import Composite
 from touchline.runs.loop import Observer, Progress
 from touchline.runs.observers.callback_list import CallbackList
 from touchline.runs.observers.curves import TensorBoardFiles
@@ -18,22 +19,22 @@ from touchline.runs.spec import RunSpec
 from touchline.runs.storage.run_folder import create_numbered, folder_name
 from touchline.runs.storage.set_aside import SetAside
 
-_ZOO_NAMES = {"ppo_lstm": "RecurrentPPO"}
-
 
 def _log_interval(spec: RunSpec) -> int | None:
     """-1 stands for SB3's: 4 episodes with replay, and otherwise each update, or each 100 of A2C's tiny ones."""
-    usual = 4 if spec.settings.has_replay else 100 if spec.algo == "a2c" else 1
+    usual = find_algorithm(spec.algo).traits.log_interval
     return usual if spec.options.log_interval == -1 else spec.options.log_interval
 
 
-class Observers(Parts):
+class Observers(Composite):
     """Nothing is written before `open`, so that a state can be loaded first."""
 
     @staticmethod
     def prepare(spec: RunSpec) -> dict[str, Any]:
         """The notes for a new run: where its curves and its tracker are."""
-        root, name = spec.options.tensorboard_log, _ZOO_NAMES.get(spec.algo, spec.algo.upper())
+        record = find_algorithm(spec.algo)
+        root = spec.options.tensorboard_log
+        name = record.traits.curves_name or record.label.upper()
         curves = root and str(
             create_numbered(root / folder_name(spec.recipe().name), name).resolve()
         )

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from touchline.envs.format.step_format import Episode
-from touchline.learning.native import seconds_compiling
 from touchline.models.evaluation import mean_by_role
+from touchline.parts.optimise.drivers.inductor import seconds_compiling
 from touchline.runs.loop import Progress
 
 

@@ -10,7 +10,7 @@ import torch
 
 from touchline.base.errors import InputError
 from touchline.base.files import reading
-from touchline.learning.replay.store import Store
+from touchline.parts.experience.replay.store import Store
 from touchline.runs.storage.state_file import Arrays, Damaged, load_state, peek, save_state
 
 FOLDER = "checkpoints"

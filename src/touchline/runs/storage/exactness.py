@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from touchline.learning.hardware import choose_device
-from touchline.learning.native import compiler_version
+from touchline.parts.hardware import choose_device
+from touchline.parts.optimise.drivers.inductor import compiler_version
 from touchline.runs.identity.work import NOTE, Mark, objects_of
 from touchline.runs.loop import Loop
 from touchline.runs.spec import RunSpec

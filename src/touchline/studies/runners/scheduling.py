@@ -11,7 +11,7 @@ import torch
 from touchline.base.errors import InputError
 from touchline.base.processes import usable_cores
 from touchline.base.references import require_extra
-from touchline.learning.hardware import choose_device
+from touchline.parts.hardware import choose_device
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
 from touchline.studies.options import AS_MANY_AS_FIT, Resources

@@ -129,7 +129,7 @@ def _partner(key: str) -> dict[str, Any]:
 
 def _built_in(spec: RunSpec) -> dict[str, Any]:
     space, settings = (
-        dict(read_yaml(Path(__file__).parent / f"{find_algorithm(spec.algo).presets}.yml")),
+        dict(read_yaml(Path(str(find_algorithm(spec.algo).search_space)))),
         spec.settings,
     )
     if settings.policy.policy == "CnnPolicy" or spec.options.trained_agent:

@@ -1,0 +1,1 @@
+"""PPO for teams: MAPPO, recurrent MAPPO and IPPO."""

@@ -1,0 +1,1 @@
+"""What an algorithm declares, what the loop asks of it, and what it gets for nothing."""

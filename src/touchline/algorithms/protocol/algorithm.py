@@ -1,0 +1,68 @@
+"""What the loop asks of an algorithm, which drives all of a run's learning groups."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from touchline.algorithms.protocol.trainer import Plan, Trainer
+from touchline.base import seeds
+from touchline.parts.experience import Feed, Outcome, ReplayBuffer
+from touchline.parts.optimise import Updater
+
+
+class Driven(Protocol):
+    """For each step of the envs the loop calls `act`, `record`, and if `ready` learns."""
+
+    @property
+    def updaters(self) -> Sequence[Updater]: ...
+
+    @property
+    def ready(self) -> bool: ...
+
+    def act(self) -> None: ...
+
+    def record(self, outcomes: Mapping[str, Outcome]) -> None: ...
+
+    def learn_and_report(self, progress: float) -> dict[str, float]: ...
+
+    def replays(self) -> list[ReplayBuffer]: ...
+
+    def batch_sizes(self) -> dict[str, int]: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> list[str]: ...
+
+
+class Algorithm(Trainer):
+    """Drives all learning groups at once, as a method with a joint critic or a mixer must.
+
+    If each group learns by itself, derive from `Learner`. The declarations are `Trainer`'s.
+
+    Attributes:
+        feeds: each group's, by its name.
+        networks: each group's, by its name.
+    """
+
+    drives_teams = True
+
+    @classmethod
+    def build(cls, settings: Any, feeds: Mapping[str, Feed], plan: Plan) -> Driven:
+        """Build what the loop drives, from the run's seed in `plan`."""
+        algorithm = cls(settings, feeds, replace(plan, seed=seeds.derive(plan.seed, "algorithm")))
+        algorithm.finish_building()
+        return algorithm
+
+    def __init__(self, settings: Any, feeds: Mapping[str, Feed], plan: Plan) -> None:
+        super().__init__(settings, list(feeds.values()), plan)
+        self.feeds = feeds
+        self.networks: dict[str, Any] = {name: feed.policy.network for name, feed in feeds.items()}
+
+    @abstractmethod
+    def record(self, outcomes: Mapping[str, Outcome]) -> None:
+        """Take in what the step brought each group."""
+
+    def batch_sizes(self) -> dict[str, int]:
+        """Return the env steps in a minibatch, for each group."""
+        return dict.fromkeys(self.feeds, self.batch_size)

@@ -1,0 +1,293 @@
+"""What `Algorithm` and `Learner` share: their declarations, their updaters, and their state."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from touchline.algorithms.protocol.attributes import Attributes
+from touchline.algorithms.protocol.declarations import record_from
+from touchline.algorithms.protocol.record import Record, Traits, script_name
+from touchline.base.errors import InputError
+from touchline.parts.experience import Explorer, Feed, ReplayBuffer
+from touchline.parts.hardware import repays_compiling
+from touchline.parts.networks import ConvNet
+from touchline.parts.networks.encoders import OwnEncoder
+from touchline.parts.optimise import Loss, Updater, WeightGroup, make_optimiser
+from touchline.parts.optimise.drivers.compiled import obstacle_to_compiling
+from touchline.parts.optimise.drivers.graphs import graphed_acting
+from touchline.parts.settings import AlgorithmSettings
+
+STATE_FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The facts of a run that an algorithm is built for.
+
+    Attributes:
+        n_timesteps: the run's length, summed over envs.
+        n_envs: the envs that step together.
+        seed: the algorithm's own, derived from the run's.
+        compile: "auto", "on" or "off".
+        compute_reward: a goal env's method of that name, or None.
+    """
+
+    n_timesteps: int
+    n_envs: int
+    seed: int
+    compile: str = "off"
+    compute_reward: Callable[..., Any] | None = None
+
+
+class Trainer(ABC):
+    """The base of `Algorithm` and `Learner`.
+
+    A subclass declares what differs from its parent in these class attributes:
+        Settings: a subclass of `AlgorithmSettings`, whose fields are keys of a settings file.
+        Network: a subclass of `Network`, which the model keeps.
+        PolicySettings: the settings that the network reads, which the model keeps too.
+        defaults: settings that stand beneath those of a preset or a file.
+        presets: a folder with a `default.yml`, or None.
+        search_space: what `tune` searches, as a dict or a file.
+        traits: see `Traits`. For a class made from the parts they follow from `Settings`.
+        uses_next_observations: rollouts keep what each step led to, for `batch.next_view`.
+
+    Every attribute of an instance is saved in checkpoints, and comes back on a resume.
+
+    Attributes:
+        settings: an instance of `Settings`.
+        plan: the facts of the run.
+        device: where the networks are.
+        generator: the source of all of the algorithm's own random numbers.
+        batch_size: the env steps in a minibatch, by which the run chooses its threads.
+        planned_updates: roughly how many updates each updater will make, by which `auto` compiles.
+    """
+
+    Settings: ClassVar[Any] = AlgorithmSettings
+    Network: ClassVar[Any] = None
+    PolicySettings: ClassVar[Any] = None
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    presets: ClassVar[str | os.PathLike[str] | None] = None
+    search_space: ClassVar[Path | Mapping[str, Any] | None] = None
+    traits: ClassVar[Traits | None] = None
+    uses_next_observations: ClassVar[bool] = False
+
+    record_of_name: ClassVar[Record]
+    defined_in: ClassVar[str]
+    # What the first release's checkpoints call some attributes.
+    _earlier_names: ClassVar[Mapping[str, str]] = {}
+
+    def __init_subclass__(cls, record: Record | None = None, **others: Any) -> None:
+        """Take the declarations from a `record`, which lets settings be read without torch."""
+        super().__init_subclass__(**others)
+        # A script's class is named after the script, by which another process can import it.
+        is_in_a_script = cls.__module__ == "__main__"
+        cls.defined_in = (script_name() if is_in_a_script else None) or cls.__module__
+        if record is not None:
+            cls.record_of_name = record
+            cls.Settings = record.settings
+            cls.PolicySettings = record.policy
+            cls.defaults = record.defaults
+            cls.presets = record.presets
+            cls.search_space = record.search_space
+            cls.traits = record.traits
+            return
+        if "traits" not in vars(cls) and cls.traits is not None:
+            cls.traits = replace(cls.traits, pure=False, curves_name=None)
+        if "defaults" in vars(cls):
+            cls.defaults = _merged(super(cls, cls).defaults, cls.defaults)  # type: ignore[misc]
+
+    @classmethod
+    def make_record(cls, name: str) -> Record:
+        """Check the class against the protocol, and return its record under `name`."""
+        return record_from(cls, name)
+
+    def __init__(self, settings: Any, feeds: Sequence[Feed], plan: Plan) -> None:
+        self.settings = settings
+        self.plan = plan
+        self.device = feeds[0].policy.device
+        self.generator = np.random.default_rng(plan.seed)
+        self.batch_size: int = getattr(settings, "batch_size", None) or plan.n_envs
+        self.planned_updates = plan.n_timesteps // self.batch_size
+        self.updaters: list[Updater] = []
+        self._feeds = feeds
+        for feed in feeds:
+            feed.keeps_next_observations |= self.uses_next_observations
+
+    @abstractmethod
+    def act(self) -> None:
+        """Choose actions for `feed.view`, and pass them to `feed.submit`. The envs then step."""
+
+    @property
+    @abstractmethod
+    def ready(self) -> bool:
+        """Whether `learn` is due. It is asked after each step."""
+
+    @abstractmethod
+    def learn(self, progress: float) -> Mapping[str, float] | None:
+        """Make a round of updates, when the share `progress` of the run has passed.
+
+        Returns any metrics beside the updaters', which are logged anyway. They go under `train/`,
+        unless a name has a slash. A run ends with the first round that reaches its total.
+        """
+
+    def coefficients(self, progress: float) -> dict[str, float]:
+        """Return the numbers that change over the run, for an updater to hand to its loss.
+
+        These are the settings of type `Schedule`. Extend it to pass a value of your own.
+        """
+        return self.settings.scheduled(progress)
+
+    def make_updater(
+        self,
+        loss: Loss,
+        weights: nn.Module | Iterable[Tensor] | Iterable[WeightGroup] | None = None,
+        *,
+        name: str | None = None,
+        rate: str = "learning_rate",
+        max_grad_norm: float | None = None,
+        adam_eps: float = 1e-8,
+    ) -> Updater:
+        """Make an updater with an optimiser of its own, of the kind that `policy_kwargs` names.
+
+        Args:
+            loss: a function of a minibatch and the coefficients; see `Loss`.
+            weights: what it trains. Unset, the whole network.
+            name: under which the loss is logged. Unset, the function's name.
+            rate: the coefficient that is the learning rate.
+            max_grad_norm: the limit on the gradient's norm. A `WeightGroup` has its own.
+            adam_eps: Adam's `eps`, unless the settings give `optimizer_kwargs`.
+        """
+        networks = self._learning_networks()
+        trained: Any = networks if weights is None else weights
+        if isinstance(trained, nn.Module):
+            trained = trained.to(self.device).parameters()
+        groups = list(trained)
+        if not any(isinstance(each, WeightGroup) for each in groups):
+            groups = [WeightGroup(groups, rate, max_grad_norm)]
+        policy_settings = self._feeds[0].policy.settings
+        optimiser = make_optimiser(policy_settings.policy_kwargs, groups, adam_eps)
+        own_encoders = [each for each in networks.modules() if isinstance(each, OwnEncoder)]
+        updater = Updater(
+            loss,
+            optimiser,
+            name=name or getattr(loss, "__name__", "loss").strip("_<>").replace("lambda", "loss"),
+            compiled=self._should_compile(networks, optimiser),
+            modules=self._modules,
+            switched=own_encoders if self._is_declared_pure else list(networks),
+            is_audited=not self.is_pure,
+        )
+        self.updaters.append(updater)
+        return updater
+
+    def acting(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Return a forward pass on a view on the device, as a CUDA graph if the run wants those."""
+        wants_graphs = self.plan.compile == "on" and self.device.type == "cuda"
+        # Nothing audits acting, so a user's network is replayed only if it is declared pure.
+        is_ours = self.Network.__module__.startswith("touchline.")
+        is_safe = self._has_traceable_encoder and (is_ours or self._is_declared_pure)
+        return graphed_acting(function) if wants_graphs and is_safe else function
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether the losses and the network are known to read no Python state."""
+        return self._is_declared_pure and self._has_traceable_encoder
+
+    def replays(self) -> list[ReplayBuffer]:
+        """Return the replay buffers among the attributes."""
+        values = [v.replay if isinstance(v, Explorer) else v for v in vars(self).values()]
+        return list(dict.fromkeys(value for value in values if isinstance(value, ReplayBuffer)))
+
+    def learn_and_report(self, progress: float) -> dict[str, float]:
+        """Call `learn`, and return its metrics with the means of all updaters'."""
+        own = self.learn(progress) or {}
+        metrics: dict[str, float] = {}
+        for updater in self._updaters_at_rest():
+            metrics |= updater.take_means()
+        try:
+            return metrics | {name: float(value) for name, value in own.items()}
+        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"{type(self).__name__}.learn must return None, or single numbers by name: {error}"
+            ) from error
+
+    def finish_building(self) -> None:
+        """Check the instance, move its modules to the device, and note what it was built with."""
+        name = type(self).__name__
+        if "_feeds" not in vars(self):
+            raise InputError(f"{name}.__init__ must begin by calling super().__init__.")
+        if len(self.replays()) != (1 if self.traits and self.traits.replay else 0):
+            raise InputError(
+                f"{name} has {len(self.replays())} replay buffers among its attributes. Checkpoints "
+                "save one if `traits.replay` is set, as it is for ReplaySettings, and else none."
+            )
+        for module in self._modules():
+            if list(module.parameters()):  # running statistics stay on the CPU
+                module.to(self.device)
+        policies = [feed.policy for feed in self._feeds]
+        elsewhere = [self.updaters, self._feeds, *self._feeds, *policies]
+        elsewhere += [module for policy in policies for module in policy.modules()]
+        self._attributes = Attributes(self, [*elsewhere, *self._learning_networks()], self.device)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return all that has changed since the constructor, but for the policy and the feed."""
+        return {"format_version": STATE_FORMAT, "attributes": self._attributes.save()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> list[str]:
+        """Go on from what `state_dict` returned. Returns the attributes that it cannot restore."""
+        if "format_version" in state:
+            saved = state["attributes"]
+        else:  # the first release saved only parts, each under its name
+            saved = {
+                self._earlier_names.get(name, name): {"kind": "part", "state": part}
+                for name, part in state.items()
+            }
+        return self._attributes.load(saved)
+
+    def _learning_networks(self) -> nn.ModuleList:
+        return nn.ModuleList(feed.policy.network for feed in self._feeds)
+
+    def _updaters_at_rest(self) -> Sequence[Updater]:
+        return self.updaters
+
+    def _modules(self) -> list[nn.Module]:
+        """Return all modules that a loss may read."""
+        policies = [feed.policy for feed in self._feeds]
+        held = [value for value in vars(self).values() if isinstance(value, nn.Module)]
+        modules = [*self._learning_networks(), *(each for each in held if each not in policies)]
+        return list(dict.fromkeys(modules))
+
+    @property
+    def _is_declared_pure(self) -> bool:
+        return self.traits is not None and self.traits.pure
+
+    @property
+    def _has_traceable_encoder(self) -> bool:
+        return bool(self._feeds[0].policy.settings.encoder.is_traceable)
+
+    def _should_compile(self, networks: nn.Module, optimiser: torch.optim.Optimizer) -> bool:
+        if self.plan.compile != "auto":
+            return self.plan.compile == "on"
+        # A user's encoder, like a CUDA graph, is compiled only on request.
+        if self.device.type != "cpu" or not self._has_traceable_encoder:
+            return False
+        has_cnn = any(isinstance(module, ConvNet) for module in networks.modules())
+        if has_cnn or obstacle_to_compiling(networks, optimiser):
+            return False
+        operations = sum(feed.policy.operations for feed in self._feeds)
+        return repays_compiling(operations, self.batch_size, self.planned_updates)
+
+
+def _merged(inherited: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(inherited)
+    for key, value in own.items():
+        are_mappings = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = {**merged[key], **value} if are_mappings else value
+    return merged

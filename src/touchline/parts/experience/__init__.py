@@ -1,0 +1,47 @@
+"""From the envs' steps to batches: the feed, the policy, exploration, rollouts and replay."""
+
+from touchline.parts.experience.batch import Batch
+from touchline.parts.experience.feed import Feed, Outcome
+from touchline.parts.experience.normalisers import RunningMoments
+from touchline.parts.experience.policy import Policy
+from touchline.parts.experience.replay.buffer import ReplayBuffer
+from touchline.parts.experience.replay.builder import ReplayBatch
+from touchline.parts.experience.replay.explorer import Explorer
+from touchline.parts.experience.rollout.collector import Collector
+from touchline.parts.experience.rollout.returns import (
+    discounted_returns,
+    explained_variance,
+    generalised_advantages,
+    masked_mean,
+    standardised,
+)
+from touchline.parts.experience.rollout.samples import (
+    RolloutBatch,
+    Samples,
+    chunk_shape,
+    minibatches,
+)
+from touchline.parts.experience.rollout.steps import Rollout, Steps
+
+__all__ = [
+    "Batch",
+    "Collector",
+    "Explorer",
+    "Feed",
+    "Outcome",
+    "Policy",
+    "ReplayBatch",
+    "ReplayBuffer",
+    "Rollout",
+    "RolloutBatch",
+    "RunningMoments",
+    "Samples",
+    "Steps",
+    "chunk_shape",
+    "discounted_returns",
+    "explained_variance",
+    "generalised_advantages",
+    "masked_mean",
+    "minibatches",
+    "standardised",
+]

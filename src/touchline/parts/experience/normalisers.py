@@ -1,0 +1,115 @@
+"""Running normalisation of observations, rewards and values, with SB3's arithmetic."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from touchline.parts.networks.network import clipped
+from touchline.parts.settings.policy import NormalizeSettings
+
+_LEAST_VALUE_VARIANCE = 0.01
+
+
+class RunningMoments(nn.Module):
+    """The mean and variance of all rows [*shape] seen so far. It works in NumPy, on the CPU.
+
+    NumPy is several times quicker than torch on so few numbers.
+    """
+
+    mean: Tensor
+    var: Tensor
+    count: Tensor
+    _viewed_address: int | None = None
+
+    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(shape, dtype=torch.float64))
+        self.register_buffer("var", torch.ones(shape, dtype=torch.float64))
+        self.register_buffer("count", torch.tensor(1e-4, dtype=torch.float64))
+
+    def update(self, rows: np.ndarray) -> None:
+        """Take in rows [n, *shape]."""
+        if not len(rows):
+            return
+        mean, var, count = self._arrays()
+        before = count.item()
+        total = before + len(rows)
+        if len(rows) == 1:  # the same in half as many calls
+            offset = rows[0] - mean
+            shift = offset / total
+            var[...] = (var + offset * shift) * (before / total)
+        else:
+            offsets = rows - mean
+            shift = np.add.reduce(offsets) / total
+            squares = np.add.reduce(np.square(offsets, out=offsets))
+            var[...] = (var * before + squares) / total - shift * shift
+        mean += shift
+        count[...] = total
+
+    def standardise(self, rows: np.ndarray, epsilon: float = 1e-8, limit: float = 10) -> np.ndarray:
+        """Return rows [n, *shape] in deviations from the mean, clipped to plus or minus `limit`."""
+        mean, var, _ = self._arrays()
+        scores = rows - mean
+        scores /= np.sqrt(var + epsilon)
+        return clipped(scores, -limit, limit)
+
+    def deviation(self, epsilon: float = 1e-8) -> np.ndarray:
+        """Return the standard deviation, [*shape]."""
+        return np.sqrt(self._arrays()[1] + epsilon)
+
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the buffers as NumPy views, which are made again if a copy has moved them."""
+        buffers: Any = self._buffers
+        address = buffers["mean"].data_ptr()
+        if address != self._viewed_address:
+            self._views = self.mean.numpy(), self.var.numpy(), self.count.numpy()
+            self._viewed_address = address
+        return self._views
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_viewed_address": None, "_views": None}
+
+
+class ValueScale(RunningMoments):
+    """The units in which a critic predicts: the moments of all returns so far (Yu et al., 2022)."""
+
+    def to_returns(self, predictions: np.ndarray) -> np.ndarray:
+        """Turn a critic's predictions into returns."""
+        return predictions * self._floored_deviation() + self.mean.item()
+
+    def to_predictions(self, returns: np.ndarray) -> np.ndarray:
+        """Turn returns into a critic's targets."""
+        return (returns - self.mean.item()) / self._floored_deviation()
+
+    def _floored_deviation(self) -> float:
+        return max(self.var.item(), _LEAST_VALUE_VARIANCE) ** 0.5
+
+
+class RewardScaler:
+    """Divides rewards by the running deviation of the discounted return."""
+
+    def __init__(self, rows: int, settings: NormalizeSettings) -> None:
+        self.moments = RunningMoments()
+        self._settings = settings
+        self._returns = np.zeros(rows)
+
+    def __call__(self, rewards: np.ndarray, ended: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        """Take in one step, and return its scaled rewards. All are [row]."""
+        self._returns = self._returns * self._settings.gamma + rewards
+        self.moments.update(self._returns[counted])
+        self._returns[ended] = 0
+        return self.scale(rewards)
+
+    def scale(self, rewards: np.ndarray) -> np.ndarray:
+        """Return rewards of any shape scaled by today's statistics, and clipped."""
+        limit = self._settings.clip_reward
+        return clipped(rewards / self.moments.deviation(self._settings.epsilon), -limit, limit)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"moments": self.moments.state_dict(), "returns": self._returns}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.moments.load_state_dict(state["moments"])
+        self._returns = np.array(state["returns"])

@@ -1,0 +1,167 @@
+"""What an off-policy algorithm has lived through, and the batches that it learns from."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from touchline.base.errors import InputError
+from touchline.parts.experience.feed import Feed, Outcome
+from touchline.parts.experience.replay.builder import MASKS, BatchBuilder, ReplayBatch
+from touchline.parts.experience.replay.hindsight import ACHIEVED, DESIRED, Hindsight
+from touchline.parts.experience.replay.samplers import PrioritySampler, UniformSampler
+from touchline.parts.experience.replay.schedule import UpdateSchedule
+from touchline.parts.experience.replay.store import Arrays, Store
+from touchline.parts.settings.replay import PrioritySettings, ReplaySettings
+
+# Small batches are built many at a time, which is much quicker. This bounds their observations.
+_NUMBERS_AT_ONCE = 2**18
+
+
+class ReplayBuffer:
+    """Joins a `store`, a `schedule` of updates, a `sampler` of steps and a `builder` of batches.
+
+    Args:
+        settings: the algorithm's.
+        feed: whose steps are recorded.
+        actions: an example of one step's, [env, ...], for their shape and type.
+        generator: draws the steps, goals and noise.
+        compute_reward: a goal env's, which hindsight replay needs; `plan.compute_reward`.
+        priorities: the settings of prioritised replay, if the algorithm offers that.
+    """
+
+    def __init__(
+        self,
+        settings: ReplaySettings,
+        feed: Feed,
+        actions: np.ndarray,
+        generator: np.random.Generator,
+        compute_reward: Callable[..., Any] | None = None,
+        priorities: PrioritySettings | None = None,
+    ) -> None:
+        self._settings = settings
+        self._options = settings.buffer_options
+        self._feed = feed
+        self._generator = generator
+        self._inherited = 0  # steps of each env that came from another run
+
+        pipeline = feed.policy.pipeline
+        capacity = max(settings.buffer_size // feed.n_envs, 1)
+        keeps_infos = self._options.copy_info_dict
+        self.store = Store(self._frames(), actions, capacity, pipeline.frame_stack, keeps_infos)
+        if keeps_infos:
+            feed.infos.ask_for_steps()
+        self.schedule = UpdateSchedule(settings, feed.n_envs)
+        self.sampler = UniformSampler(self.store)
+        if priorities is not None and priorities.prioritized_replay:
+            self.sampler = PrioritySampler(self.store, priorities)
+        self.builder = BatchBuilder(settings, self.store, feed, self._hindsight(compute_reward))
+
+        self._batches_at_once = 1
+        if self.sampler.can_draw_ahead:
+            a_row = sum(math.prod(entry.shape) for entry in pipeline.inputs.values())
+            most = _NUMBERS_AT_ONCE // (settings.batch_size * a_row)
+            self._batches_at_once = max(min(self.schedule.usual_updates, most), 1)
+        rows = torch.arange(self._batches_at_once * settings.batch_size, device=feed.policy.device)
+        self._rows = rows.split(settings.batch_size)
+
+    @property
+    def steps(self) -> int:
+        """The steps that this run has recorded, summed over envs."""
+        return (self.store.time - self._inherited) * self.store.n_envs
+
+    @property
+    def is_warming_up(self) -> bool:
+        """Whether actions are still to be uniformly random."""
+        return self.steps < self._settings.learning_starts
+
+    @property
+    def ready(self) -> bool:
+        """Whether a round of learning is due."""
+        return self.schedule.ready
+
+    def record(self, actions: np.ndarray, outcome: Outcome) -> None:
+        """Store one step, in which `actions` [env, ...] brought the `outcome`."""
+        feed = self._feed
+        store = self.store
+        ended = outcome.terminated | outcome.truncated
+        terminated = outcome.terminated if self._options.handle_timeout_termination else ended
+        self.sampler.add(store.time, store.time + 1)
+        if store.infos is not None:
+            store.infos.write(store.time, feed.infos.latest)
+        last_frames = _with_masks(feed.raw_last, feed.raw_last_masks)
+        store.add(actions, feed.raw_rewards, terminated, ended, self._frames(), last_frames)
+        self.schedule.count_step(bool(ended[0]))
+
+    def batches(
+        self, progress: float, noise: Mapping[str, int] | None = None
+    ) -> Iterator[tuple[ReplayBatch, Tensor]]:
+        """For each update that is now due, yield data and the rows of it to use.
+
+        `noise` asks for columns of standard normal draws [row, size], as in `{"noise": size}`.
+        """
+        for update in range(self.schedule.begin_round(self.steps)):
+            turn = update % self._batches_at_once
+            if turn == 0:
+                count = self._batches_at_once * self._settings.batch_size
+                data = self.sample(count, progress, noise)
+            yield data, self._rows[turn]
+
+    def sample(
+        self, count: int, progress: float = 0, noise: Mapping[str, int] | None = None
+    ) -> ReplayBatch:
+        """Draw a batch of `count` steps now, whatever the schedule says."""
+        extras = {
+            name: self._generator.standard_normal((count, size), np.float32)
+            for name, size in (noise or {}).items()
+        }
+        draw = self.sampler.draw(count, progress, self._generator)
+        if draw.weights is not None:
+            extras["weights"] = draw.weights
+        columns = self.builder.build(draw.times, draw.envs, self._generator)
+        columns |= {name: torch.tensor(column) for name, column in extras.items()}
+        policy = self._feed.policy
+        return ReplayBatch({name: policy.moved(column) for name, column in columns.items()})
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the state without the store, which is too large to be saved whole each time."""
+        return {
+            "waiting": [self.schedule.steps_waiting, self.schedule.episodes_waiting],
+            "inherited": self._inherited,
+            "priorities": self.sampler.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from what `state_dict` returned. The run restores the store."""
+        self.schedule.steps_waiting, self.schedule.episodes_waiting = state["waiting"]
+        self._inherited = state["inherited"]
+        self.sampler.load_state_dict(state["priorities"])
+        self.builder.forget()
+
+    def inherit(self, store_state: dict[str, Any]) -> None:
+        """Start with another run's steps, which do not count as this one's."""
+        self.store.load_state_dict(store_state)
+        self.store.start_afresh(self._frames())
+        self._inherited = self.store.time
+        self.builder.forget()
+        self.sampler.add(self.store.oldest, self.store.time)
+
+    def _frames(self) -> Arrays:
+        return _with_masks(self._feed.raw, self._feed.raw_masks)
+
+    def _hindsight(self, compute_reward: Callable[..., Any] | None) -> Hindsight | None:
+        if self._settings.replay_buffer_class is None:
+            return None
+        if compute_reward is None or not {ACHIEVED, DESIRED} <= self._feed.raw.keys():
+            raise InputError(
+                "Hindsight replay needs a goal env: a Dict observation with the arrays "
+                f"'{ACHIEVED}' and '{DESIRED}', and a method compute_reward."
+            )
+        return Hindsight(self._options, self.store, compute_reward)
+
+
+def _with_masks(frames: Arrays, masks: np.ndarray | None) -> Arrays:
+    return frames if masks is None else frames | {MASKS: masks}

@@ -1,0 +1,207 @@
+"""Acts with an actor-critic, and turns each of its rollouts into samples with advantages."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from touchline.parts.experience.exploration import HeldDraws
+from touchline.parts.experience.feed import Feed, Outcome
+from touchline.parts.experience.normalisers import ValueScale
+from touchline.parts.experience.rollout.late_rewards import LateRewards
+from touchline.parts.experience.rollout.returns import (
+    explained_variance,
+    generalised_advantages,
+    standardised,
+)
+from touchline.parts.experience.rollout.samples import Samples, as_samples
+from touchline.parts.experience.rollout.steps import Rollout
+from touchline.parts.networks.view import Tensors, View, view_in
+from touchline.parts.settings.learning import RolloutSettings
+from touchline.parts.state import Composite
+
+
+class Collector(Composite):
+    """Does the acting and recording of PPO and A2C, for a feed whose network is an `ActorCritic`.
+
+    `acting` is the algorithm's method of that name, which may speed up a forward pass.
+    """
+
+    def __init__(
+        self,
+        settings: RolloutSettings,
+        feed: Feed,
+        generator: np.random.Generator,
+        acting: Callable[[Any], Any],
+    ) -> None:
+        network: Any = feed.policy.network
+        self._settings = settings
+        self._feed = feed
+        self._generator = generator
+        self._policy = feed.policy
+        self._network = network
+        self._distribution = network.distribution
+        self.rollout = Rollout(feed, settings.n_steps)
+
+        # A shared encoder's work gives the value for free, and a recurrent critic must keep up.
+        # Otherwise it is much quicker to value a whole rollout at once.
+        self._values_while_acting = network.is_recurrent or bool(list(network.encoder.parameters()))
+        self._forward = acting(network.forward if self._values_while_acting else network.act)
+
+        noise = self._distribution.state_noise
+        rows = len(feed.present)
+        self._draws = None if noise is None else HeldDraws(noise, rows, settings.sde_sample_freq)
+        self._late = LateRewards(feed.n_envs) if feed.may_pay_late else None
+        super().__init__(
+            rollout=self.rollout, generator=generator, draws=self._draws, late=self._late
+        )
+
+    @torch.inference_mode()
+    def act(self) -> None:
+        """Draw an action for each row of the feed's view, and submit them."""
+        feed = self._feed
+        view = self._policy.on_device(feed.view)
+        values = None
+        if self._values_while_acting:
+            outputs, values, memory = self._forward(view)
+        else:
+            outputs, memory = self._forward(view)
+        if self._draws is None:
+            actions = self._distribution.sample(outputs.cpu().numpy(), self._generator)
+        else:
+            actions = self._distribution.perturbed(outputs, self._draws(self._generator))
+        self.rollout.add(
+            view, actions, present=feed.present, valued=feed.valued, outputs=outputs, values=values
+        )
+        feed.submit(self._distribution.to_env(actions), memory)
+
+    def record(self, outcome: Outcome) -> None:
+        """Add a step's outcome, with the value of each observation that a truncation ended on."""
+        last_values = np.zeros(len(outcome.rewards), np.float32)
+        if outcome.last_envs is not None and outcome.last_view is not None:
+            by_env = last_values.reshape(self._feed.n_envs, -1)
+            by_env[outcome.last_envs] = self._values(outcome.last_view).reshape(-1, by_env.shape[1])
+        self.rollout.record(outcome, last_values=last_values)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the rollout has its `n_steps`."""
+        return self.rollout.is_full
+
+    def take(
+        self, chunk_length: int, standardise: bool, value_scale: ValueScale | None
+    ) -> tuple[Samples, dict[str, float]]:
+        """Return the rollout as samples, and how well the critic foresaw it.
+
+        Args:
+            chunk_length: the most steps in a sample; 1 unless the network is recurrent.
+            standardise: whether to standardise the advantages over the whole rollout.
+            value_scale: the units of the critic that will learn, which these returns update.
+        """
+        steps = self.rollout.take().columns
+        if self._draws is not None:
+            self._draws.release()
+        with torch.no_grad():
+            self._add_log_probs_and_values(steps)
+            for name in ("rewards", "terminated", "truncated", "present", "valued"):
+                steps[name] = steps[name].cpu()
+            values = self._as_returns(steps["values"].numpy(force=True))
+            last_values = self._as_returns(steps.pop("last_values").numpy(force=True))
+            parts = [steps, *self._settle_late_rewards(steps, values, last_values)]
+            metrics = self._add_advantages(steps, values, last_values)
+
+        if value_scale is not None:
+            returns = [part["returns"][part["valued"]].numpy() for part in parts]
+            value_scale.update(np.concatenate(returns))
+        for part in parts:
+            if value_scale is not None:
+                targets = value_scale.to_predictions(part["returns"].numpy())
+                part["returns"] = torch.from_numpy(targets)
+            part["present"] = part["present"].float()
+            part["valued"] = part["valued"].float()
+        if standardise:
+            _standardise_together(parts)
+        return self._as_samples(parts, chunk_length), metrics
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        nothing_held = LateRewards(self._feed.n_envs).state_dict()  # the first release held none
+        super().load_state_dict({"late": nothing_held} | state)
+
+    def _add_log_probs_and_values(self, steps: Tensors) -> None:
+        if not self._values_while_acting:
+            steps["values"] = self._values_of(steps)
+        outputs = steps.pop("outputs").flatten(0, 1)
+        actions = steps["actions"].flatten(0, 1)
+        log_probs, _ = self._distribution.log_prob_and_entropy(outputs, actions)
+        steps["log_probs"] = log_probs.view(steps["present"].shape)
+
+    def _add_advantages(
+        self, steps: Tensors, values: np.ndarray, last_values: np.ndarray
+    ) -> dict[str, float]:
+        """Add `advantages` and `returns`. Both arrays are [time, value], in units of returns."""
+        truncated = steps["truncated"].numpy()
+        upcoming = self._as_returns(self._values(self._feed.view))
+        next_values = np.where(truncated, last_values, np.concatenate([values[1:], upcoming[None]]))
+        advantages = generalised_advantages(
+            steps["rewards"].numpy(),
+            values,
+            next_values,
+            steps["terminated"].numpy(),
+            truncated,
+            self._settings.gamma,
+            self._settings.gae_lambda,
+        )
+        returns = advantages + values
+        team = self._network.team
+        steps["advantages"] = torch.from_numpy(advantages.repeat(team.size // team.values, 1))
+        steps["returns"] = torch.from_numpy(returns)
+        valued = steps["valued"].numpy()
+        return {"explained_variance": explained_variance(values[valued], returns[valued])}
+
+    def _settle_late_rewards(
+        self, steps: Tensors, values: np.ndarray, last_values: np.ndarray
+    ) -> list[Tensors]:
+        """Return any steps of earlier rollouts whose rewards are now whole, as [1, row, ...]."""
+        if self._late is None:
+            return []
+        bootstrap = self._settings.gamma * last_values * steps["truncated"].numpy()
+        released = self._late.settle(steps, values, bootstrap, self._feed.departed)
+        if released is None:
+            return []
+        released["values"] = self._values_of(released)  # the critic has moved on since
+        expected = self._as_returns(released["values"].numpy())
+        released["advantages"] = released["returns"] - torch.from_numpy(expected)
+        return [released]
+
+    def _as_samples(self, parts: list[Tensors], chunk_length: int) -> Samples:
+        device = self._policy.device
+        steps, *released = ({name: each.to(device) for name, each in p.items()} for p in parts)
+        del steps["terminated"], steps["truncated"]
+        samples = as_samples(steps, self._feed.n_envs, chunk_length)
+        if self._late is not None and released:
+            samples = self._late.join(samples, released[0], self._settings.n_steps, chunk_length)
+        return Samples(samples)
+
+    def _as_returns(self, predictions: np.ndarray) -> np.ndarray:
+        """Read the acting critic's predictions in the units that it learned them in."""
+        scale = self._policy.value_scale
+        return predictions if scale is None else scale.to_returns(predictions)
+
+    def _values_of(self, steps: Tensors) -> Tensor:
+        """Return the values [time, value] of columns [time, row, ...], whose steps stand alone."""
+        view = view_in({name: column.flatten(0, 1) for name, column in steps.items()})
+        return torch.from_numpy(self._values(view)).view(steps["valued"].shape)
+
+    @torch.no_grad()
+    def _values(self, view: View) -> np.ndarray:
+        return self._network.value(self._policy.on_device(view))[0].cpu().numpy()
+
+
+def _standardise_together(parts: list[Tensors]) -> None:
+    advantages = torch.cat([part["advantages"].flatten() for part in parts])
+    present = torch.cat([part["present"].flatten() for part in parts])
+    scores = standardised(advantages, present).split([part["present"].numel() for part in parts])
+    for part, own in zip(parts, scores, strict=True):
+        part["advantages"] = own.view_as(part["present"])

@@ -1,0 +1,64 @@
+"""Returns and advantages."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def generalised_advantages(
+    rewards: np.ndarray,
+    values: np.ndarray,
+    next_values: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    gamma: float,
+    gae_lambda: float,
+) -> np.ndarray:
+    """Return GAE (Schulman et al., 2016). Every array, and the result, is [time, row].
+
+    `next_values` is the value of the observation that each step led to: at a truncation, the
+    episode's last one. Termination stops bootstrapping, and either kind of end cuts the trace.
+    """
+    advantages = rewards + gamma * np.where(terminated, 0, next_values) - values
+    carry = gamma * gae_lambda * ~(terminated | truncated)
+    for time in reversed(range(len(rewards) - 1)):
+        advantages[time] += carry[time] * advantages[time + 1]
+    return advantages
+
+
+def discounted_returns(rewards: Tensor, ended: Tensor, gamma: float) -> Tensor:
+    """Return each step's discounted sum of rewards. All three tensors are [time, row].
+
+    A sum stops where an episode has `ended`, and at the rollout's end. Nothing is bootstrapped.
+    """
+    numbers = rewards.numpy(force=True)
+    ends = ended.numpy(force=True)
+    zeros = np.zeros_like(numbers)
+    returns = generalised_advantages(numbers, zeros, zeros, ends, ends, gamma, gae_lambda=1.0)
+    return torch.from_numpy(returns).to(rewards.device)
+
+
+def masked_mean(rows: Tensor, counted: Tensor) -> Tensor:
+    """Return the mean of `rows` [row] where `counted` [row] is 1, or 0 if it is nowhere."""
+    return (rows * counted).sum() / counted.sum().clamp(min=1)
+
+
+def standardised(advantages: Tensor, present: Tensor | None = None) -> Tensor:
+    """Shift and scale [row] to mean 0 and deviation 1, over the rows where `present` is 1.
+
+    A single row is left as it is.
+    """
+    present = torch.ones_like(advantages) if present is None else present
+    count = present.sum()
+    centred = advantages - masked_mean(advantages, present)
+    deviation = ((centred.square() * present).sum() / (count - 1).clamp(min=1)).sqrt()
+    return torch.where(count > 1, centred / (deviation + 1e-8), advantages)
+
+
+def explained_variance(values: np.ndarray, returns: np.ndarray) -> float:
+    """Score values [row] against returns [row]: 1 if perfect, 0 if no better than a constant.
+
+    The result is NaN if the returns do not vary.
+    """
+    spread = returns.var() if returns.size else 0
+    return float(1 - (returns - values).var() / spread) if spread else float("nan")

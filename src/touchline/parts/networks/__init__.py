@@ -1,0 +1,57 @@
+"""Networks, and what they are made of: encoders, layers, memory, heads and distributions."""
+
+from touchline.parts.networks.actor_critic import ActorCritic, Prediction
+from touchline.parts.networks.actors import Actor, GaussianActor, SdeActor
+from touchline.parts.networks.continuous_control import ContinuousControl, Critics, SoftControl
+from touchline.parts.networks.distributions import (
+    Bernoulli,
+    Categorical,
+    Distribution,
+    Gaussian,
+    StateDependent,
+    distribution_for,
+)
+from touchline.parts.networks.encoders import ConvNet, Encoder, make_encoder
+from touchline.parts.networks.layers import Mlp, StateNoise
+from touchline.parts.networks.memory import Gru, GruMlp, Lstm
+from touchline.parts.networks.network import Input, Network, NetworkSpec, Team, in_space
+from touchline.parts.networks.q_network import QNetwork, epsilon_greedy, legal_values, mean_values
+from touchline.parts.networks.towers import Tower
+from touchline.parts.networks.view import Tensors, View
+
+__all__ = [
+    "Actor",
+    "ActorCritic",
+    "Bernoulli",
+    "Categorical",
+    "ContinuousControl",
+    "ConvNet",
+    "Critics",
+    "Distribution",
+    "Encoder",
+    "Gaussian",
+    "GaussianActor",
+    "Gru",
+    "GruMlp",
+    "Input",
+    "Lstm",
+    "Mlp",
+    "Network",
+    "NetworkSpec",
+    "Prediction",
+    "QNetwork",
+    "SdeActor",
+    "SoftControl",
+    "StateDependent",
+    "StateNoise",
+    "Team",
+    "Tensors",
+    "Tower",
+    "View",
+    "distribution_for",
+    "epsilon_greedy",
+    "in_space",
+    "legal_values",
+    "make_encoder",
+    "mean_values",
+]

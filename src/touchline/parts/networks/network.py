@@ -1,0 +1,134 @@
+"""What a policy asks of its network, whatever the algorithm, and what it builds one from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from touchline.parts.networks.view import Tensors, View
+from touchline.parts.settings.policy import PolicySettings
+
+_FEW_NUMBERS = 1000
+
+
+@dataclass(frozen=True)
+class Input:
+    """One entry of a view's observations, after normalising and stacking.
+
+    Attributes:
+        shape: without the row axis; [height, width, channels] for an image.
+        is_image: a CNN may read it.
+        is_bytes: it arrives as uint8, and not as float32.
+    """
+
+    shape: tuple[int, ...]
+    is_image: bool
+    is_bytes: bool
+
+
+@dataclass(frozen=True)
+class Team:
+    """What a network must know of the group of agents that share it.
+
+    Attributes:
+        size: the number of agents, and so of rows in each env step.
+        has_ids: each agent is told which one it is.
+        state: the entries of the state that a central critic reads, or None.
+        share_reward: the setting of that name.
+        has_one_value: the critic is central and the reward is shared, so it runs once an env.
+    """
+
+    size: int = 1
+    has_ids: bool = False
+    state: Mapping[str, Input] | None = None
+    share_reward: bool | str = False
+    has_one_value: bool = False
+
+    @property
+    def values(self) -> int:
+        """The number of values that a critic gives in each env."""
+        return 1 if self.has_one_value else self.size
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """All that a network is built from, in training and again when its model is loaded.
+
+    Attributes:
+        inputs: the entries of `view.observations`.
+        action_space: one agent's.
+        team: the agents that share the network.
+        settings: the algorithm's `PolicySettings`, with `policy` filled in.
+    """
+
+    inputs: Mapping[str, Input]
+    action_space: Any
+    team: Team
+    settings: Any
+
+
+class Network(nn.Module, ABC):
+    """The base of every policy's network. A subclass is built from a `NetworkSpec` alone.
+
+    Whatever is among its modules and buffers is saved in the model. `settings_class` is the class
+    of the policy settings that it reads.
+    """
+
+    settings_class: ClassVar[type[PolicySettings]] = PolicySettings
+
+    def __init__(self, spec: NetworkSpec) -> None:
+        super().__init__()
+        self.team = spec.team
+
+    @abstractmethod
+    def forward(self, view: View) -> Any:
+        """Run every part once. The cost of this is how the network's size is judged."""
+
+    @abstractmethod
+    def choose(
+        self, view: View, generator: np.random.Generator | None
+    ) -> tuple[np.ndarray, Tensors]:
+        """Return members of the action space, [row, ...], and the new memory.
+
+        The actions are drawn with `generator`. Without one they are the best.
+        """
+
+    @abstractmethod
+    def likeliest(self, view: View) -> tuple[Tensor, Tensors]:
+        """Do what `choose` does without a generator, in torch alone, so that it can be exported."""
+
+    def blank_memory(self, n_envs: int) -> Tensors:
+        """Return the memory at an episode's start, each [row, width]; empty without a memory."""
+        return {}
+
+
+def in_space(actions: Tensor, space: spaces.Space) -> Tensor:
+    """Turn actions [row, size], with choices counted from zero, into members of the space."""
+    actions = actions.reshape(-1, *(space.shape or ()))
+    if isinstance(space, spaces.Box):
+        actions = actions.maximum(torch.tensor(space.low, device=actions.device))
+        actions = actions.minimum(torch.tensor(space.high, device=actions.device))
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        # Torch cannot add int64 to the wider unsigned types.
+        start = np.array(space.start).astype(np.int64)
+        actions = actions + torch.tensor(start, device=actions.device)
+    return actions.to(torch.tensor(np.zeros((), space.dtype)).dtype)
+
+
+def unsquashed(actions: Tensor, space: spaces.Box) -> Tensor:
+    """Stretch actions [row, size] from [-1, 1] to the space's bounds."""
+    low = torch.tensor(space.low.ravel(), device=actions.device)
+    high = torch.tensor(space.high.ravel(), device=actions.device)
+    return low + (actions + 1) / 2 * (high - low)
+
+
+def clipped(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    """Do what `np.clip` does, which on a few numbers takes several times as long."""
+    if values.size < _FEW_NUMBERS:
+        return np.minimum(np.maximum(values, low), high)
+    return values.clip(low, high)

@@ -1,0 +1,99 @@
+"""Finds out whether a loss reads Python state, which a trace or a CUDA graph would freeze.
+
+From time to time the loss is run eagerly, and each call that it makes to torch is written down.
+If that list differs from the first one, the compiled step no longer computes the same loss.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+from touchline.parts.experience.batch import Batch
+from touchline.parts.networks.encoders import tracing
+from touchline.parts.networks.view import Tensors
+from touchline.parts.optimise.objective import Objective
+
+# An audit costs a few updates' time. State mostly changes between rounds of learning.
+_LEAST_UPDATES_BETWEEN = 16
+_MOST_UPDATES_BETWEEN = 128
+
+
+class _Transcript(TorchFunctionMode):
+    """Lists each call with its Python arguments, and with where each of its tensors came from."""
+
+    def __init__(self, inputs: list[Tensor]) -> None:
+        super().__init__()
+        self.entries: list[Any] = []
+        self.outside: list[
+            Tensor
+        ] = []  # such as weights; kept alive, so that their ids stay theirs
+        self._made = list(inputs)
+        self._number_of = {id(tensor): number for number, tensor in enumerate(inputs)}
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        self.entries.append(getattr(function, "__name__", None))
+        self.entries += map(self._entry_for, tree_leaves((args, kwargs)))
+        result = function(*args, **(kwargs or {}))
+        for output in tree_leaves(result):
+            if isinstance(output, Tensor):
+                self._number_of.setdefault(id(output), len(self._made))
+                self._made.append(output)
+        return result
+
+    def _entry_for(self, argument: Any) -> Any:
+        if isinstance(argument, np.ndarray):
+            return argument.tobytes()
+        if not isinstance(argument, Tensor):
+            return repr(argument)
+        if id(argument) in self._number_of:
+            return self._number_of[id(argument)]
+        self.outside.append(argument)
+        return ("outside", id(argument))
+
+
+class Audit:
+    """Compares a loss's calls with those that it made when it first met inputs of the same form."""
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._first: dict[object, tuple[list[Any], list[Tensor]]] = {}
+        self._updates = 0
+        self._last_audit = 0
+        self._round_has_ended = False
+
+    def end_round(self) -> None:
+        self._round_has_ended = True
+
+    def finds_a_change(
+        self, form: object, data: Batch, rows: Tensor, coefficients: Tensors
+    ) -> bool:
+        """Call it before each update. It runs the loss only when an audit is due."""
+        self._updates += 1
+        since = self._updates - self._last_audit
+        is_due = (
+            self._updates <= _LEAST_UPDATES_BETWEEN
+            or since >= _MOST_UPDATES_BETWEEN
+            or (since >= _LEAST_UPDATES_BETWEEN and self._round_has_ended)
+        )
+        self._round_has_ended = False
+        if form in self._first and not is_due:
+            return False
+        self._last_audit = self._updates
+        transcript = self._transcribe(data.minibatch(rows), coefficients)
+        first, _ = self._first.setdefault(form, (transcript.entries, transcript.outside))
+        return transcript.entries != first
+
+    @torch.no_grad()
+    def _transcribe(self, batch: Batch, coefficients: Tensors) -> _Transcript:
+        inputs = [*batch.columns.values(), *coefficients.values()]
+        cards = [inputs[0].device] if inputs[0].is_cuda and torch.cuda.is_initialized() else []
+        transcript = _Transcript(inputs)
+        with torch.random.fork_rng(cards), tracing(), transcript:
+            self._objective.forward(batch, coefficients)
+        return transcript

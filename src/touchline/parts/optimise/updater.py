@@ -1,0 +1,196 @@
+"""Turns a loss into updates: eagerly, as one compiled step on a CPU, or as a CUDA graph."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from touchline.base.errors import InputError
+from touchline.parts.experience.batch import Batch
+from touchline.parts.networks.view import Tensors
+from touchline.parts.optimise.drivers.fast import CannotCompile, FastDriver
+from touchline.parts.optimise.drivers.foreach import clip_gradients
+from touchline.parts.optimise.objective import Loss, Metrics, Objective
+
+# At Adam's usual decay of 0.9, a mean above this stays a normal number until the next flush.
+_FADED = 1e-30
+_UPDATES_BETWEEN_FLUSHES = 100
+
+logger = logging.getLogger("touchline")
+
+
+class Updater:
+    """Trains the weights that its optimiser has, on one loss. An algorithm makes it.
+
+    All drivers keep their state in the one optimiser, so any can take over from another.
+
+    Args:
+        loss: see `Loss`.
+        optimiser: from `make_optimiser`.
+        name: under which the loss is logged.
+        compiled: whether to try native code on a CPU, or a CUDA graph on a GPU.
+        modules: gives all modules whose weights the loss reads, for a tracer.
+        switched: modules that are in training mode during an update, and otherwise not.
+        is_audited: the loss may read Python state, which a compiled step would freeze.
+
+    Attributes:
+        count: the updates made so far.
+        compiled: whether a fast driver is still in use.
+    """
+
+    def __init__(
+        self,
+        loss: Loss,
+        optimiser: torch.optim.Optimizer,
+        *,
+        name: str = "loss",
+        compiled: bool = False,
+        modules: Callable[[], Iterable[nn.Module]] = tuple,
+        switched: Sequence[nn.Module] = (),
+        is_audited: bool = True,
+    ) -> None:
+        self.count = 0
+        self.compiled = compiled
+        self.optimiser = optimiser
+        self.weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+        if not self.weights:
+            raise InputError(f"{name} has no weights to train.")
+        self._objective = Objective(loss, name)
+        self._fast = FastDriver(self._objective, optimiser, modules, self._step, is_audited)
+        self._switched = switched
+        self._history: list[Tensor] = []
+        self._coefficients: dict[str, float] = {}
+        self._coefficient_tensors: Tensors = {}
+
+    def __call__(
+        self, data: Batch, coefficients: Mapping[str, float], rows: Tensor | None = None
+    ) -> Metrics:
+        """Make one update on the `rows` of `data`, or on all of it, and return its metrics.
+
+        `coefficients` holds the learning rates, and whatever else changes over the run. The loss
+        gets them as 0-d tensors.
+        """
+        self.count += 1
+        if self.count % _UPDATES_BETWEEN_FLUSHES == 0 and self.weights[0].is_cpu:
+            self._flush_faded_means()
+        tensors = self._as_tensors(coefficients)
+        rows = data.all_rows() if rows is None else rows
+        if self._switched:
+            with self._in_training_mode():
+                return self.log(self._objective.unpack(self._update(data, rows, tensors)))
+        return self.log(self._objective.unpack(self._update(data, rows, tensors)))
+
+    @torch.no_grad()
+    def measure(
+        self, data: Batch, coefficients: Mapping[str, float], rows: Tensor | None = None
+    ) -> Metrics:
+        """Return the metrics that an update would, without making or logging it."""
+        batch = data.minibatch(data.all_rows() if rows is None else rows)
+        with self._in_training_mode():
+            _, packed = self._objective.forward(batch, self._as_tensors(coefficients))
+        return self._objective.unpack(packed)
+
+    def log(self, metrics: Metrics) -> Metrics:
+        """Count metrics in the next means, as those of each update are."""
+        self._history.append(metrics.scalars())
+        return metrics
+
+    def take_means(self) -> dict[str, float]:
+        """Return the mean of each 0-d metric since the last call. This waits for the device.
+
+        Raises FloatingPointError if the loss, or a metric whose name ends in "loss", is not finite.
+        """
+        if not self._history:
+            return {}
+        values = torch.stack(self._history).mean(0).tolist()
+        means = dict(zip(self._objective.scalars, values, strict=True))
+        self._history = []
+        self._fast.end_round()
+        for name, value in means.items():
+            if not math.isfinite(value) and (name.endswith("loss") or name == self._objective.name):
+                raise FloatingPointError(f"the {name.replace('_', ' ')} is {value}")
+        return means
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the optimiser's state, the count of updates, and the driver in use."""
+        return {
+            "optimiser": self.optimiser.state_dict(),
+            "compiled": self.compiled,
+            "count": self.count,
+            "shapes": self._fast.shapes_seen,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from what `state_dict` returned."""
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.compiled = state["compiled"]
+        self.count = state["count"]
+        self._fast.restart(state.get("shapes", []))  # its steps work on the replaced tensors
+
+    def _update(self, data: Batch, rows: Tensor, coefficients: Tensors) -> Tensor:
+        if self.compiled:
+            try:
+                return self._fast(data, rows, coefficients)
+            except CannotCompile as reason:
+                logger.warning("Training without compiling: %s.", reason)
+                self.compiled = False
+        for group in self.optimiser.param_groups:
+            # Rounded as the tensor is, but read on the host, so as not to wait for a GPU.
+            group["lr"] = float(np.float32(self._coefficients[group["rate"]]))
+            if group.get("capturable"):  # left by a CUDA graph, perhaps on another machine
+                group["capturable"] = False
+        return self._step(data.minibatch(rows), coefficients)
+
+    def _step(self, batch: Batch, coefficients: Tensors) -> Tensor:
+        """The eager update, which is also what a CUDA graph records. Returns the packed metrics."""
+        loss, metrics = self._objective.forward(batch, coefficients)
+        for weight in self.weights:
+            weight.grad = None
+        loss.backward(inputs=self.weights)
+        for group in self.optimiser.param_groups:
+            if group["max_norm"] is not None:
+                clip_gradients(group["params"], group["max_norm"])
+        self.optimiser.step()
+        return metrics
+
+    def _as_tensors(self, coefficients: Mapping[str, float]) -> Tensors:
+        if coefficients != self._coefficients or not coefficients:
+            for group in self.optimiser.param_groups:
+                if group["rate"] not in coefficients:
+                    raise InputError(
+                        f"An update needs '{group['rate']}' among its coefficients, which are "
+                        f"{list(coefficients)}. Pass self.coefficients(progress)."
+                    )
+            device = self.weights[0].device
+            self._coefficients = dict(coefficients)
+            self._coefficient_tensors = {
+                name: torch.full((), float(value), device=device)
+                for name, value in coefficients.items()
+            }
+        return self._coefficient_tensors
+
+    @contextmanager
+    def _in_training_mode(self) -> Iterator[None]:
+        """A user's dropout and batch normalisation learn inside this, and act outside it."""
+        for module in self._switched:
+            module.train()
+        try:
+            yield
+        finally:
+            for module in self._switched:
+                module.eval()
+
+    def _flush_faded_means(self) -> None:
+        """Adam's mean for a dead unit sticks at a subnormal number, where many CPUs are far slower.
+
+        The CPU's own flush-to-zero mode would hold in one thread only, and reach the envs' physics.
+        """
+        for state in self.optimiser.state.values():
+            if "exp_avg" in state:
+                state["exp_avg"].copy_(functional.hardshrink(state["exp_avg"], _FADED))
