@@ -15,8 +15,8 @@ from toy_envs import Scripted
 import touchline
 from touchline.algorithms.dqn.settings import DQNSettings
 from touchline.parts.experience.exploration import ActionNoise
-from touchline.parts.settings.exploration import NoiseSettings
 from touchline.parts.networks.view import View
+from touchline.parts.settings.exploration import NoiseSettings
 
 ORACLES = {
     "dqn": sb3.DQN,

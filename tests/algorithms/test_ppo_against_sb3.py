@@ -14,10 +14,10 @@ from touchline.algorithms.protocol.trainer import Plan
 from touchline.envs.format.step_format import Group
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.parts.settings.actor_critic import ActorCriticSettings
 from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.policy import Policy
 from touchline.parts.networks.view import View
+from touchline.parts.settings.actor_critic import ActorCriticSettings
 
 IMAGE = spaces.Box(0, 255, (2, 44, 52), np.uint8)
 CASES = {

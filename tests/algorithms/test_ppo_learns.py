@@ -7,8 +7,8 @@ from toy_networks import Dense, PictureOnly
 
 import touchline
 from touchline import InputError, RunError
-from touchline.parts.optimise.updater import Updater
 from touchline.parts.networks.view import View
+from touchline.parts.optimise.updater import Updater
 
 LEARNS = {"n_timesteps": 1536, "n_envs": 8, "n_steps": 8, "n_epochs": 4, "learning_rate": 3e-3}
 TINY_CNN = {"channels": [4], "kernels": [3], "strides": [2], "features_dim": 32}

@@ -10,9 +10,8 @@ from run_contents import contents_of
 
 import touchline
 from touchline.algorithms.ppo.ppo import reanchored
-
-from touchline.parts.optimise.updater import Updater
 from touchline.parts.networks.view import View
+from touchline.parts.optimise.updater import Updater
 
 
 def weights_after_each_rollout(loop):

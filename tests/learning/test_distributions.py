@@ -3,8 +3,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from touchline.parts.networks.distributions import ILLEGAL_LOGIT
-from touchline.parts.networks.distributions import distribution_for
+from touchline.parts.networks.distributions import ILLEGAL_LOGIT, distribution_for
 
 
 def draws(space, outputs):

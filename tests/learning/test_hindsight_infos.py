@@ -12,7 +12,6 @@ from toy_callbacks import Crash, Mishap
 
 import touchline
 from touchline import InputError
-
 from touchline.parts.experience.replay.infos import InfoRing
 from touchline.runs.storage.state_file import load_state
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from touchline.parts.networks.memory import Gru
-from touchline.parts.networks.layers import Mlp
 from touchline.parts.experience.rollout.samples import as_samples
+from touchline.parts.networks.layers import Mlp
+from touchline.parts.networks.memory import Gru
 
 sizes = st.integers(1, 4)
 

@@ -13,8 +13,8 @@ from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.policy import Policy
-from touchline.parts.settings.off_policy import QPolicySettings
 from touchline.parts.experience.replay.buffer import ReplayBuffer
+from touchline.parts.settings.off_policy import QPolicySettings
 from touchline.parts.settings.replay import ReplaySettings
 
 DEVICES = [

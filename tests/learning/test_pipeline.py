@@ -10,12 +10,12 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 from touchline import InputError
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.parts.settings.actor_critic import ActorCriticSettings
 from touchline.parts.experience.feed import Feed
-from touchline.parts.settings.policy import NormalizeSettings
 from touchline.parts.experience.normalisers import RunningMoments
 from touchline.parts.experience.pipeline import Pipeline
 from touchline.parts.experience.policy import Policy
+from touchline.parts.settings.actor_critic import ActorCriticSettings
+from touchline.parts.settings.policy import NormalizeSettings
 
 
 def encode(space, *observations):

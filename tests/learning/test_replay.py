@@ -16,9 +16,9 @@ from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.policy import Policy
-from touchline.parts.settings.off_policy import QPolicySettings
 from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.parts.experience.replay.samplers import Priorities
+from touchline.parts.settings.off_policy import QPolicySettings
 from touchline.parts.settings.replay import ReplaySettings
 
 NO_LEARNING = {"learning_starts": 10**6, "n_timesteps": 10**6, "buffer_size": 1000}

@@ -2,8 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from touchline.parts.experience.rollout.returns import explained_variance
-from touchline.parts.experience.rollout.returns import generalised_advantages
+from touchline.parts.experience.rollout.returns import explained_variance, generalised_advantages
 
 
 def test_worked_numbers():

@@ -1,8 +1,7 @@
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from touchline.parts.settings.schedules import Schedule
-from touchline.parts.settings.schedules import value_at
+from touchline.parts.settings.schedules import Schedule, value_at
 
 
 @pytest.mark.parametrize(

@@ -220,8 +220,8 @@ def test_activations_are_those_worked_out_by_hand(set_up):
     [("Adam", None, 2), ("Adam", {"amsgrad": True}, 3), ("RMSprop", None, 1), ("SGD", None, 0)],
 )
 def test_an_optimisers_state_is_measured(name, arguments, copies):
-    from touchline.parts.sizing.footprint import optimiser_copies
     from touchline.parts.settings.network import NetworkKwargs
+    from touchline.parts.sizing.footprint import optimiser_copies
 
     assert (
         optimiser_copies(NetworkKwargs(optimizer_class=name, optimizer_kwargs=arguments)) == copies

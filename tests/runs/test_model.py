@@ -16,9 +16,9 @@ import touchline
 from touchline import InputError, RunError
 from touchline.envs import Pool
 from touchline.envs.pool.array_pool import ArrayPool
-from touchline.parts.networks.view import view_in
 from touchline.models import model_file
 from touchline.models.evaluation import play
+from touchline.parts.networks.view import view_in
 
 STORED = Path(__file__).parent / "stored"
 STACKED = {"normalize": True, "frame_stack": 3, "env_kwargs": {"max_episode_steps": 9}}

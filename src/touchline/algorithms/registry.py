@@ -1,6 +1,5 @@
 """Finds an algorithm's record by the name that `--algo` takes and that files store."""
 
-import inspect
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -27,7 +26,7 @@ _admitted: dict[str, Record] = {}
 @cache
 def built_in_records() -> dict[str, Record]:
     """Return the records of all folders beside this file, by name."""
-    records = {}
+    records: dict[str, Record] = {}
     for file in sorted(Path(__file__).parent.glob("*/settings.py")):
         module = import_module(f"touchline.algorithms.{file.parent.name}.settings")
         records |= {record.name: record for record in module.RECORDS}
@@ -69,7 +68,7 @@ def admit(algo: str | type, name: str | None = None) -> str:
     if isinstance(algo, str) and (":" not in algo or algo in _admitted):
         return find_algorithm(algo).name
     kind: Any = _imported(algo) if isinstance(algo, str) else algo
-    if not (inspect.isclass(kind) and hasattr(kind, "make_record")):
+    if not _is_algorithm(kind):
         raise InputError(
             f"{getattr(kind, '__name__', algo)} is not an algorithm. Derive it from one of "
             "touchline.algorithms, such as PPO, or from Learner or Algorithm to start from the parts."
@@ -87,6 +86,10 @@ def admit_stored(name: str, trust: Iterable[str]) -> str:
     if ":" in name and name not in _admitted:
         require_trust([name.partition(":")[0]], trust)
     return admit(name)
+
+
+def _is_algorithm(kind: Any) -> bool:
+    return isinstance(kind, type) and hasattr(kind, "make_record")
 
 
 def _imported(name: str) -> Any:

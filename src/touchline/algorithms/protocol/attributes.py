@@ -79,8 +79,8 @@ class Attributes:
             limit = getattr(value, "maxlen", None)
             return {"kind": type(value).__name__, "state": items, "maxlen": limit}
         if isinstance(value, dict) and all(map(_is_immutable, value)):
-            items = [(key, self._captured(item, depth + 1)) for key, item in value.items()]
-            return {"kind": "dict", "state": items}
+            pairs = [(key, self._captured(item, depth + 1)) for key, item in value.items()]
+            return {"kind": "dict", "state": pairs}
         if hasattr(value, "__dict__") and not isinstance(value, dict | list | tuple | set):
             inner = {name: self._captured(item, depth + 1) for name, item in vars(value).items()}
             return {"kind": "object", "state": inner}

@@ -57,6 +57,7 @@ class Explorer(Composite):
     @torch.inference_mode()
     def act(self) -> None:
         """Choose an action for each env, and submit them."""
+        actions: Any
         if self._starts_uniformly and self.replay.is_warming_up:
             actions = self._generator.uniform(-1, 1, self._actions.shape)
         else:

@@ -1,22 +1,15 @@
 """Hindsight replay (Andrychowicz et al., 2017): a step is learned from as if what was achieved had been the goal."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from touchline.base.errors import InputError, RunError
-from touchline.base.fields import Count, Settings
 from touchline.parts.experience.replay.store import Store
+from touchline.parts.settings.replay import HindsightSettings
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
-
-
-class HindsightSettings(Settings):
-    # Hindsight's goal was achieved in a `future` step, in the `final` one, or anywhere in the `episode`.
-    goal_selection_strategy: Literal["future", "final", "episode"] = "future"
-    n_sampled_goal: Count = 4  # samples that get a new goal, for each one that keeps its own
-    copy_info_dict: bool = False  # keep each step's info, for the env's `compute_reward`
 
 
 class Hindsight:
