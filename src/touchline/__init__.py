@@ -7,48 +7,84 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from touchline import algorithms as algorithms
+    from touchline import callbacks as callbacks
+    from touchline import envs as envs
+    from touchline import parts as parts
+    from touchline import testing as testing
     from touchline.base.errors import InputError, RunError
+    from touchline.experiments import report, sweep, tune
     from touchline.manager import ExperimentManager, Run, resume, train
+    from touchline.models.loading import load
     from touchline.models.model import Model
-    from touchline.models.model_file import load
+    from touchline.models.playback import evaluate
+    from touchline.studies.report.writing import Report
+    from touchline.studies.results import SweepResult, Tuned
 
 __version__ = "0.1.0"
-__all__ = ["ExperimentManager", "InputError", "Model", "Run", "RunError", "load", "resume", "train"]
+__all__ = [
+    "ExperimentManager",
+    "InputError",
+    "Model",
+    "Report",
+    "Run",
+    "RunError",
+    "SweepResult",
+    "Tuned",
+    "evaluate",
+    "load",
+    "report",
+    "resume",
+    "sweep",
+    "train",
+    "tune",
+]
 
-# Torch's idle threads would spin for milliseconds, on the cores that the env workers need next. OpenMP reads this
-# when torch is imported. It changes no result.
+# Torch's idle threads would spin for milliseconds, on the cores that the env workers need next.
+# OpenMP reads this when torch is imported. It changes no result.
 os.environ.setdefault("GOMP_SPINCOUNT", "15000")
 
-# Imported on first use, so that `--help` and env workers start without torch.
+# These are imported on first use, so that `--help` and env workers start without torch.
 _HOMES = {
     "ExperimentManager": "manager",
     "InputError": "base.errors",
     "Model": "models.model",
+    "Report": "studies.report.writing",
     "Run": "manager",
     "RunError": "base.errors",
-    "load": "models.model_file",
+    "SweepResult": "studies.results",
+    "Tuned": "studies.results",
+    "evaluate": "models.playback",
+    "load": "models.loading",
+    "report": "experiments",
     "resume": "manager",
+    "sweep": "experiments",
     "train": "manager",
+    "tune": "experiments",
 }
+_MODULES = ("algorithms", "callbacks", "envs", "parts", "testing")
+_SB3_CLASSES = ("A2C", "DDPG", "DQN", "PPO", "QRDQN", "SAC", "TD3", "TQC")
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("envs", "callbacks"):
+    if name in _MODULES:
         return import_module(f"touchline.{name}")
-    if name not in _HOMES:
-        is_sb3s_class = name in ("A2C", "DDPG", "DQN", "PPO", "QRDQN", "SAC", "TD3", "TQC")
-        hint = f'. Call touchline.train("{name.lower()}", env_id, ...)' if is_sb3s_class else ""
-        raise AttributeError(f"module 'touchline' has no attribute {name!r}{hint}")
-    return getattr(import_module(f"touchline.{_HOMES[name]}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"touchline.{_HOMES[name]}"), name)
+    message = f"module 'touchline' has no attribute {name!r}"
+    if name in _SB3_CLASSES:
+        message += f'. Call touchline.train("{name.lower()}", env_id, ...)'
+    raise AttributeError(message)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "envs", "callbacks", "__version__"]
+    return [*__all__, *_MODULES, "__version__"]
 
 
 class _Package(ModuleType):
+    """Keeps the module `touchline.train`, which serves `python -m`, from hiding the function."""
+
     def __setattr__(self, name: str, value: Any) -> None:
-        # Importing the module `touchline.train`, which is there for `python -m`, must not hide the function.
         if not (name == "train" and isinstance(value, ModuleType)):
             super().__setattr__(name, value)
 

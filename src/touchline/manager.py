@@ -1,4 +1,7 @@
-"""The front door: from names and settings to a run."""
+"""The front door: from names and settings to a run.
+
+Nothing here imports torch before the settings have passed, so that bad ones are refused quickly.
+"""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,34 +14,21 @@ from touchline.base.errors import InputError, did_you_mean
 from touchline.envs.pool.gym_style import Pool
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.registry import find_family, find_source
-from touchline.models.model import Model
-from touchline.models.model_file import load
-from touchline.runs.observers.monitored_pool import MonitoredPool
-from touchline.runs.options import RunOptions
-from touchline.runs.resuming import is_finished, reopen
+from touchline.runs.options import RunOptions, SettingsSource
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
-from touchline.runs.storage.run_folder import read_summary
-from touchline.runs.training import Training, check_before_starting, with_warm_start
 from touchline.settings import sb3_habits
 from touchline.settings.entries import find_entry
 from touchline.settings.faults import validated
+from touchline.settings.named_objects import as_list
 from touchline.settings.resolve import ResolvedSettings, resolve, setting_names
+from touchline.settings.run_settings import SETTINGS_WITH_FLAGS
 from touchline.studies.options import TuningOptions
 
 if TYPE_CHECKING:
+    from touchline.models.model import Model
+    from touchline.runs.training import Training
     from touchline.studies.tuning.search import Tuned, Tuning
-
-# Settings that have a flag of their own, which gives None when it is left out.
-_SHORTCUTS = (
-    "n_timesteps",
-    "env_kwargs",
-    "eval_env_kwargs",
-    "eval_freq",
-    "eval_episodes",
-    "n_eval_envs",
-)
-_ARGUMENTS = ("conf_file", "preset", "hyperparams", "callbacks")
 
 
 @dataclass(frozen=True)
@@ -46,14 +36,16 @@ class Run:
     """A run that has ended: its folder, its final model, and the content of its `summary.json`."""
 
     path: Path
-    model: Model
+    model: "Model"
     summary: dict[str, Any]
 
 
 class ExperimentManager:
-    """Carries out one run, a stage at a time. Takes the flags of `touchline train`, and any setting by its name.
+    """Carries out one run, a stage at a time.
 
-    `docs/python.md` lists them.
+    `algo` is an algorithm's name, "module:Name" or a class. `env` and `eval_env` are ids, or
+    functions that make an env. The other arguments are the flags of `touchline train`, and any
+    setting by its name. `docs/reference.md` lists them.
     """
 
     def __init__(
@@ -65,10 +57,15 @@ class ExperimentManager:
         preset: str | None = None,
         hyperparams: dict[str, Any] | None = None,
         callbacks: Sequence[Any] = (),
+        eval_env: str | EnvFactory | None = None,
         **options: Any,
     ) -> None:
-        self._algo, self._env = sb3_habits.algorithm_name(algo), env
+        self._algo = sb3_habits.algorithm_name(algo)
         sb3_habits.check_env(env)
+        if eval_env is not None:
+            sb3_habits.check_env(eval_env)
+        self._env = env
+        self._eval_env = eval_env
         if misplaced:
             raise InputError(
                 f"All but the algorithm and the env is given by name, {sb3_habits.CALL}."
@@ -77,15 +74,17 @@ class ExperimentManager:
             raise InputError(
                 f"hyperparams must be a dict, as in {{'gamma': 0.9}}, not {hyperparams!r}."
             )
+        self._source = validated(SettingsSource, {"conf_file": conf_file, "preset": preset})
+
         options, settings = _options_and_settings(self._algo, sb3_habits.respelt(options))
-        self._overrides, self._callbacks = _callbacks_apart(
-            {**(hyperparams or {}), **settings}, callbacks
-        )
+        self._overrides = {**(hyperparams or {}), **settings}
+        objects = _take_callback_objects(self._overrides)
+        self.callbacks = _checked_callbacks([*as_list(callbacks), *objects])
         sb3_habits.check_schedules(self._overrides)
-        self._conf_file, self._preset = None if conf_file is None else Path(conf_file), preset
-        self._tuning = validated(
-            TuningOptions, {k: options.pop(k) for k in TuningOptions.model_fields if k in options}
-        )
+
+        self._trained_model = _take_trained_model(options)
+        tuning = {key: options.pop(key) for key in TuningOptions.model_fields if key in options}
+        self._tuning = validated(TuningOptions, tuning)
         self._options = RunOptions.checked(options)
         self._has_seed = self._options.seed == options.get("seed")
         self._settings: ResolvedSettings | None = None
@@ -97,42 +96,40 @@ class ExperimentManager:
         return self.training().path
 
     def read_hyperparameters(self) -> tuple[ResolvedSettings, dict[str, Any]]:
-        """The validated settings, and the same as plain data. Neither the env nor its wrappers need be installed."""
-        if self._settings is None:
-            env_id = self._env if isinstance(self._env, str) else EnvRecipe(self._env).name
-            entry = find_entry(self._algo, env_id, self._family(), self._conf_file, self._preset)
-            settings = resolve(self._algo, entry, self._overrides)
-            if self._tuning.trial_id is not None:
-                from touchline.studies.tuning.study import trial_values
+        """Return the validated settings, and the same as plain data.
 
-                spec = RunSpec(self._algo, self._env, settings, self._options)
-                settings = resolve(
-                    self._algo, entry, trial_values(spec, self._tuning, self._overrides)
-                )
-            if self._options.save_replay_buffer and not settings.has_replay:
-                raise InputError(f"{self._algo} has no replay buffer to save.")
-            self._settings = settings
+        Neither the env nor its wrappers need be installed.
+        """
+        if self._settings is None:
+            self._settings = self._resolve()
         return self._settings, self._settings.to_data()
 
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> Pool:
-        """A pool of the run's envs with their wrappers, for the caller to close. It gives single, raw frames.
+        """Return a pool of the run's envs with their wrappers, for the caller to close.
 
-        `eval_env` gives evaluation's arguments and seeds. Once the run has a folder, episodes are logged in
-        a numbered folder inside it, unless `no_log` or `eval_env`.
+        It gives single, raw frames. `eval_env` gives evaluation's env, arguments and seeds. Once
+        the run has a folder, episodes are logged in a numbered folder inside it, unless `no_log`
+        or `eval_env`.
         """
-        options, recipe = self._options, self.spec().recipe(eval_env)
-        seed = seeds.for_evaluation(options.seed) if eval_env else options.seed
+        spec = self.spec()
+        options = spec.options
+        recipe = spec.recipe(eval_env=True) if eval_env else spec.recipe()
         arguments: dict[str, Any] = {
-            "seed": seed,
+            "seed": seeds.for_evaluation(options.seed) if eval_env else options.seed,
             "vec_env": options.vec_env,
             "workers": options.workers,
         }
         if no_log or eval_env or self._training is None:
             return Pool(recipe, n_envs, **arguments)
+        from touchline.runs.observers.monitored_pool import MonitoredPool
+
         return MonitoredPool(self.path, recipe, n_envs, **arguments)
 
-    def setup_experiment(self) -> Model | None:
-        """Start the envs, build the model and make the run's folder. For tuning it only checks, and returns None."""
+    def setup_experiment(self) -> "Model | None":
+        """Start the envs, build the model, make the run's folder, and return the model.
+
+        For tuning it only checks, and returns None.
+        """
         if self._tuning.optimize_hyperparameters:
             self._search()
             return None
@@ -141,11 +138,17 @@ class ExperimentManager:
                 "This manager has set up its run already. Make a new one for another run."
             )
         self._tuning.require_unused()
-        self._training = Training(self.spec(), self._callbacks)
+        spec = self.spec()
+        from touchline.runs.training import Training
+
+        self._training = Training(spec, self.callbacks)
         return self._training.model
 
-    def learn(self, model: Model) -> None:
-        """Train, and save the model. After Ctrl-C or SIGTERM it returns early, with a checkpoint to resume from."""
+    def learn(self, model: "Model") -> None:
+        """Train, and save the model.
+
+        After Ctrl-C or SIGTERM it returns early, with a checkpoint to resume from.
+        """
         self.training(model).run()
 
     def hyperparameters_optimization(self) -> "Tuned":
@@ -156,7 +159,8 @@ class ExperimentManager:
         assert tuned is not None
         return tuned
 
-    def save_trained_model(self, model: Model) -> Path:
+    def save_trained_model(self, model: "Model") -> Path:
+        """Write the model into the run's folder, and return its path."""
         return self.training(model).save_model()
 
     def close(self) -> None:
@@ -167,62 +171,84 @@ class ExperimentManager:
     # The rest is internal.
 
     def spec(self) -> RunSpec:
-        if isinstance(self._env, str):
-            find_source(
-                self._env, self._options.gym_packages
-            )  # a misspelt id is the likelier fault, so it comes first
-        return RunSpec(self._algo, self._env, self.read_hyperparameters()[0], self._options)
+        """Return all that the run is made from, once its envs are found and its settings pass."""
+        for env in (self._env, self._eval_env):
+            if isinstance(env, str):
+                # A misspelt id is likelier than a bad setting, and may be its cause.
+                find_source(env, self._options.gym_packages)
+        settings, _ = self.read_hyperparameters()
+        return self._spec_with(settings)
 
     def tune(self, stop_request: StopRequest) -> "Tuned | None":
+        """Carry out the search. One that is stopped before a trial has finished gives None."""
         return self._search().run(stop_request)
 
     def dry_run(self) -> str:
-        """The settings as a file, after all the checks that need no running env."""
+        """Make all the checks that need no running env, and return the settings as a file."""
         spec = self.spec()
+        from touchline.runs.training import check_before_starting, with_warm_start
+
         if self._tuning.optimize_hyperparameters:
             self._search()  # which leaves the device to be checked where the trials run
         else:
-            check_before_starting(spec, self._callbacks)
+            check_before_starting(spec, self.callbacks)
             self._tuning.require_unused()
         settings = with_warm_start(spec)[0].settings
-        return f"# From {' '.join(settings.origin.split())}\n{settings.to_yaml(spec.recipe().name)}"
+        origin = " ".join(settings.origin.split())  # a path's line break would end the comment
+        return f"# From {origin}\n{settings.to_yaml(spec.recipe().name)}"
 
-    def training(self, model: Model | None = None) -> Training:
+    def training(self, model: "Model | None" = None) -> "Training":
+        """Return the run that is set up. If a model is given, it must be that run's."""
         if self._training is None or model not in (None, self._training.model):
             raise InputError(
-                "Call this manager's setup_experiment() first, and pass on the model that it returns."
+                "Call this manager's setup_experiment() first, "
+                "and pass on the model that it returns."
             )
         return self._training
 
+    def _resolve(self) -> ResolvedSettings:
+        env_id = self._env if isinstance(self._env, str) else EnvRecipe(self._env).name
+        source = self._source
+        entry = find_entry(self._algo, env_id, self._family(), source.conf_file, source.preset)
+        settings = resolve(self._algo, entry, self._overrides)
+        if self._tuning.trial_id is not None:
+            from touchline.studies.tuning.study import trial_values
+
+            values = trial_values(self._spec_with(settings), self._tuning, self._overrides)
+            settings = resolve(self._algo, entry, values)
+        if self._options.save_replay_buffer and not settings.has_replay:
+            raise InputError(f"{self._algo} has no replay buffer to save.")
+        return settings
+
+    def _spec_with(self, settings: ResolvedSettings) -> RunSpec:
+        given = _without_none({"eval_env": self._eval_env, "trained_model": self._trained_model})
+        return RunSpec(self._algo, self._env, settings, self._options, **given)
+
     def _search(self) -> "Tuning":
+        spec = self.spec()
         from touchline.studies.tuning.search import Tuning
 
-        return Tuning(
-            self.spec(), self._tuning, self._callbacks, self._has_seed, list(self._overrides)
-        )
+        return Tuning(spec, self._tuning, self.callbacks, self._has_seed, list(self._overrides))
 
     def _family(self) -> str | None:
+        if not isinstance(self._env, str):
+            return None
         try:
-            return (
-                find_family(self._env, self._options.gym_packages)
-                if isinstance(self._env, str)
-                else None
-            )
+            return find_family(self._env, self._options.gym_packages)
         except InputError:
             return None  # reported when the env is made
 
 
 def train(algo: str | type, env: str | EnvFactory, *misplaced: Any, **options: Any) -> Run:
-    """Set up a run, train, and save the model. Takes what `ExperimentManager` takes.
+    """Set up a run, train, and save the model. It takes what `ExperimentManager` takes.
 
-    After Ctrl-C or SIGTERM it saves the model and a checkpoint, and then lets the signal take its course.
+    After Ctrl-C or SIGTERM it saves the model and a checkpoint, and then lets the signal take its
+    course.
     """
     manager = ExperimentManager(algo, env, *misplaced, **options)
     if manager.setup_experiment() is None:
-        raise InputError(
-            "train() makes one run. To tune, call ExperimentManager(...).hyperparameters_optimization()."
-        )
-    return _carried_out(manager.training())
+        raise InputError("train() makes one run. To tune, call touchline.tune(...).")
+    return _carry_out(manager.training())
 
 
 def resume(
@@ -230,25 +256,25 @@ def resume(
     *,
     n_timesteps: int | None = None,
     env: str | EnvFactory | None = None,
+    eval_env: str | EnvFactory | None = None,
+    algo: str | type | None = None,
     callbacks: Sequence[Any] = (),
     trust: str | Iterable[str] = (),
     verbose: int = 1,
     device: str | None = None,
     **sb3_spellings: Any,
 ) -> Run:
-    """Go on with a run from its newest whole checkpoint, in its own folder. `n_timesteps` raises its total.
+    """Go on with a run from its newest whole checkpoint, in its own folder.
 
-    Give again the `callbacks` that were objects, and the `env` if that was a function.
-    `device` replaces the recorded one.
+    `n_timesteps` raises its total, and `device` replaces the recorded one. Give again what a file
+    cannot name: `callbacks` that were objects, an `env` or `eval_env` that was a function, and an
+    `algo` that was a class of a notebook or a function.
     """
-    given = sb3_habits.respelt(
-        {"n_timesteps": n_timesteps, "verbose": verbose, "device": device} | sb3_spellings
-    )
+    given = {"n_timesteps": n_timesteps, "verbose": verbose, "device": device, **sb3_spellings}
+    given = sb3_habits.respelt(given)
     n_timesteps = given.pop("n_timesteps")
-    options = {key: value for key in ("verbose", "device") if (value := given.pop(key)) is not None}
-    objects = _callback_objects(
-        [*sb3_habits.listed(callbacks), *sb3_habits.listed(given.pop("callback", None))]
-    )
+    options = {key: given.pop(key) for key in ("verbose", "device")}
+    objects = _checked_callbacks([*as_list(callbacks), *as_list(given.pop("callback", None))])
     if given:
         raise InputError(
             f"resume() takes no {', '.join(given)}: a run goes on as it began. "
@@ -256,13 +282,24 @@ def resume(
         )
     if env is not None:
         sb3_habits.check_env(env)
+    if eval_env is not None:
+        sb3_habits.check_env(eval_env)
+    if algo is not None:
+        algo = sb3_habits.algorithm_name(algo)
     trusted = [trust] if isinstance(trust, str) else list(trust)
-    if is_finished(path := Path(path), n_timesteps):
-        return Run(path, load(path, trust=trusted), read_summary(path))
-    return _carried_out(reopen(path, n_timesteps, env, trusted, objects, **options))
+
+    from touchline.models.loading import load
+    from touchline.runs.resuming import is_finished, reopen
+    from touchline.runs.storage.run_folder import read_summary
+
+    folder = Path(path)
+    if is_finished(folder, n_timesteps):
+        return Run(folder, load(folder, trust=trusted), read_summary(folder))
+    options = _without_none(options | {"eval_env": eval_env, "algo": algo})
+    return _carry_out(reopen(folder, n_timesteps, env, trusted, objects, **options))
 
 
-def _carried_out(training: Training) -> Run:
+def _carry_out(training: "Training") -> Run:
     training.run()
     training.stop_request.pass_on()
     return Run(training.path, training.model, training.summary())
@@ -271,40 +308,57 @@ def _carried_out(training: Training) -> Run:
 def _options_and_settings(
     algo: str, arguments: dict[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """None leaves an option at its default, but is a value for a setting such as `target_kl`."""
-    option_names, known = (
-        [*RunOptions.model_fields, *TuningOptions.model_fields],
-        setting_names(algo),
-    )
-    options, settings = {}, {}
+    """Sort keyword arguments into options and settings.
+
+    None leaves an option at its default, but is a value for a setting such as `target_kl`.
+    """
+    option_keys = [*RunOptions.model_fields, *TuningOptions.model_fields]
+    setting_keys = setting_names(algo)
+    all_keys = [*SettingsSource.model_fields, "callbacks", "eval_env", *option_keys, *setting_keys]
+    options = {}
+    settings = {}
     for key, value in arguments.items():
-        if key in option_names:
+        if key in option_keys:
             options[key] = value
-        elif key in known:
-            if value is not None or key not in _SHORTCUTS:
+        elif key in setting_keys:
+            if value is not None or key not in SETTINGS_WITH_FLAGS:
                 settings[key] = value
         elif advice := sb3_habits.advice_on(key):
             if value is not None:
                 raise InputError(f"There is no option or setting '{key}'.{advice}")
-        elif hint := did_you_mean(key, [*_ARGUMENTS, *option_names, *known]):
+        elif hint := did_you_mean(key, all_keys):
             raise InputError(f"There is no option or setting '{key}'.{hint}")
         elif value is not None:
             settings[key] = value  # to be judged with the rest
-    return {key: value for key, value in options.items() if value is not None}, settings
+    return _without_none(options), settings
 
 
-def _callbacks_apart(settings: dict[str, Any], callbacks: Any) -> tuple[dict[str, Any], list[Any]]:
-    """SB3 takes objects as `callback`, which here is the setting that names them."""
-    given = sb3_habits.listed(settings.get("callback"))
+def _without_none(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def _take_trained_model(options: dict[str, Any]) -> "Model | None":
+    """Remove `trained_agent` from the options and return it, if it is a model and not a path."""
+    if isinstance(options.get("trained_agent"), str | os.PathLike | None):
+        return None
+    from touchline.models.model import Model
+
+    return options.pop("trained_agent") if isinstance(options["trained_agent"], Model) else None
+
+
+def _take_callback_objects(settings: dict[str, Any]) -> list[Any]:
+    """Remove the objects from the setting `callback`, where SB3 takes them, and return them."""
+    given = as_list(settings.get("callback"))
+    named = [callback for callback in given if sb3_habits.is_named(callback)]
     objects = [callback for callback in given if not sb3_habits.is_named(callback)]
     if objects:
-        named = list(filter(sb3_habits.is_named, given))
-        others = {key: value for key, value in settings.items() if key != "callback"}
-        settings = others | {"callback": named} if named else others
-    return settings, _callback_objects([*sb3_habits.listed(callbacks), *objects])
+        del settings["callback"]
+        if named:
+            settings["callback"] = named
+    return objects
 
 
-def _callback_objects(callbacks: list[Any]) -> list[Any]:
+def _checked_callbacks(callbacks: list[Any]) -> list[Any]:
     for callback in callbacks:
         sb3_habits.check_callback_object(callback)
     return callbacks

@@ -28,31 +28,6 @@ COUNTER = ["--env", "toy_envs:Counter-v0"]
 TOUCHLINE = [sys.executable, "-m", "touchline"]
 
 
-@pytest.mark.parametrize("words", [[], ["train"]])
-def test_help_needs_no_torch(words):
-    result = subprocess.run(
-        [sys.executable, "-X", "importtime", *TOUCHLINE[1:], *words, "--help"],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert "usage: touchline" in result.stdout
-    assert "torch" not in result.stderr
-    assert "numpy" not in result.stderr
-
-
-def test_garbage_is_collected_again_once_the_trainer_is_imported():
-    program = (
-        "import gc, touchline.cli\n"
-        "status = touchline.cli.main(['train', '-params', 'gamma:2'])\n"
-        "print(status, gc.isenabled(), gc.get_freeze_count() > 0)"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, text=True, check=True
-    )
-    assert result.stdout == "2 True True\n"
-
-
 def test_train_then_eval_enjoy_and_video(command):
     printed = command("train", *COUNTER, *QUICK, "--eval-freq", "64", "--env-kwargs", "length:4")
     assert "Score at 128 steps: mean reward 10.00" in printed

@@ -147,7 +147,7 @@ def test_a_wrong_algorithm_or_env_is_answered_with_the_call(arguments, message):
         ({"action_noise": NormalActionNoise([0], [0.1])}, "noise_type"),
         ({"tb_log_name": "a"}, "with name"),
         ({"reset_num_timesteps": False}, r"resume\(path"),
-        ({"eval_env": ENV}, "eval_env_kwargs"),
+        ({"eval_env": [ENV]}, "env must be an id, or a function"),
         ({"hyperparams": "gamma:0.9"}, "must be a dict"),
         ({"gama": 0.9}, "Did you mean 'gamma'"),
         ({"callback": Theirs()}, r"touchline\.callbacks\.Callback"),

@@ -13,7 +13,7 @@ class RunError(RuntimeError):
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence that suggests the nearest known name, with a leading space; empty if none is near."""
+    """Return a sentence that suggests the nearest known name, after a space, or else nothing."""
     spellings = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(str(name).casefold(), spellings, n=1, cutoff=0.7)
     return f" Did you mean '{spellings[nearest[0]]}'?" if nearest else ""

@@ -16,7 +16,7 @@ class Unreadable(InputError):
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns the system's errors into `Unreadable`, except that of a missing file."""
+    """Turn the system's errors into `Unreadable`, except that of a missing file."""
     try:
         yield
     except FileNotFoundError:
@@ -27,7 +27,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Puts the path into the system's errors. That of a full disk comes without one."""
+    """Put the path into the system's errors. That of a full disk comes without one."""
     try:
         yield
     except OSError as error:
@@ -37,7 +37,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def sync(path: Path) -> None:
-    """Waits until a file, or a folder's list of files, would survive a loss of power."""
+    """Wait until a file, or a folder's list of files, would survive a loss of power."""
     handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(handle)
@@ -47,7 +47,7 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a path to write to, which takes the place of `path` once it is safely on the disk."""
+    """Yield a path to write to, which takes the place of `path` once it is safely on the disk."""
     draft = path.with_name(f".{path.name}.part")
     with writing(path):
         try:
@@ -67,9 +67,11 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    """Write the file so that a kill leaves either its old content or all of the new."""
     with replacing(path) as draft:
         draft.write_bytes(content)
 
 
 def write_json(path: Path, data: Any) -> None:
+    """Write indented JSON, as `write_whole` does."""
     write_whole(path, (json.dumps(data, indent=2) + "\n").encode())

@@ -1,4 +1,4 @@
-"""Seeds for envs."""
+"""The global generators of Python and NumPy, from which some envs draw, and the envs' seeds."""
 
 import random
 from typing import Any
@@ -7,20 +7,22 @@ import numpy as np
 
 
 def env_seed(seed: int, row: int) -> int:
-    """Seeds belong to the env's index, so results do not depend on how envs are spread over workers."""
+    """Return the seed of the env with this index, whichever worker it is in."""
     return (seed + row) % 2**32
 
 
 def seed_globals(seed: int) -> None:
-    """For envs that draw from Python's and NumPy's global generators."""
+    """Seed the global generators."""
     random.seed(seed)
     np.random.seed(seed)
 
 
 def global_state() -> dict[str, Any]:
+    """Return the state of the global generators."""
     return {"python": random.getstate(), "numpy": np.random.get_state()}
 
 
 def load_global_state(state: dict[str, Any]) -> None:
+    """Put the global generators in a state that `global_state` gave."""
     random.setstate(state["python"])
     np.random.set_state(state["numpy"])

@@ -1,4 +1,4 @@
-"""How much memory there is, and the refusal of what needs more. Workers use it too, so it has no torch."""
+"""How much memory there is, and the refusal of what needs more."""
 
 import math
 import os
@@ -17,6 +17,8 @@ _GROUPS = Path("/sys/fs/cgroup")
 
 
 class Limit(NamedTuple):
+    """An amount of memory that cannot be exceeded, and what sets it."""
+
     size: int  # in bytes
     whose: str  # as in "this machine has"
 
@@ -24,15 +26,19 @@ class Limit(NamedTuple):
         return f"{self.whose} {in_units(self.size)}"
 
     def refusal(self, subject: str, needed: int, advice: str) -> InputError:
+        """Return the error that refuses `subject`, which needs this many bytes."""
         return InputError(
             f"{subject} needs at least {in_units(needed)} of memory, and {self}. {advice}"
         )
 
 
 def memory_limit(processes: int = 1) -> Limit:
-    """The most that this many processes could ever hold together, with swap. What others hold may yet be freed."""
+    """Return the most that this many processes could ever hold together, with swap.
+
+    What other programs hold is not taken off, as it may yet be freed.
+    """
     if text := os.environ.get("TOUCHLINE_MEMORY_GB"):
-        return Limit(_gigabytes(text), "TOUCHLINE_MEMORY_GB allows")
+        return Limit(_parse_gigabytes(text), "TOUCHLINE_MEMORY_GB allows")
     swap = psutil.swap_memory().total
     limits = [Limit(psutil.virtual_memory().total + swap, "this machine has")]
     limits += [Limit(size, "this container or job may use") for size in _group_limits(swap)]
@@ -45,26 +51,34 @@ def memory_limit(processes: int = 1) -> Limit:
 
 def require_memory(needed: int, subject: str, advice: str) -> None:
     """Refuse `subject` before it is allocated. `needed` must be a lower bound, in bytes."""
-    if needed > (limit := memory_limit()).size:
+    limit = memory_limit()
+    if needed > limit.size:
         raise limit.refusal(subject, needed, advice)
 
 
 def in_units(size: int) -> str:
+    """Return a number of bytes as text, in MB or GB."""
     gigabytes = Decimal(size) / 10**9  # a product of settings may be too large for a float
     if gigabytes < 1:
         return f"{gigabytes * 1000:,.0f} MB"
-    return f"{gigabytes:,.1f} GB" if gigabytes < 10**12 else f"{gigabytes:.1e} GB"
+    if gigabytes < 10**12:
+        return f"{gigabytes:,.1f} GB"
+    return f"{gigabytes:.1e} GB"
 
 
-def _gigabytes(text: str) -> int:
+def _parse_gigabytes(text: str) -> int:
     with suppress(ValueError):
-        if 0 < float(text) * 1e9 < math.inf:
-            return int(float(text) * 1e9)
+        size = float(text) * 1e9
+        if 0 < size < math.inf:
+            return int(size)
     raise InputError(f"TOUCHLINE_MEMORY_GB must be a number above 0, not {text!r}.")
 
 
 def _group_limits(swap: int) -> Iterator[int]:
-    """The limits of this process's control group and of those above it, where a scheduler puts a job's."""
+    """Yield the limits of this process's control group, and of the groups above it.
+
+    A scheduler puts a job's limit on one of those above.
+    """
     for line in _read(_OWN_GROUPS).splitlines():
         _, controllers, path = line.split(":", 2)
         is_version_1 = "memory" in controllers.split(",")

@@ -19,15 +19,15 @@ _SECONDS_TO_SHOW_A_STACK = 0.2
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, or fewer if it has been given a share of them."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    """Count the cores that this process may run on, or its share of them if it was given one."""
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
     return min(cores, int(os.environ.get("TOUCHLINE_CORES", cores)))
 
 
 def has_posix_calls() -> bool:
-    """Whether this system has all that a `Child` needs. Windows has none of it."""
+    """Tell whether this system has all that a `Child` needs. Windows has none of it."""
     needed = (
         (select, "poll"),
         (os, "killpg"),
@@ -45,21 +45,24 @@ def has_posix_calls() -> bool:
 def start_python(
     module: str, arguments: list[str], environment: dict[str, str], **options: Any
 ) -> subprocess.Popen:
-    """A fresh interpreter that runs `module`, and finds the modules that this one does."""
+    """Start a fresh interpreter that runs `module`, and finds the modules that this one does."""
     paths = os.pathsep.join(map(str, sys.path))
     command = [sys.executable, "-P", "-m", module, *arguments]
-    return subprocess.Popen(
-        command, env={**os.environ, **environment, "PYTHONPATH": paths}, **options
-    )
+    variables = {**os.environ, **environment, "PYTHONPATH": paths}
+    return subprocess.Popen(command, env=variables, **options)
 
 
 def fate_of(process: subprocess.Popen) -> str:
+    """Say how a process ended, as in "exited with code 1"."""
     code = process.returncode
     return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
 
 
 class Child:
-    """A fresh interpreter that runs `module`. Unlike multiprocessing's, it does not import the user's script."""
+    """A fresh interpreter that runs `module`, with a connection to it.
+
+    Unlike a child of multiprocessing, it does not import the user's script.
+    """
 
     def __init__(self, module: str, *handles: int, **environment: str) -> None:
         self.connection, theirs = Pipe()
@@ -68,7 +71,8 @@ class Child:
             module,
             list(map(str, handles)),
             environment,
-            stdin=subprocess.PIPE,  # never written to: its closing tells the child that this process is gone
+            # Nothing is written to it. Its closing tells the child that this process is gone.
+            stdin=subprocess.PIPE,
             pass_fds=handles,
             process_group=0,  # out of reach of the terminal's Ctrl-C
         )
@@ -78,11 +82,12 @@ class Child:
         self._answers.register(self.connection, select.POLLIN)
 
     def send(self, message: Any) -> None:
+        """Send the child a message, or drop it if the child has died."""
         with suppress(ConnectionError):  # receiving shows that the child has died
             self.connection.send(message)
 
     def answers_within(self, seconds: float) -> bool:
-        """Also true if it has hung up."""
+        """Wait until the child answers or hangs up, and tell whether it did so in time."""
         deadline = time.monotonic() + seconds
         # In slices, as a signal that lands on another thread is handled only when this one wakes.
         while not self._answers.poll(min(seconds, _SECONDS_ASLEEP) * 1000):
@@ -91,20 +96,23 @@ class Child:
         return True
 
     def signal(self, number: int) -> None:
+        """Send the child a signal."""
         self._process.send_signal(number)
 
     def show_stack_and_kill(self) -> None:
+        """Have a hung child print where it is, and then kill it."""
         self.signal(signal.SIGUSR1)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_SHOW_A_STACK)
         self._process.kill()
 
     def fate(self) -> str:
-        """Of a child that has hung up."""
+        """Close a child that has hung up, and say how it ended."""
         self.close()
         return fate_of(self._process)
 
     def close(self) -> None:
+        """Hang up, give the child a moment to exit, and then kill it and all that it started."""
         if self.connection.closed:
             return
         self.connection.close()
@@ -116,7 +124,10 @@ class Child:
 
 
 def connect_to_parent() -> Connection:
-    """The first thing that a `Child` does."""
+    """Tie this process's life to its parent's, and return the connection to it.
+
+    It is the first thing that the module of a `Child` calls.
+    """
     import fcntl
 
     # Schedulers signal every process of a job. The parent decides when its children stop.
@@ -125,13 +136,13 @@ def connect_to_parent() -> Connection:
         signal.signal(number, lambda *_: None)
     faulthandler.register(signal.SIGUSR1, all_threads=False)
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    if (
-        sys.platform == "linux"
-    ):  # there SIGIO is fatal, even to code that hangs while it holds the interpreter
+    if sys.platform == "linux":
+        # There SIGIO is fatal, even to code that hangs while it holds the interpreter.
         fcntl.fcntl(sys.stdin, fcntl.F_SETOWN, -os.getpgrp())
         fcntl.fcntl(sys.stdin, fcntl.F_SETFL, os.O_ASYNC)
-    os.set_inheritable(int(sys.argv[1]), False)
-    return Connection(int(sys.argv[1]))
+    handle = int(sys.argv[1])
+    os.set_inheritable(handle, False)
+    return Connection(handle)
 
 
 def _die_with_parent() -> None:

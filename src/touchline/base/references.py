@@ -11,6 +11,7 @@ from touchline.base.errors import InputError, RunError
 
 
 def import_package(name: str) -> ModuleType:
+    """Import a module that the user named, or raise an error that says why not."""
     try:
         return import_module(name)
     except (ImportError, ValueError, TypeError) as error:
@@ -23,16 +24,18 @@ def import_package(name: str) -> ModuleType:
 
 
 def install_command(extra: str) -> str:
+    """Say how to install one of Touchline's extras."""
     return f'pip install ".[{extra}]" in a clone of Touchline'
 
 
 def require_extra(extra: str, *modules: str, needed_by: str = "This") -> None:
+    """Refuse to go on unless the modules that an extra brings are installed."""
     if not all(map(find_spec, modules)):
         raise InputError(f"{needed_by} needs the {extra} extra: {install_command(extra)}.")
 
 
 def import_object(path: str) -> Any:
-    """The object at `module.name`."""
+    """Import the object at `module.name`."""
     module_name, _, name = path.rpartition(".")
     if not module_name:
         raise InputError(f"'{path}' is not an import path. Write it as module.{path}.")
@@ -43,21 +46,23 @@ def import_object(path: str) -> Any:
 
 
 def path_of(value: Any) -> str | None:
-    """The path that `import_object` turns back into `value`. Lambdas and local classes have none."""
-    module_name, name = getattr(value, "__module__", ""), getattr(value, "__name__", "")
-    return (
-        f"{module_name}.{name}"
-        if getattr(sys.modules.get(module_name), name, None) is value
-        else None
-    )
+    """Return the path that `import_object` turns back into `value`.
+
+    Lambdas and local classes have none.
+    """
+    module_name = getattr(value, "__module__", "")
+    name = getattr(value, "__name__", "")
+    found = getattr(sys.modules.get(module_name), name, None)
+    return f"{module_name}.{name}" if found is value else None
 
 
 def module_of(path: str) -> str:
+    """Return the module in `module.name`."""
     return path.rpartition(".")[0]
 
 
 def require_trust(modules: Iterable[str], trusted: Iterable[str]) -> None:
-    """Refuse to go on unless each module that a stored file names is a trusted one, or lies inside one."""
+    """Refuse to go on unless each module that a stored file names is, or is in, a trusted one."""
     prefixes = tuple(f"{name}." for name in trusted)
     untrusted = sorted({module for module in modules if not f"{module}.".startswith(prefixes)})
     if untrusted:

@@ -11,7 +11,7 @@ from touchline.base.global_generators import global_state, load_global_state, se
 
 
 def derive(seed: int, *purpose: str | int) -> int:
-    """A 32-bit seed that depends on `seed` and on every word of the purpose."""
+    """Return a 32-bit seed that depends on `seed` and on every word of the purpose."""
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
     words = [zlib.crc32(word.encode()) if isinstance(word, str) else word for word in purpose]
@@ -19,13 +19,13 @@ def derive(seed: int, *purpose: str | int) -> int:
 
 
 def for_evaluation(seed: int, *purpose: str | int) -> int:
-    """The first of a block of env seeds, half the range away from the training envs' seed + i."""
+    """Return the first of a block of env seeds, half the range away from those of training."""
     return (seed + 2**31 + derive(seed, "evaluation", *purpose) % 2**30) % 2**32
 
 
 @contextmanager
 def borrowing_globals(seed: int) -> Iterator[None]:
-    """Seeds the global generators, and afterwards puts them back as they were."""
+    """Seed the global generators, and afterwards put them back as they were."""
     before = global_state()
     seed_globals(seed)
     try:

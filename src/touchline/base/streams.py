@@ -42,17 +42,18 @@ class _Forgiving:
 
 
 def forgiving(stream: TextIO | None) -> TextIO:
-    """Returns the stream, made to drop what it is given once its reader has gone."""
+    """Return the stream, made to drop what it is given once its reader has gone."""
     return cast(TextIO, _Forgiving(stream))
 
 
 def say(line: str) -> None:
+    """Print a line at once, or drop it if nobody reads the output any more."""
     print(line, file=forgiving(sys.stdout), flush=True)
 
 
 @contextmanager
 def forgiving_output() -> Iterator[None]:
-    """Inside this, all that is printed is dropped once its reader has gone."""
+    """Make both standard streams `forgiving`, for as long as the context lasts."""
     with redirect_stdout(forgiving(sys.stdout)) as out, redirect_stderr(forgiving(sys.stderr)):
         yield
         out.flush()

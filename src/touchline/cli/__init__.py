@@ -1,8 +1,6 @@
 """The `touchline` command. Each command's module imports what is heavy only when it runs."""
 
 import argparse
-import gc
-import importlib
 import logging
 import signal
 import sys
@@ -40,10 +38,12 @@ _COMMANDS = {
     "export": export,
     "doctor": doctor,
 }
-_FAILED, _BAD_INPUT = 1, 2
+_FAILED = 1
+_BAD_INPUT = 2
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of all commands. It sets `command` to the function that runs one."""
     parser = Parser(
         prog="touchline",
         description="Train reinforcement-learning agents, score them and film them.",
@@ -58,42 +58,28 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(
-            str(Path.cwd())
-        )  # users' modules are found as they are under `python -m touchline`
+    """Run the command that `argv` or the command line gives, and return its exit status."""
+    # Users' modules are found here, as they are under `python -m touchline`.
+    here = str(Path.cwd())
+    if here not in sys.path:
+        sys.path.append(here)
     try:
         arguments = build_parser().parse_args(argv)
         _show_messages(getattr(arguments, "verbose", 1))
-        if (
-            arguments.command in (train.run, resume.run, tune.run, sweep.run)
-            and "torch" not in sys.modules
-        ):
-            _import_the_trainer()
         with forgiving_output():
             return arguments.command(arguments)
     except (InputError, RunError, OSError) as error:
         print(f"touchline: {error}", file=forgiving(sys.stderr))
         return _BAD_INPUT if isinstance(error, InputError) else _FAILED
     except KeyboardInterrupt as stop:
-        return exit_status(*stop.args or [signal.SIGINT])
-
-
-def _import_the_trainer() -> None:
-    """What an import makes lasts, so the garbage collector's passes over it are wasted: a fifth of the start-up."""
-    gc.disable()
-    try:
-        importlib.import_module("touchline.manager")
-        gc.freeze()
-    finally:
-        gc.enable()
+        signal_number = stop.args[0] if stop.args else signal.SIGINT
+        return exit_status(signal_number)
 
 
 class _ToStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(
-            record.getMessage(), file=sys.stderr
-        )  # looked up each time, as the progress bar replaces it
+        # The stream is looked up each time, as the progress bar replaces it.
+        print(record.getMessage(), file=sys.stderr)
 
 
 def _show_messages(verbose: int) -> None:

@@ -5,6 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from touchline.base.errors import InputError, did_you_mean
+from touchline.cli.option_flags import add_options
+from touchline.cli.option_flags import whole_number as whole_number
+from touchline.runs.options import RunOptions
 
 if TYPE_CHECKING:
     from touchline.envs.recipe import EnvRecipe
@@ -31,16 +34,6 @@ class Parser(argparse.ArgumentParser):
 
 def exit_status(signal: int | None) -> int:
     return 0 if signal is None else 128 + signal
-
-
-def whole_number(text: str) -> int:
-    """Also `1e6` and `100_000`."""
-    try:
-        if float(text).is_integer():
-            return int(float(text))
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a whole number such as 100000 or 1e5, got '{text}'")
 
 
 def count(text: str) -> int:
@@ -79,28 +72,18 @@ def parse_value(key: str, text: str) -> Any:
 
 
 def add_gym_packages(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--gym-packages", nargs="+", default=[], metavar="MODULE", help="modules that register envs"
-    )
+    """Add `--gym-packages`."""
+    add_options(parser, RunOptions, "gym_packages")
 
 
 def add_trust(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--trust", nargs="+", default=[], metavar="MODULE", help="your modules that it may import"
-    )
+    """Add `--trust`."""
+    add_options(parser, RunOptions, "trust")
 
 
 def add_display(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--verbose",
-        type=whole_number,
-        default=1,
-        metavar="N",
-        help="0 prints only warnings and errors",
-    )
-    parser.add_argument(
-        "-P", "--progress", action="store_true", help="draw the progress bar even off a terminal"
-    )
+    """Add `--verbose` and `--progress`."""
+    add_options(parser, RunOptions, "verbose", "progress")
 
 
 def add_choice_of_model(parser: argparse.ArgumentParser) -> None:
@@ -118,7 +101,7 @@ def add_choice_of_model(parser: argparse.ArgumentParser) -> None:
 
 def chosen_model(arguments: argparse.Namespace, run: Any) -> Path:
     """In the Zoo's order of precedence."""
-    from touchline.models.model_file import locate
+    from touchline.models.locating import locate
 
     newest = "last" if arguments.load_last_checkpoint else None
     return locate(
@@ -176,7 +159,7 @@ def load_for_playing(
 ) -> tuple["Model", "EnvRecipe"]:
     import torch
 
-    from touchline.models.model_file import load_for
+    from touchline.models.loading import load_for
 
     torch.set_num_threads(max(arguments.num_threads, 1))
     trust = [*arguments.trust, *arguments.gym_packages]

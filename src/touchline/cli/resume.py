@@ -3,11 +3,15 @@
 import argparse
 from pathlib import Path
 
-from touchline.cli import flags, run_flags
+from touchline.cli import flags
+from touchline.cli.option_flags import add_options, given_options
+from touchline.cli.start_up import import_the_trainer
 from touchline.cli.train import carry_out
+from touchline.runs.options import MachineOptions, RunOptions, Safeguards
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's flags."""
     parser.add_argument("run", metavar="RUN", type=Path, help="a run folder")
     parser.add_argument(
         "-n",
@@ -16,28 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TOTAL",
         help="raise the run's total to this",
     )
-    parser.add_argument("--device", help="auto, cpu, cuda or cuda:N (default: the recorded one)")
-    run_flags.add_safeguards(parser)
+    add_options(parser, MachineOptions, "device", unset_means="as recorded")
+    add_options(parser, Safeguards, unset_means="as recorded")
     flags.add_trust(parser)
     flags.add_display(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Resume the run, and return the exit status."""
+    import_the_trainer()
     from touchline.runs.resuming import is_finished, reopen
 
     if is_finished(arguments.run, arguments.n_timesteps):
         print(f"{arguments.run} has finished already. To train on, raise its total with -n.")
         return 0
-    changeable = (
-        "verbose",
-        "progress",
-        "device",
-        "env_timeout",
-        "restart_workers",
-        "save_freq",
-        "checkpoint_seconds",
-    )
-    options = {
-        name: value for name in changeable if (value := getattr(arguments, name)) is not None
-    }
-    return carry_out(reopen(arguments.run, arguments.n_timesteps, trust=arguments.trust, **options))
+    options = given_options(arguments, RunOptions)
+    return carry_out(reopen(arguments.run, arguments.n_timesteps, **options))

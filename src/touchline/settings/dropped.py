@@ -5,7 +5,7 @@ from typing import Any
 
 from touchline.settings.faults import Fault
 
-_NAMED_BY_PATH = ("env_wrapper", "callback")
+_NAMED_BY_PATH = ("env_wrapper", "training_wrapper", "callback")
 
 
 def dropped(

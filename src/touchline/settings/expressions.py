@@ -6,7 +6,7 @@ import re
 import warnings
 from typing import Any
 
-from touchline.base.fields import Name
+from touchline.base.plain_data import Name
 from touchline.settings.yaml_file import PLAIN_WORDS
 
 MAX_LENGTH = 10_000

@@ -1,107 +1,109 @@
 """The settings of a run that belong to no algorithm and no network."""
 
-from dataclasses import fields
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator
 
-from touchline.base.errors import did_you_mean
-from touchline.base.fields import Arguments, Count, Integer, Settings
-from touchline.base.references import path_of
-from touchline.envs.families.atari.options import AtariOptions
-from touchline.envs.recipe import Wrappers
-from touchline.envs.wrappers.entries import name_wrapper
-from touchline.settings.zoo_names import ATARI_WRAPPER, our_callback, our_wrapper
+from touchline.base.fields import Arguments, Count, Integer, Settings, option, setting
+from touchline.envs.wrappers.entries import Wrappers
+from touchline.settings.named_objects import CallbackEntries, WrapperEntries, as_list
 
+SETTINGS_WITH_FLAGS = (
+    "n_timesteps",
+    "env_kwargs",
+    "eval_env_kwargs",
+    "eval_freq",
+    "eval_episodes",
+    "n_eval_envs",
+)
+"""The settings that have a flag of their own. For these, None means that it was left out."""
 
-def _named(entry: Any) -> tuple[str, Any]:
-    """Any spelling of one wrapper or callback as its path and its arguments."""
-    if isinstance(entry, dict) and len(entry) != 1:
-        raise ValueError("each is a path, or a path with its arguments indented beneath it")
-    name, arguments = next(iter(entry.items())) if isinstance(entry, dict) else (entry, None)
-    path = path_of(name) if isinstance(name, type) else name
-    if not isinstance(path, str) or "." not in path:
-        raise ValueError(
-            "expected module.YourClass, or a class defined at the top level of an importable module"
-        )
-    return str(path), {} if arguments is None else arguments
-
-
-def _named_wrapper(entry: Any) -> tuple[str, Any]:
-    """A wrapper may also be a function, or a partial that brings arguments of its own."""
-    is_pair = isinstance(entry, dict) and len(entry) == 1
-    wrapper, arguments = next(iter(entry.items())) if is_pair else (entry, None)
-    if not callable(wrapper):
-        return _named(entry)
-    path, bound = name_wrapper(wrapper)
-    return path, bound | (arguments or {}) if isinstance(arguments, dict | None) else arguments
+_BUILT_IN_CURVES = (
+    "ep_len_mean",
+    "ep_rew_mean",
+    "exploration_rate",
+    "mean_ep_length",
+    "mean_reward",
+    "success_rate",
+)
+_MONITOR_COLUMNS = ("r", "l", "t")
 
 
-def _entries(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+def _read_info_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the keys, each once. Refuse any that would overwrite a built-in curve or column."""
+    advice = "Rename it in the env's info"
+    for key in keys:
+        if not key or not key.isprintable() or key != key.strip():
+            raise ValueError(f"{key!r} cannot name a curve")
+        if key.partition("/")[0] in _BUILT_IN_CURVES:
+            raise ValueError(f"'{key}' is the name of a built-in curve. {advice}")
+        if key in _MONITOR_COLUMNS:
+            raise ValueError(f"'{key}' is a column of the monitor files. {advice}")
+    return tuple(dict.fromkeys(keys))
 
 
-def _atari_options(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Every option spelt out, so that a stored model does not depend on today's defaults."""
-    known = [option.name for option in fields(AtariOptions)]
-    for key in arguments.keys() - known:
-        raise ValueError(f"AtariWrapper has no option '{key}'.{did_you_mean(key, known)}")
-    adapter = TypeAdapter(AtariOptions)
-    return adapter.dump_python(adapter.validate_python(arguments), mode="json")
-
-
-def _wrapper_list(value: Any) -> list[dict[str, Any]]:
-    pairs = (
-        (our_wrapper(path), arguments) for path, arguments in map(_named_wrapper, _entries(value))
-    )
-    return [
-        {
-            path: _atari_options(arguments)
-            if path == ATARI_WRAPPER and isinstance(arguments, dict)
-            else arguments
-        }
-        for path, arguments in pairs
-    ]
-
-
-def _callback_list(value: Any) -> list[dict[str, Any]]:
-    return [{our_callback(path): arguments} for path, arguments in map(_named, _entries(value))]
+_InfoKeys = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_read_info_keys)]
 
 
 class MonitorKwargs(Settings):
-    info_keywords: tuple[
-        str, ...
-    ] = ()  # entries of an episode's last info that get a column in the monitor files
+    """The options of the monitor files."""
+
+    info_keywords: tuple[str, ...] = setting(
+        (), "entries of an episode's last info that get a column in the monitor files"
+    )
 
 
 class RunSettings(Settings):
-    n_timesteps: Count  # steps, summed over envs. A run ends with the first update that reaches it
-    n_envs: Count = 1  # envs stepped together
-    # A wrapper class or function by import path, or a list of paths and `{path: arguments}`, innermost first.
-    env_wrapper: Annotated[list[dict[str, Arguments]], BeforeValidator(_wrapper_list)] = []  # noqa: RUF012
-    # Arguments for the env, in evaluation too. Plain data only.
-    env_kwargs: Arguments = {}  # noqa: RUF012
-    eval_env_kwargs: Arguments | None = (
-        None  # replaces them in training's evaluations, but not in `touchline eval`
+    """The settings that every algorithm has: the run's length, its envs and its evaluation."""
+
+    n_timesteps: Count = option(
+        ...,
+        "steps, summed over envs. A run ends with the first update that reaches it",
+        short="-n",
     )
-    # Callbacks, named as wrappers are.
-    callback: Annotated[list[dict[str, Arguments]], BeforeValidator(_callback_list)] = []  # noqa: RUF012
-    monitor_kwargs: MonitorKwargs | None = None  # options for the monitor files
-    action_masks: bool = True  # use the env's action masks, if it has any
-    training_time_limit: Count | None = (
-        None  # truncate training episodes at this many steps. Evaluation plays them out
+    n_envs: Count = setting(1, "envs stepped together")
+    env_wrapper: WrapperEntries = setting(
+        [],
+        "a wrapper class or function by import path, or a list of paths and `{path: arguments}`, "
+        "innermost first",
     )
-    eval_freq: Integer = 25_000  # steps between evaluations; 0 for none
-    eval_episodes: Count = 5  # episodes in an evaluation
-    n_eval_envs: Count = 1  # envs that play them
-    # The arithmetic of built-in CNNs in training. `auto` is bf16 where the hardware has it. Models are always fp32.
-    precision: Literal["fp32", "bf16", "auto"] = "fp32"
-    stats_window_size: Count = 100  # training episodes in the logged means
+    training_wrapper: WrapperEntries = setting(
+        [], "like `env_wrapper` and outside it, but never in evaluation or in the model"
+    )
+    env_kwargs: Arguments = setting({}, "arguments for the env, in evaluation too. Plain data only")
+    eval_env_kwargs: Arguments | None = setting(
+        None, "replaces `env_kwargs` in training's evaluations, but not in `touchline eval`"
+    )
+    callback: CallbackEntries = setting([], "callbacks, named as wrappers are")
+    log_info: _InfoKeys = setting(
+        (), "keys of numbers in an episode's last info, logged as `rollout/KEY` and `eval/KEY`"
+    )
+    monitor_kwargs: MonitorKwargs | None = setting(None, "options for the monitor files")
+    action_masks: bool = setting(True, "use the env's action masks, if it has any")
+    training_time_limit: Count | None = setting(
+        None, "truncate training episodes at this many steps. Evaluation plays them out"
+    )
+    eval_freq: Integer = setting(25_000, "steps between evaluations; 0 for none")
+    eval_episodes: Count = setting(5, "episodes in an evaluation")
+    n_eval_envs: Count = setting(1, "envs that play an evaluation")
+    precision: Literal["fp32", "bf16", "auto"] = setting(
+        "fp32",
+        "the arithmetic of built-in CNNs in training. `auto` is bf16 where the hardware has it. "
+        "Models are always fp32",
+    )
+    stats_window_size: Count = setting(100, "training episodes in the logged means")
 
     @property
     def wrappers(self) -> Wrappers:
+        """The path and arguments of each `env_wrapper`, innermost first."""
         return tuple(pair for entry in self.env_wrapper for pair in entry.items())
 
     @property
+    def training_wrappers(self) -> Wrappers:
+        """The path and arguments of each `training_wrapper`, innermost first."""
+        return tuple(pair for entry in self.training_wrapper for pair in entry.items())
+
+    @property
     def info_keys(self) -> tuple[str, ...]:
+        """The entries of an info that get a column in the monitor files."""
         return self.monitor_kwargs.info_keywords if self.monitor_kwargs else ()
