@@ -31,7 +31,7 @@ class Tally(Callback):
 
     def on_step(self, progress):
         self.total += progress.steps
-        progress.figures["own/total"] = self.total
+        progress.metrics["own/total"] = self.total
 
     def on_end(self):
         Path(self.run.path, "tally").write_text(str(self.total))
@@ -44,7 +44,10 @@ class Tally(Callback):
 
 
 class Pause(Callback):
-    """In a run that a file names, waits at a step until it is stopped, or its mark is removed. That holds its pid."""
+    """In a run that a file names, waits at a step until it is stopped or its mark is removed.
+
+    The mark holds its pid.
+    """
 
     def __init__(self, at):
         self.at = at

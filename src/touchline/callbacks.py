@@ -1,4 +1,4 @@
-"""The base class for callbacks, and those that stand for SB3's. `docs/python.md` describes the protocol."""
+"""The base class for callbacks, and those that stand for SB3's. See `docs/callbacks.md`."""
 
 import logging
 import math
@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt, validate_call
 
+from touchline.parts.experience.rollout.steps import Steps
 from touchline.runs.loop import Progress
 from touchline.runs.observers.callback_list import RunHandle
 
@@ -22,30 +23,54 @@ logger = logging.getLogger("touchline")
 
 
 class Callback:
-    """Every method may be left as it is."""
+    """Watches a run, and may steer it. Override only the methods that you need.
+
+    Attributes:
+        run: the run's folder, model and envs, from `on_start` on.
+        needs_evaluation: if true, a run without evaluations is refused.
+        needs_infos: whether to fetch `progress.infos` and `episode.info` from the envs. Left as
+            None, they are fetched if you have written an `on_step`. False saves their copying.
+    """
 
     run: RunHandle
     needs_evaluation = False
+    needs_infos: bool | None = None
 
     def on_start(self, run: RunHandle) -> None:
-        """Before the first step; in a resumed run too, and before `load_state_dict`."""
+        """Prepare for the first step. In a resumed run, this comes before `load_state_dict`."""
         self.run = run
 
     def on_step(self, progress: Progress) -> bool | None:
-        """After each step of the envs. False ends the run."""
+        """See one step of all envs, after any update that it led to. False ends the run."""
+
+    def on_rollout(self, batch: Steps) -> None:
+        """See a rollout before advantages are computed, and perhaps change `batch.rewards`.
+
+        Its columns are tensors [time, row, ...], where a row is one agent in one env. Each group
+        of a team has a rollout of its own, and `batch.group` is that group's name.
+        """
 
     def on_end(self) -> None:
-        """However the run ends, short of a kill."""
+        """Clean up. This is called however the run ends, short of a kill."""
 
     def state_dict(self) -> Any:
-        """What a checkpoint should keep."""
+        """Return what a checkpoint should keep: numbers, text and arrays, in lists and dicts."""
 
     def load_state_dict(self, state: Any) -> None:
-        """Takes that back."""
+        """Go on from what `state_dict` returned."""
 
 
 class CheckpointCallback(Callback):
-    """Saves a model every `save_freq` steps of all envs. Each holds its normalisation, so that is always saved."""
+    """Saves the model at regular steps, as `<name_prefix>_<steps>_steps.safetensors`.
+
+    Args:
+        save_freq: the period. As in SB3, a step of all envs together counts as one.
+        save_path: the folder.
+        name_prefix: the start of each file's name.
+        save_replay_buffer: whether to save the replay buffer beside each model.
+        save_vecnormalize: either way the normalisation is saved, since a model holds it.
+        verbose: above 1, each file is logged.
+    """
 
     @validate_call
     def __init__(
@@ -57,65 +82,87 @@ class CheckpointCallback(Callback):
         save_vecnormalize: bool = False,
         verbose: int = 0,
     ) -> None:
-        self._period, self._folder, self._prefix = save_freq, save_path, name_prefix
-        self._saves_replay, self._verbose = save_replay_buffer, verbose
+        self._period = save_freq
+        self._folder = save_path
+        self._prefix = name_prefix
+        self._saves_replay = save_replay_buffer
+        self._verbose = verbose
 
     def on_step(self, progress: Progress) -> None:
-        if progress.steps % (self._period * self.run.n_envs) == 0:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            ending = f"{progress.steps}_steps.safetensors"
-            self.run.save_model(path := self._folder / f"{self._prefix}_{ending}")
-            if self._saves_replay:
-                self.run.save_replay_buffer(self._folder / f"{self._prefix}_replay_buffer_{ending}")
-            if self._verbose > 1:
-                logger.info("Saved %s.", path)
+        """Save the model, if that is due."""
+        if progress.steps % (self._period * self.run.n_envs):
+            return
+        self._folder.mkdir(parents=True, exist_ok=True)
+        ending = f"{progress.steps}_steps.safetensors"
+        path = self._folder / f"{self._prefix}_{ending}"
+        self.run.save_model(path)
+        if self._saves_replay:
+            self.run.save_replay_buffer(self._folder / f"{self._prefix}_replay_buffer_{ending}")
+        if self._verbose > 1:
+            logger.info("Saved %s.", path)
 
 
 class _Stopping(Callback):
     verbose: int
 
-    def _goes_on(self, is_over: bool, reason: str) -> bool:
-        if is_over and self.verbose:
+    def _stop(self, reason: str) -> bool:
+        """Log the reason if `verbose`, and return the answer that ends the run."""
+        if self.verbose:
             logger.info("Stopping: %s.", reason)
-        return not is_over
+        return False
 
 
 class StopTrainingOnRewardThreshold(_Stopping):
+    """Ends the run once an evaluation's mean reward reaches `reward_threshold`."""
+
     needs_evaluation = True
 
     @validate_call
     def __init__(self, reward_threshold: float, verbose: int = 0) -> None:
-        self._threshold, self.verbose = reward_threshold, verbose
+        self.verbose = verbose
+        self._threshold = reward_threshold
 
     def on_step(self, progress: Progress) -> bool:
-        is_reached = (
-            progress.evaluation is not None and progress.evaluation.mean_reward >= self._threshold
-        )
-        return self._goes_on(is_reached, "an evaluation has reached the threshold")
+        """Return False if this step's evaluation has reached the threshold."""
+        evaluation = progress.evaluation
+        if evaluation is not None and evaluation.mean_reward >= self._threshold:
+            return self._stop("an evaluation has reached the threshold")
+        return True
 
 
 class StopTrainingOnMaxEpisodes(_Stopping):
-    """As in SB3, the limit is for each env, and counts as a total over them."""
+    """Ends the run after `max_episodes` times `n_envs` training episodes in all, as in SB3."""
 
     @validate_call
     def __init__(self, max_episodes: PositiveInt, verbose: int = 0) -> None:
-        self._most, self._episodes, self.verbose = max_episodes, 0, verbose
+        self.verbose = verbose
+        self._max_episodes = max_episodes
+        self._episodes = 0
 
     def on_step(self, progress: Progress) -> bool:
+        """Count this step's episodes, and return False if they reach the limit."""
         self._episodes += len(progress.episodes)
-        return self._goes_on(
-            self._episodes >= self._most * self.run.n_envs, "all episodes have been played"
-        )
+        if self._episodes >= self._max_episodes * self.run.n_envs:
+            return self._stop("all episodes have been played")
+        return True
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the count of episodes."""
         return {"episodes": self._episodes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from what `state_dict` returned."""
         self._episodes = state["episodes"]
 
 
 class StopTrainingOnNoModelImprovement(_Stopping):
-    """Stops after more than `max_no_improvement_evals` in a row without a new best, once `min_evals` have passed."""
+    """Ends the run when the evaluations have stopped improving.
+
+    Args:
+        max_no_improvement_evals: how many in a row may pass without a new best. One more ends it.
+        min_evals: how many at the start do not count against the run.
+        verbose: whether to log the reason.
+    """
 
     needs_evaluation = True
 
@@ -126,19 +173,34 @@ class StopTrainingOnNoModelImprovement(_Stopping):
         min_evals: NonNegativeInt = 0,
         verbose: int = 0,
     ) -> None:
-        self._patience, self._grace, self.verbose = max_no_improvement_evals, min_evals, verbose
-        self._best, self._seen, self._stale = -math.inf, 0, 0
+        self.verbose = verbose
+        self._patience = max_no_improvement_evals
+        self._min_evals = min_evals
+        self._best = -math.inf
+        self._seen = 0
+        self._stale = 0  # evaluations in a row without a new best
 
     def on_step(self, progress: Progress) -> bool:
+        """Return False if this step's evaluation is one too many without a new best."""
         if progress.evaluation is None:
             return True
-        score, self._seen = progress.evaluation.mean_reward, self._seen + 1
-        self._stale = 0 if score > self._best or self._seen <= self._grace else self._stale + 1
+        score = progress.evaluation.mean_reward
+        self._seen += 1
+        if score > self._best or self._seen <= self._min_evals:
+            self._stale = 0
+        else:
+            self._stale += 1
         self._best = max(self._best, score)
-        return self._goes_on(self._stale > self._patience, "the evaluations have stopped improving")
+        if self._stale > self._patience:
+            return self._stop("the evaluations have stopped improving")
+        return True
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the best score and the counts of evaluations."""
         return {"best": self._best, "seen": self._seen, "stale": self._stale}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._best, self._seen, self._stale = state["best"], state["seen"], state["stale"]
+        """Go on from what `state_dict` returned."""
+        self._best = state["best"]
+        self._seen = state["seen"]
+        self._stale = state["stale"]

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import torch
 from run_contents import contents_of
 from stable_baselines3.common.callbacks import BaseCallback
 
@@ -54,7 +55,7 @@ def test_the_checkpoint_callback_counts_steps_of_all_envs(train):
     }
 
 
-def test_a_callbacks_figures_are_logged(train):
+def test_a_callbacks_metrics_are_logged(train):
     assert contents_of(train(callback="toy_callbacks.Tally").path)["own/total"][:3] == [
         (2, 2),
         (4, 6),
@@ -78,3 +79,22 @@ def test_a_callback_that_cannot_work_is_refused_before_a_folder_is_made(train, o
     with pytest.raises(InputError, match=message):
         train(**options)
     assert not Path("logs").exists()
+
+
+class Setting:
+    def __init__(self, value):
+        self.value = value
+
+    def on_step(self, progress):
+        progress.metrics["own/new"] = self.value
+        progress.figures |= {"own/released": self.value}
+
+
+def test_metrics_and_figures_are_one_and_take_any_kind_of_number(train):
+    stored = contents_of(train(callbacks=[Setting(torch.tensor([2.0], requires_grad=True))]).path)
+    assert stored["own/new"][0] == stored["own/released"][0] == (2, 2)
+
+
+def test_a_metric_that_is_no_number_is_blamed_on_its_callback(train):
+    with pytest.raises(InputError, match="Setting has set the metric 'own/new' to 'high'"):
+        train(callbacks=[Setting("high")])

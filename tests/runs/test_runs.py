@@ -67,7 +67,7 @@ def test_stored_transitions_are_the_envs_own_under_every_transport(workers):
     manager.setup_experiment()
     loop = manager.training().loop
     list(islice(loop, 7))
-    rollout = loop.algorithms["agent"].collector.rollout.take()
+    rollout = loop.algorithm.learners["agent"].collector.rollout.take().columns
     expected = [
         [0, 0, 0, 0, 0, 1],
         [0, 0, 1, 0, 1, 1],

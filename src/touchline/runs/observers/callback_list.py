@@ -1,22 +1,37 @@
 """Users' callbacks as one observer of the loop."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from touchline.base.errors import InputError
-from touchline.base.references import import_object
+from touchline.envs.format.step_format import Episode
 from touchline.models.model import Model
+from touchline.parts.experience.feed import Feed
+from touchline.parts.experience.rollout.steps import Steps
 from touchline.runs.loop import Progress
-from touchline.runs.observers.attributes import fingerprints
+from touchline.runs.observers.callback_checks import defines, gather_callbacks, needs_infos
+from touchline.runs.observers.infos import as_number
+from touchline.runs.observers.inspection import attribute_fingerprints
 from touchline.settings.run_settings import RunSettings
-from touchline.settings.zoo_names import SB3_PACKAGES
 
 
 @dataclass(frozen=True)
 class RunHandle:
-    """What a callback may know of its run, and do to it."""
+    """What a callback may know of its run, and do to it.
+
+    Attributes:
+        path: the run folder.
+        model: the model in training.
+        n_envs: the number of training envs.
+        save_model: writes the model to a path.
+        save_replay_buffer: writes the replay buffer to a path, if the algorithm has one.
+        call: `call(name, *args, **kwargs)` calls a method of each training env, or reads an
+            attribute, and returns the list of results.
+    """
 
     path: Path
     model: Model
@@ -27,50 +42,65 @@ class RunHandle:
 
 
 class CallbackList:
-    """Those that the settings name, and then those that were handed in."""
+    """Runs the callbacks that the settings name, and then those that were handed in.
 
-    def __init__(self, settings: RunSettings, given: Sequence[Any] = ()) -> None:
-        self.stopped_by: str | None = None
-        named = [
-            _build(path, arguments)
-            for entry in settings.callback
-            for path, arguments in entry.items()
-        ]
-        for callback in given:
-            if isinstance(callback, type):
-                raise InputError(
-                    f"callbacks takes objects, and {callback.__name__} is a class. Call it."
-                )
-            _require_callback(type(callback))
-        self._callbacks, self._started = [*named, *given], False
-        self._at_the_start: list[dict[str, int]] = []  # the fingerprints of each one's attributes
-        self.forgotten: list[str] = []  # what callbacks knew at the checkpoint, and have lost
+    Attributes:
+        names: the class name of each.
+        stopped_by: the name of the one that has ended the run, if any has.
+        forgotten: what callbacks knew at the checkpoint and have lost, in sentences.
+    """
+
+    def __init__(self, settings: RunSettings, given: Sequence[Any], algo: str) -> None:
+        self._callbacks = gather_callbacks(settings, given, algo)
         self.names = [type(callback).__name__ for callback in self._callbacks]
-        for name, callback in zip(self.names, self._callbacks, strict=True):
-            if getattr(callback, "needs_evaluation", False) and settings.eval_freq <= 0:
-                raise InputError(
-                    f"{name} watches the evaluations, and eval_freq has turned them off."
-                )
+        self.stopped_by: str | None = None
+        self.forgotten: list[str] = []
+        self._stepping = [each for each in self._callbacks if hasattr(each, "on_step")]
+        self._has_started = False
+        self._first_fingerprints: list[dict[str, int]] = []
+
+    @property
+    def needs_infos(self) -> bool:
+        """Whether any callback may read `progress.infos` or `episode.info`."""
+        return any(map(needs_infos, self._callbacks))
+
+    def hook_into(self, feeds: Mapping[str, Feed]) -> None:
+        """Have each group's rollouts shown to the callbacks that define `on_rollout`."""
+        for callback in self._callbacks:
+            if defines(callback, "on_rollout"):
+                for group, feed in feeds.items():
+                    feed.rollout_hooks.append(_rollout_hook(callback, group))
 
     def start(self, run: RunHandle) -> None:
-        self._started = True
+        """Call each `on_start`, and note the attributes that the callbacks then have."""
+        self._has_started = True
         self._call_each("on_start", run)
-        self._at_the_start = [fingerprints(callback) for callback in self._callbacks]
+        self._first_fingerprints = [attribute_fingerprints(each) for each in self._callbacks]
 
     def update(self, progress: Progress) -> None:
-        if self.stopped_by is None:
-            for callback in self._callbacks:
-                if (answer := callback.on_step(progress)) is not None and not answer:
-                    self.stopped_by = type(callback).__name__
+        """Call each `on_step`, unless a callback has already ended the run."""
+        if self.stopped_by is not None or not self._stepping:
+            return
+        if progress.infos is None:
+            _mark_infos_as_absent(progress)
+        for callback in self._stepping:
+            answer = callback.on_step(progress)
+            if answer is not None and not answer:
+                self.stopped_by = type(callback).__name__
+            if progress.metrics:
+                progress.metrics = _as_numbers(progress.metrics, type(callback).__name__)
 
     def close(self) -> None:
-        if self._started:
+        """Call each `on_end`, if the callbacks were started."""
+        if self._has_started:
             self._call_each("on_end")
 
     def state_dict(self) -> dict[str, Any]:
+        """Return each callback's state, or where it gives none, what has changed in it."""
         states = self._call_each("state_dict")
         unsaved = [
-            self._changed(index) if state is None else {} for index, state in enumerate(states)
+            self._changed_attributes(index) if state is None else {}
+            for index, state in enumerate(states)
         ]
         return {
             "stopped_by": self.stopped_by,
@@ -80,56 +110,97 @@ class CallbackList:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Each callback gets the state of the one that had its name."""
+        """Give each callback the state of the one that had its name."""
         self.stopped_by = state["stopped_by"]
         unmatched = list(state["names"])
-        for own, (name, callback) in enumerate(zip(self.names, self._callbacks, strict=True)):
+        for index, name in enumerate(self.names):
             if name not in unmatched:
                 continue
-            index = unmatched.index(name)
-            unmatched[index] = None
-            if state["states"][index] is not None:
-                callback.load_state_dict(state["states"][index])
-            elif "unsaved" in state:  # 0.1.0 did not look
-                self._compare(own, state["unsaved"][index])
+            saved_index = unmatched.index(name)
+            unmatched[saved_index] = None
+            own_state = state["states"][saved_index]
+            if own_state is not None:
+                self._callbacks[index].load_state_dict(own_state)
+            elif "unsaved" in state:  # checkpoints of 0.1.0 lack it
+                self._note_losses(index, state["unsaved"][saved_index])
 
-    def _changed(self, index: int) -> dict[str, int]:
-        """Returns the fingerprints of the attributes that have changed since the run began."""
-        now, before = fingerprints(self._callbacks[index]), self._at_the_start[index]
-        return {name: mark for name, mark in now.items() if before.get(name) != mark}
+    def _changed_attributes(self, index: int) -> dict[str, int]:
+        """Return the fingerprints of a callback's attributes that have changed since its start."""
+        first = self._first_fingerprints[index]
+        current = attribute_fingerprints(self._callbacks[index])
+        return {name: mark for name, mark in current.items() if first.get(name) != mark}
 
-    def _compare(self, index: int, unsaved: dict[str, int]) -> None:
-        # Dropped, they count as changed at the next checkpoint too.
-        now = {name: self._at_the_start[index].pop(name, None) for name in unsaved}
-        if lost := [name for name in unsaved if now[name] != unsaved[name]]:
+    def _note_losses(self, index: int, unsaved: dict[str, int]) -> None:
+        """Note the attributes in which a callback differs from the one in the checkpoint."""
+        first = self._first_fingerprints[index]
+        # Removed from the first fingerprints, they count as changed at the next checkpoint too.
+        lost = [name for name, mark in unsaved.items() if first.pop(name, None) != mark]
+        if lost:
             self.forgotten.append(
-                f"the callback {self.names[index]} has no state_dict(), and has lost its {', '.join(lost)}"
+                f"the callback {self.names[index]} has no state_dict(), "
+                f"and has lost its {', '.join(lost)}"
             )
 
     def _call_each(self, method: str, *args: Any) -> list[Any]:
+        """Return each callback's answer, with None for one that lacks the method."""
         return [
-            getattr(each, method)(*args) if hasattr(each, method) else None
-            for each in self._callbacks
+            getattr(callback, method)(*args) if hasattr(callback, method) else None
+            for callback in self._callbacks
         ]
 
 
-def _build(path: str, arguments: dict[str, Any]) -> Any:
-    kind = import_object(path)
-    _require_callback(kind)
-    try:
-        return kind(**arguments)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"callback {path}: {error}") from error
+class _AbsentInfo:
+    """Stands for infos that were not fetched, so that reading them cannot pass for finding none."""
 
-
-def _require_callback(kind: Any) -> None:
-    name = getattr(kind, "__name__", kind)
-    if any(
-        base.__module__.partition(".")[0] in SB3_PACKAGES for base in getattr(kind, "__mro__", ())
-    ):
+    def _refuse(self, *args: Any) -> NoReturn:
         raise InputError(
-            f"The callback {name} is written against SB3's BaseCallback, which is not supported. "
-            "The nearest is touchline.callbacks.Callback, whose on_step(progress) stands for _on_step()."
+            "A callback read an info, and none had asked for those. "
+            "Set `needs_infos = True` in its class."
         )
-    if not (isinstance(kind, type) and hasattr(kind, "on_step")):
-        raise InputError(f"The callback {name} must be a class with a method on_step(progress).")
+
+    __getitem__ = __iter__ = __len__ = __contains__ = get = keys = values = items = _refuse
+
+    def __repr__(self) -> str:
+        return "<not fetched: set needs_infos = True>"
+
+
+_ABSENT: Any = _AbsentInfo()
+
+
+def _mark_infos_as_absent(progress: Progress) -> None:
+    def marked(episodes: list[Episode]) -> list[Episode]:
+        return [replace(episode, info=_ABSENT) for episode in episodes]
+
+    progress.infos = _ABSENT
+    progress.episodes = marked(progress.episodes)
+    if progress.evaluation is not None:
+        episodes = marked(progress.evaluation.episodes)
+        progress.evaluation = replace(progress.evaluation, episodes=episodes)
+
+
+def _as_numbers(metrics: dict[str, Any], callback_name: str) -> dict[str, float]:
+    """Return the metrics as floats, and blame the callback for any that is not a number."""
+    numbers = {}
+    for name, value in metrics.items():
+        number = value if type(value) is float else as_number(value)
+        if number is None:
+            raise InputError(
+                f"{callback_name} has set the metric {name!r} to {reprlib.repr(value)}, "
+                "which is not one number."
+            )
+        numbers[name] = number
+    return numbers
+
+
+def _rollout_hook(callback: Any, group: str) -> Callable[[Steps], None]:
+    @wraps(callback.on_rollout)  # so that an error about the rewards names the callback
+    def hook(batch: Steps) -> None:
+        vars(batch)["group"] = group  # plain assignment is kept for the batch's columns
+        answer = callback.on_rollout(batch)
+        if answer is not None and answer is not batch and answer is not True:
+            raise InputError(
+                f"{type(callback).__name__}.on_rollout must return nothing. "
+                "Assign new rewards to `batch.rewards`, and end a run from on_step."
+            )
+
+    return hook

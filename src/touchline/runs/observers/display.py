@@ -17,46 +17,65 @@ _SECONDS_BETWEEN_REDRAWS = 0.2
 
 
 class Display:
+    """Shows the steps, the score, the speed and the time left, and each evaluation.
+
+    Args:
+        statistics: the source of the score and the speed.
+        steps: the steps that the run has already taken.
+        total: the steps that it is to take in all.
+        force_bar: whether to draw the bar even where the output is not a terminal.
+    """
+
     def __init__(self, statistics: Statistics, steps: int, total: int, force_bar: bool) -> None:
         self._statistics = statistics
+        self._steps = steps
         self._total = total
         self._bar: Bar | None = None
         self._period = _SECONDS_BETWEEN_LINES
         stdout = forgiving(sys.stdout)
         if force_bar or stdout.isatty():
-            # Redrawn from the loop: a thread would fight it for the interpreter.
-            columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
-            console = Console(file=stdout, force_terminal=True)
-            self._bar = Bar(*columns, console=console, auto_refresh=False, expand=True)
+            self._bar = Bar(
+                BarColumn(bar_width=None),
+                TextColumn("{task.description}", markup=False),
+                console=Console(file=stdout, force_terminal=True),
+                auto_refresh=False,  # its thread would fight the loop for the interpreter
+                expand=True,
+            )
             self._task = self._bar.add_task("starting", total=total)
             self._period = _SECONDS_BETWEEN_REDRAWS
         self._due = time.monotonic() + self._period
-        self._steps = steps
 
     def update(self, progress: Progress) -> None:
+        """Print this step's evaluation, if it has one, and the status when that is due."""
         self._steps = progress.steps
-        if "eval/mean_reward" in progress.figures:
-            self._print(
-                f"Evaluation at {progress.steps:,} steps: mean reward {progress.figures['eval/mean_reward']:.2f}"
-            )
+        if progress.evaluation is not None:
+            reward = progress.evaluation.mean_reward
+            self._print(f"Evaluation at {progress.steps:,} steps: mean reward {reward:.2f}")
         if time.monotonic() >= self._due:
-            self._show()
+            self._show_status()
 
     def close(self) -> None:
-        self._show()
+        """Show the last status, and give the terminal back."""
+        self._show_status()
         if self._bar is not None:
             self._bar.stop()
 
-    def _show(self) -> None:
-        self._due = time.monotonic() + self._period
-        score, speed = self._statistics.mean_reward, self._statistics.speed(self._steps)
-        left = timedelta(seconds=round(max(self._total - self._steps, 0) / speed)) if speed else "?"
-        status = (
-            f"{self._steps:,}/{self._total:,} steps | score {'-' if score is None else f'{score:.1f}'} | "
-            f"{speed:,.0f} steps/s | {left} left"
+    def _status(self) -> str:
+        reward = self._statistics.mean_reward
+        score = "-" if reward is None else f"{reward:.1f}"
+        speed = self._statistics.speed(self._steps)
+        steps_left = max(self._total - self._steps, 0)
+        time_left = timedelta(seconds=round(steps_left / speed)) if speed else "?"
+        return (
+            f"{self._steps:,}/{self._total:,} steps | score {score} | "
+            f"{speed:,.0f} steps/s | {time_left} left"
         )
+
+    def _show_status(self) -> None:
+        self._due = time.monotonic() + self._period
+        status = self._status()
         if self._bar is None:
-            self._print(status)
+            say(status)
         else:
             self._bar.start()  # not sooner, so that it comes after the run's opening lines
             self._bar.update(self._task, completed=self._steps, description=status, refresh=True)

@@ -1,5 +1,6 @@
-"""All that watches a run's loop."""
+"""Joins all that watches a run's loop into one observer."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -7,10 +8,11 @@ from typing import Any, Self
 from touchline.algorithms import find_algorithm
 from touchline.models.model import Model
 from touchline.parts.state import Composite
-from touchline.runs.loop import Observer, Progress
+from touchline.runs.loop import Loop, Observer, Progress
 from touchline.runs.observers.callback_list import CallbackList
 from touchline.runs.observers.curves import TensorBoardFiles
 from touchline.runs.observers.display import Display
+from touchline.runs.observers.infos import InfoReader, logged_means
 from touchline.runs.observers.logs import Statistics
 from touchline.runs.observers.monitor_files import MonitorFiles
 from touchline.runs.observers.periodic_evaluation import Evaluator
@@ -20,25 +22,24 @@ from touchline.runs.storage.run_folder import create_numbered, folder_name
 from touchline.runs.storage.set_aside import SetAside
 
 
-def _log_interval(spec: RunSpec) -> int | None:
-    """-1 stands for SB3's: 4 episodes with replay, and otherwise each update, or each 100 of A2C's tiny ones."""
-    usual = find_algorithm(spec.algo).traits.log_interval
-    return usual if spec.options.log_interval == -1 else spec.options.log_interval
-
-
 class Observers(Composite):
-    """Nothing is written before `open`, so that a state can be loaded first."""
+    """Shows each step to the logs, the evaluator, the callbacks and the display, in turn.
 
-    @staticmethod
-    def prepare(spec: RunSpec) -> dict[str, Any]:
-        """The notes for a new run: where its curves and its tracker are."""
-        record = find_algorithm(spec.algo)
-        root = spec.options.tensorboard_log
-        name = record.traits.curves_name or record.label.upper()
-        curves = root and str(
-            create_numbered(root / folder_name(spec.recipe().name), name).resolve()
-        )
-        return {"curves": curves, "tracker": new_identity(spec)}
+    Nothing is written before `open`, so that a state can be loaded first. Leaving the `with` block
+    closes every observer.
+
+    Args:
+        spec: the run's.
+        folder: the run folder.
+        notes: what `prepare` returned when the run was new.
+        evaluator: None if the run has no evaluations.
+        callbacks: not yet started.
+        loop: not yet started or restored, since its feeds get the callbacks' `on_rollout`.
+
+    Attributes:
+        statistics: the recent episodes and the clocks.
+        curves: the TensorBoard files.
+    """
 
     def __init__(
         self,
@@ -47,34 +48,57 @@ class Observers(Composite):
         notes: dict[str, Any],
         evaluator: Evaluator | None,
         callbacks: CallbackList,
+        loop: Loop,
     ) -> None:
-        self._spec, self._folder, self._notes, run = spec, folder, notes, spec.settings.run
-        self.statistics = Statistics(
-            run.stats_window_size, _log_interval(spec), spec.settings.has_replay
-        )
-        self._monitor = MonitorFiles(folder, spec.recipe().name, run.n_envs, run.info_keys)
-        elsewhere = Path(notes["curves"]) if notes["curves"] else None
-        self.curves = TensorBoardFiles(folder, elsewhere, notes["tracker"]["id"])
+        self._spec = spec
+        self._folder = folder
+        self._notes = notes
         self._evaluator = evaluator
-        # In the order in which they see each step: those that add figures before those that show them.
-        parts: dict[str, Any] = {
+        self._callbacks = callbacks
+        self._tracker: Tracker | None = None
+
+        run = spec.settings.run
+        elsewhere = Path(notes["curves"]) if notes["curves"] else None
+        self.statistics = _statistics_for(spec)
+        self.curves = TensorBoardFiles(folder, elsewhere, notes["tracker"]["id"])
+        self._monitor = MonitorFiles(
+            folder, spec.recipe().name, run.n_envs, run.info_keys, run.log_info
+        )
+        self._infos = InfoReader(loop.pool, run.log_info, "training")
+        callbacks.hook_into(loop.feeds)
+
+        # They see each step in this order: those that add metrics come before those that show them.
+        observers: dict[str, Any] = {
             "statistics": self.statistics,
             "monitor": self._monitor,
             "evaluator": evaluator,
+            "callbacks": callbacks,
+            "curves": self.curves,
         }
-        parts |= {"callbacks": callbacks, "curves": self.curves}
-        super().__init__(**parts)
-        self._tracker: Tracker | None = None
+        super().__init__(**observers, infos=self._infos if run.log_info else None)
         self._watching: list[Observer] = []
         self._closing = ExitStack()
-        for observer in filter(None, parts.values()):
-            self._add(observer)
+        for observer in observers.values():
+            if observer is not None:
+                self._add(observer)
+
+    @staticmethod
+    def prepare(spec: RunSpec) -> dict[str, Any]:
+        """Return the notes for a new run, which say where its curves and its tracked run are."""
+        curves = None
+        if spec.options.tensorboard_log:
+            parent = spec.options.tensorboard_log / folder_name(spec.recipe().name)
+            record = find_algorithm(spec.algo)
+            name = record.traits.curves_name or record.label.upper()
+            curves = str(create_numbered(parent, name).resolve())
+        return {"curves": curves, "tracker": new_identity(spec)}
 
     def losses(self) -> list[str]:
-        """Says which logs do not hold what they held in the state that was loaded."""
+        """Say which logs do not hold what they held in the state that was loaded."""
         return [*self._monitor.losses(), *self.curves.losses()]
 
     def open(self, steps: int, aside: SetAside) -> None:
+        """Bring the files back to the loaded state, and start the tracker and the display."""
         options = self._spec.options
         self._monitor.open(aside)
         self.curves.open(aside)
@@ -84,18 +108,52 @@ class Observers(Composite):
             self._tracker = Tracker(self._spec, self._folder, self._notes["tracker"])
             self._add(self._tracker)
         if options.shows_progress:
-            self._add(
-                Display(
-                    self.statistics, steps, self._spec.settings.run.n_timesteps, options.progress
-                )
-            )
+            total = self._spec.settings.run.n_timesteps
+            self._add(Display(self.statistics, steps, total, options.progress))
+
+    def with_infos(self, loop: Loop) -> Iterator[Progress]:
+        """Return the loop's steps, with what `log_info` and the callbacks need of the infos."""
+        channel = loop.pool.arrays.infos
+        needs_infos = self._callbacks.needs_infos
+        if needs_infos:
+            channel.ask_for_steps()
+            self._infos.keep_whole_infos()
+            if self._evaluator is not None:
+                self._evaluator.infos.keep_whole_infos()
+
+        def add_infos(progress: Progress) -> Progress:
+            progress.episodes = self._infos.read(progress.episodes)
+            if needs_infos:
+                progress.infos = channel.latest
+            return progress
+
+        # This is no generator, so that the asking is done even before a resumed evaluation.
+        return map(add_infos, loop)
 
     def update(self, progress: Progress) -> None:
+        """Show a step to each observer."""
         for observer in self._watching:
             observer.update(progress)
 
+    def summary(self) -> dict[str, Any]:
+        """Return the summary's entry `log_info`, if the run has that setting."""
+        keys = self._spec.settings.run.log_info
+        if not keys:
+            return {}
+        in_training = logged_means(self.statistics.recent)
+        in_evaluation: dict[str, float] = {}
+        if self._evaluator is not None and self._evaluator.history:
+            last = next(reversed(self._evaluator.history.values()))
+            in_evaluation = logged_means(last.episodes)
+        means = {
+            key: {"rollout": in_training.get(key), "eval": in_evaluation.get(key)} for key in keys
+        }
+        return {"log_info": means}
+
     def finish(self, trained: Model | None) -> None:
-        """The run has ended well, with a `trained` model unless it was interrupted."""
+        """Note that the run has ended well, with a `trained` model unless it was interrupted."""
+        if trained is not None:
+            self._infos.warn_of_keys_never_found()
         if self._tracker is not None:
             self._tracker.failed = False
             if trained is not None:
@@ -110,3 +168,12 @@ class Observers(Composite):
     def _add(self, observer: Observer) -> None:
         self._watching.append(observer)
         self._closing.callback(observer.close)
+
+
+def _statistics_for(spec: RunSpec) -> Statistics:
+    """Count as SB3 does: in episodes if the algorithm has replay, and otherwise in updates."""
+    traits = find_algorithm(spec.algo).traits
+    interval = spec.options.log_interval
+    if interval == -1:
+        interval = traits.log_interval
+    return Statistics(spec.settings.run.stats_window_size, interval, in_episodes=traits.replay)

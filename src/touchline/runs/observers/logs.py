@@ -1,4 +1,4 @@
-"""The figures that a run logs, under the Zoo's names."""
+"""The metrics that a run logs, under the Zoo's names."""
 
 import time
 from collections import deque
@@ -9,14 +9,25 @@ from touchline.envs.format.step_format import Episode
 from touchline.models.evaluation import mean_by_role
 from touchline.parts.optimise.drivers.inductor import seconds_compiling
 from touchline.runs.loop import Progress
+from touchline.runs.observers.infos import logged_means, without_infos
 
 
 class Statistics:
-    """Lets the newest figures through every `log_interval` updates or episodes, with recent scores and the speed."""
+    """Holds the algorithm's metrics back until a log is due, and adds recent scores and the speed.
+
+    Args:
+        window: how many of the latest episodes the means cover.
+        log_interval: the updates or episodes between two logs, or None for no logs.
+        in_episodes: whether the interval counts episodes.
+
+    Attributes:
+        recent: the episodes in the window.
+    """
 
     def __init__(self, window: int, log_interval: int | None, in_episodes: bool) -> None:
         self.recent: deque[Episode] = deque(maxlen=window)
-        self._log_interval, self._in_episodes = log_interval, in_episodes
+        self._log_interval = log_interval
+        self._in_episodes = in_episodes
         self._counted = 0
         self._held: dict[str, float] = {}
         self._started = time.monotonic()
@@ -24,67 +35,84 @@ class Statistics:
         self._set_up_seconds = 0.0
         self._compiling_before = seconds_compiling()
 
-    def begin(self) -> None:
-        """Marks the end of the set-up, just before the first step."""
-        self._set_up_seconds += self.seconds - self._earlier_seconds
-
-    def speed(self, steps: int) -> float:
-        """Returns the steps in a second, leaving out set-up and compiling."""
-        seconds = self.seconds - self._seconds_not_training
-        return steps / seconds if seconds > 0 else 0.0
-
-    @property
-    def _seconds_not_training(self) -> float:
-        return self._set_up_seconds + seconds_compiling() - self._compiling_before
-
     @property
     def seconds(self) -> float:
+        """The run's wall time so far, over all of its starts."""
         return time.monotonic() - self._started
 
     @property
     def mean_reward(self) -> float | None:
+        """The mean return of the recent episodes, or None before the first has ended."""
         return fmean(episode.reward for episode in self.recent) if self.recent else None
 
+    def begin(self) -> None:
+        """Mark the end of the set-up, just before the first step."""
+        self._set_up_seconds += self.seconds - self._earlier_seconds
+
+    def speed(self, steps: int) -> float:
+        """Return the steps in a second, leaving out set-up and compiling."""
+        seconds = self.seconds - self._seconds_not_training()
+        return steps / seconds if seconds > 0 else 0.0
+
     def update(self, progress: Progress) -> None:
-        self.recent.extend(progress.episodes)
-        self._held |= progress.figures
-        before, progress.figures = self._counted, {}
+        """Leave in `progress.metrics` what is to be logged at this step, which is often nothing."""
+        if progress.episodes:
+            self.recent.extend(without_infos(progress.episodes))
+        self._held |= progress.metrics
+        counted_before = self._counted
         self._counted += len(progress.episodes) if self._in_episodes else progress.learned
-        if self._log_interval is None:
-            return
-        is_due = self._counted // self._log_interval > before // self._log_interval
-        if not (is_due or (progress.is_last and (self._in_episodes or self._held))):
-            return
-        progress.figures, self._held = self._held, {}
-        progress.figures["time/fps"] = self.speed(progress.steps)
-        if (mean_reward := self.mean_reward) is not None:
-            progress.figures["rollout/ep_rew_mean"] = mean_reward
-            progress.figures["rollout/ep_len_mean"] = fmean(
-                episode.length for episode in self.recent
-            )
-        progress.figures |= {
-            f"rollout/ep_rew_mean/{role}": mean for role, mean in mean_by_role(self.recent).items()
-        }
-        if any(episode.success is not None for episode in self.recent):
-            progress.figures["rollout/success_rate"] = fmean(
-                bool(episode.success) for episode in self.recent
-            )
+        if self._is_due(counted_before, progress.is_last):
+            speed = {"time/fps": self.speed(progress.steps)}
+            progress.metrics = self._held | speed | self._episode_metrics()
+            self._held = {}
+        else:
+            progress.metrics = {}
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """Do nothing, as no file is held open."""
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the recent episodes, the metrics that wait for a log, and the clocks."""
         return {
             "recent": [vars(episode) for episode in self.recent],
             "counted": self._counted,
             "held": self._held,
             "seconds": self.seconds,
-            "set_up_seconds": self._seconds_not_training,
+            "set_up_seconds": self._seconds_not_training(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.recent = deque((Episode(**episode) for episode in state["recent"]), self.recent.maxlen)
-        self._counted, self._held = state["counted"], dict(state["held"])
+        """Go on from what `state_dict` returned."""
+        self.recent.clear()
+        self.recent.extend(Episode(**episode) for episode in state["recent"])
+        self._counted = state["counted"]
+        self._held = dict(state["held"])
         self._started = time.monotonic() - state["seconds"]
         self._earlier_seconds = state["seconds"]
         self._set_up_seconds = state.get("set_up_seconds", 0.0)
+
+    def _seconds_not_training(self) -> float:
+        return self._set_up_seconds + seconds_compiling() - self._compiling_before
+
+    def _is_due(self, counted_before: int, is_last: bool) -> bool:
+        if self._log_interval is None:
+            return False
+        if is_last and (self._in_episodes or self._held):
+            return True
+        return self._counted // self._log_interval > counted_before // self._log_interval
+
+    def _episode_metrics(self) -> dict[str, float]:
+        episodes = self.recent
+        if not episodes:
+            return {}
+        metrics = {
+            "rollout/ep_rew_mean": fmean(episode.reward for episode in episodes),
+            "rollout/ep_len_mean": fmean(episode.length for episode in episodes),
+        }
+        for role, mean in mean_by_role(episodes).items():
+            metrics[f"rollout/ep_rew_mean/{role}"] = mean
+        if any(episode.success is not None for episode in episodes):
+            metrics["rollout/success_rate"] = fmean(bool(episode.success) for episode in episodes)
+        for key, mean in logged_means(episodes).items():
+            metrics[f"rollout/{key}"] = mean
+        return metrics

@@ -11,15 +11,17 @@ from touchline.runs.storage.run_folder import create_numbered
 
 
 class MonitoredPool(Pool):
+    """A `Pool` that writes monitor files into a new folder `envs_<k>` of a run's."""
+
     def __init__(self, run_folder: Path, recipe: EnvRecipe, n_envs: int, **options: Any) -> None:
         super().__init__(recipe, n_envs, **options)
-        self._monitor = MonitorFiles(
-            create_numbered(run_folder, "envs"), recipe.name, n_envs
-        ).open()
+        folder = create_numbered(run_folder, "envs")
+        self._monitor = MonitorFiles(folder, recipe.name, n_envs).open()
+
+    def close(self) -> None:
+        """Close the envs, and write the last rows."""
+        super().close()
+        self._monitor.close()
 
     def _scored(self, episodes: list[Episode]) -> None:
         self._monitor.record(episodes)
-
-    def close(self) -> None:
-        super().close()
-        self._monitor.close()

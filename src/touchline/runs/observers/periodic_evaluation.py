@@ -1,8 +1,8 @@
-"""Periodic evaluation during training, and the best model."""
+"""Evaluates the model during training, and keeps the best one."""
 
 import io
-from collections.abc import Callable
-from itertools import takewhile
+import math
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,14 @@ from touchline.models import model_file
 from touchline.models.evaluation import Evaluation, evaluate, mean_by_role, play
 from touchline.models.model import Model
 from touchline.runs.loop import Progress
+from touchline.runs.observers.infos import InfoReader, logged_means, without_infos
+from touchline.runs.observers.inspection import saved_size
 from touchline.runs.storage.run_folder import FORMAT_VERSION
 from touchline.runs.storage.set_aside import SetAside
 from touchline.settings.run_settings import RunSettings
 
 _HISTORY = "evaluations.npz"
-_LOG_NAMES = {
+_METRIC_NAMES = {
     "mean_reward": "eval/mean_reward",
     "mean_length": "eval/mean_ep_length",
     "success_rate": "eval/success_rate",
@@ -29,7 +31,20 @@ _LOG_NAMES = {
 
 
 class Evaluator:
-    """Evaluates every `eval_freq` steps and at the end. Its envs and its random numbers are its own."""
+    """Evaluates every `eval_freq` steps and at the end, with envs and random numbers of its own.
+
+    Args:
+        model: the model in training.
+        pool: the evaluation envs, which this closes.
+        settings: the run's.
+        folder: where the history and the best model go.
+        seed: the run's.
+        stopping: tells whether a signal has asked the run to stop.
+
+    Attributes:
+        history: each evaluation so far, by the step at which it was made.
+        infos: the reader of the evaluation envs' infos.
+    """
 
     def __init__(
         self,
@@ -41,6 +56,7 @@ class Evaluator:
         stopping: Callable[[], bool],
     ) -> None:
         self.history: dict[int, Evaluation] = {}
+        self.infos = InfoReader(pool, settings.log_info, "evaluation")
         self._best: bytes | None = None  # the content of the best model's file
         self._model = model
         self._pool = pool
@@ -48,72 +64,79 @@ class Evaluator:
         self._seed = seed
         self._stopping = stopping
         self._episodes = settings.eval_episodes
-        self._period = (
-            max(settings.eval_freq // settings.n_envs, 1) * settings.n_envs
-        )  # the Zoo's rounding
+        self._logged_keys = settings.log_info
+        # Like the Zoo, round the period down to whole steps of all envs.
+        self._period = max(settings.eval_freq // settings.n_envs, 1) * settings.n_envs
 
     def prepare(self, progress: Progress) -> bool:
-        """Adds an evaluation, if one is due. False if a signal cut that short."""
-        if (
-            progress.steps % self._period and not progress.is_last
-        ) or progress.steps in self.history:
+        """Add an evaluation to the step, if one is due. Return False if a signal cut it short."""
+        is_due = progress.is_last or progress.steps % self._period == 0
+        if not is_due or progress.steps in self.history:
             return True
         seed = seeds.for_evaluation(self._seed, progress.steps)
         with seeds.borrowing_globals(seed):
             self._pool.reset(seed)
-            steps = takewhile(
-                lambda _: not self._stopping(), play(self._model, self._pool, None, seed)
-            )
+            self.infos.reset()
+            steps = self._play(seed, progress)
             progress.evaluation = evaluate(steps, self._pool.n_envs, self._episodes)
         return len(progress.evaluation.episodes) == self._episodes
 
     def update(self, progress: Progress) -> None:
-        if (result := progress.evaluation) is None:
+        """Log the step's evaluation, if it has one, and save the model if it is the best so far."""
+        evaluation = progress.evaluation
+        if evaluation is None:
             return
-        if all(result.mean_reward > earlier.mean_reward for earlier in self.history.values()):
+        if all(evaluation.mean_reward > earlier.mean_reward for earlier in self.history.values()):
             self._best = model_file.save(self._model, self._folder / model_file.BEST_MODEL)
-        self.history[progress.steps] = result
-        progress.figures |= {
-            _LOG_NAMES[key]: value for key, value in result.to_data().items() if key in _LOG_NAMES
-        }
-        progress.figures |= {
-            f"eval/mean_reward/{role}": mean for role, mean in mean_by_role(result.episodes).items()
-        }
+        self.history[progress.steps] = Evaluation(without_infos(evaluation.episodes))
+        progress.metrics |= _metrics_of(evaluation)
         self._write_history()
 
-    def close(self) -> None:
-        self._pool.close()
-
-    def state_dict(self) -> dict[str, Any]:
-        history = [
-            [steps, [vars(episode) for episode in result.episodes]]
-            for steps, result in self.history.items()
-        ]
-        return {"history": history, "best": self._best}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.history = {
-            steps: Evaluation([Episode(**e) for e in episodes])
-            for steps, episodes in state["history"]
-        }
-        self._best = state["best"]
-
     def open(self, aside: SetAside) -> None:
-        """Puts its files back as they were in the state. A later best model may never come again."""
+        """Bring the history and the best model back to the loaded state."""
         best = self._folder / model_file.BEST_MODEL
+        history = self._folder / _HISTORY
         with reading(best):
             is_later = best.exists() and best.read_bytes() != self._best
-        if is_later:
-            aside.keep([best, self._folder / _HISTORY], "The best model since the checkpoint")
+        if is_later:  # it may never come again
+            aside.keep([best, history], "The best model since the checkpoint")
         if self._best is None:
-            for name in (model_file.BEST_MODEL, _HISTORY):
-                (self._folder / name).unlink(missing_ok=True)
+            best.unlink(missing_ok=True)
+            history.unlink(missing_ok=True)
         else:
             write_whole(best, self._best)
             self._write_history()
 
+    def close(self) -> None:
+        """Close the evaluation envs."""
+        self._pool.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return every evaluation's episodes, and the best model's file."""
+        history = [
+            [steps, [vars(episode) for episode in evaluation.episodes]]
+            for steps, evaluation in self.history.items()
+        ]
+        return {"history": history, "best": self._best}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from what `state_dict` returned. The files change only in `open`."""
+        self.history = {
+            steps: Evaluation([Episode(**episode) for episode in episodes])
+            for steps, episodes in state["history"]
+        }
+        self._best = state["best"]
+
+    def _play(self, seed: int, progress: Progress) -> Iterator[list[Episode]]:
+        """Yield the episodes that each step of the evaluation envs ends."""
+        for episodes in play(self._model, self._pool, None, seed):
+            if self._stopping() and _fits_in_a_checkpoint(progress):
+                return
+            yield self.infos.read(episodes)
+
     def _write_history(self) -> None:
-        rounds = [result.episodes for result in self.history.values()]
+        """Write the Zoo's file. All of its arrays but `timesteps` are [evaluation, episode]."""
+        rounds = [evaluation.episodes for evaluation in self.history.values()]
         arrays: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "timesteps": list(self.history),
@@ -124,6 +147,27 @@ class Evaluator:
             arrays["successes"] = [
                 [bool(episode.success) for episode in episodes] for episodes in rounds
             ]
+        for key in self._logged_keys:
+            arrays[f"info/{key}"] = [
+                [(episode.logged or {}).get(key, math.nan) for episode in episodes]
+                for episodes in rounds
+            ]
         content = io.BytesIO()
         np.savez(content, **arrays)
         write_whole(self._folder / _HISTORY, content.getvalue())
+
+
+def _fits_in_a_checkpoint(progress: Progress) -> bool:
+    """Tell whether the step can wait in a checkpoint, as it must if its evaluation is cut short."""
+    infos = [progress.infos, *(episode.info for episode in progress.episodes)]
+    return saved_size(infos) is not None
+
+
+def _metrics_of(evaluation: Evaluation) -> dict[str, float]:
+    data = evaluation.to_data()
+    metrics = {name: data[key] for key, name in _METRIC_NAMES.items() if key in data}
+    for role, mean in mean_by_role(evaluation.episodes).items():
+        metrics[f"eval/mean_reward/{role}"] = mean
+    for key, mean in logged_means(evaluation.episodes).items():
+        metrics[f"eval/{key}"] = mean
+    return metrics

@@ -20,7 +20,7 @@ logger = logging.getLogger("touchline")
 
 
 def new_identity(spec: RunSpec) -> dict[str, str]:
-    """The Zoo's name for a run, and an id by which it is found again."""
+    """Return the Zoo's name for a run, and an id by which a resumed run finds it again."""
     return {
         "id": secrets.token_hex(8),
         "name": f"{spec.recipe().name}__{spec.algo}__{spec.options.seed}__{int(time.time())}",
@@ -28,10 +28,18 @@ def new_identity(spec: RunSpec) -> dict[str, str]:
 
 
 class Tracker:
+    """Sends a run's settings, its metrics and a last video to W&B.
+
+    Attributes:
+        failed: whether the run is to be reported as failed. It is until the run says otherwise.
+    """
+
     def __init__(self, spec: RunSpec, folder: Path, identity: dict[str, str]) -> None:
-        self._spec, self._folder, options = spec, folder, spec.options
+        self.failed = True
+        self._spec = spec
+        self._folder = folder
         self._run: Any = None
-        self.failed = True  # whether the run has; so until it says otherwise
+        options = spec.options
         with self._guarded():
             import wandb
 
@@ -54,36 +62,33 @@ class Tracker:
             self._run.define_metric("*", step_metric=_STEPS)
 
     def update(self, progress: Progress) -> None:
-        if progress.figures and self._run is not None:
+        """Send this step's metrics, if it has any."""
+        if progress.metrics and self._run is not None:
             with self._guarded():
-                self._run.log({**progress.figures, _STEPS: progress.steps})
+                self._run.log({**progress.metrics, _STEPS: progress.steps})
 
     def add_video(self, model: Model) -> None:
+        """Film one episode of the model and send it, or warn that this failed."""
         if self._run is None:
             return
+        path = self._folder / "video.mp4"
         try:
             import wandb
 
-            film(
-                model,
-                self._spec.recipe(),
-                path := self._folder / "video.mp4",
-                1,
-                _STEPS_IN_A_VIDEO,
-                0,
-                None,
-            )
+            film(model, self._spec.recipe(), path, 1, _STEPS_IN_A_VIDEO, 0, None)
             self._run.log({"video": wandb.Video(str(path), format="mp4"), _STEPS: model.steps})
         except Exception as error:
             logger.warning("W&B gets no video: %s", error)
 
     def close(self) -> None:
+        """Finish the tracked run."""
         if self._run is not None:
             with self._guarded():
                 self._run.finish(exit_code=int(self.failed))
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
+        """Turn any error into one warning, after which nothing more is sent."""
         try:
             yield
         except Exception as error:
