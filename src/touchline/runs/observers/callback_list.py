@@ -50,7 +50,7 @@ class CallbackList:
         forgotten: what callbacks knew at the checkpoint and have lost, in sentences.
     """
 
-    def __init__(self, settings: RunSettings, given: Sequence[Any], algo: str) -> None:
+    def __init__(self, settings: RunSettings, given: Sequence[Any], algo: str = "ppo") -> None:
         self._callbacks = gather_callbacks(settings, given, algo)
         self.names = [type(callback).__name__ for callback in self._callbacks]
         self.stopped_by: str | None = None
@@ -81,14 +81,14 @@ class CallbackList:
         """Call each `on_step`, unless a callback has already ended the run."""
         if self.stopped_by is not None or not self._stepping:
             return
-        if progress.infos is None:
+        if getattr(progress, "infos", None) is None:
             _mark_infos_as_absent(progress)
         for callback in self._stepping:
             answer = callback.on_step(progress)
             if answer is not None and not answer:
                 self.stopped_by = type(callback).__name__
-            if progress.metrics:
-                progress.metrics = _as_numbers(progress.metrics, type(callback).__name__)
+            if progress.figures:
+                progress.figures = _as_numbers(progress.figures, type(callback).__name__)
 
     def close(self) -> None:
         """Call each `on_end`, if the callbacks were started."""

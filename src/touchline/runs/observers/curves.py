@@ -75,10 +75,10 @@ class TensorBoardFiles:
 
     def update(self, progress: Progress) -> None:
         """Write this step's metrics, if it has any. Those that are NaN are left out."""
-        if progress.metrics:
+        if progress.figures:
             values = [
                 Summary.Value(tag=tag, simple_value=value)
-                for tag, value in progress.metrics.items()
+                for tag, value in progress.figures.items()
                 if not math.isnan(value)
             ]
             self._write(step=progress.steps, summary=Summary(value=values))

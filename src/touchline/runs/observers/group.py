@@ -48,7 +48,7 @@ class Observers(Composite):
         notes: dict[str, Any],
         evaluator: Evaluator | None,
         callbacks: CallbackList,
-        loop: Loop,
+        loop: Any = None,
     ) -> None:
         self._spec = spec
         self._folder = folder
@@ -64,8 +64,8 @@ class Observers(Composite):
         self._monitor = MonitorFiles(
             folder, spec.recipe().name, run.n_envs, run.info_keys, run.log_info
         )
-        self._infos = InfoReader(loop.pool, run.log_info, "training")
-        callbacks.hook_into(loop.feeds)
+        self._infos: Any = loop and InfoReader(loop.pool, run.log_info, "training")
+        callbacks.hook_into(loop.feeds if loop else {})
 
         # They see each step in this order: those that add metrics come before those that show them.
         observers: dict[str, Any] = {
@@ -152,7 +152,7 @@ class Observers(Composite):
 
     def finish(self, trained: Model | None) -> None:
         """Note that the run has ended well, with a `trained` model unless it was interrupted."""
-        if trained is not None:
+        if trained is not None and self._infos:
             self._infos.warn_of_keys_never_found()
         if self._tracker is not None:
             self._tracker.failed = False

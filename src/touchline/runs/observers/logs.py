@@ -55,18 +55,18 @@ class Statistics:
         return steps / seconds if seconds > 0 else 0.0
 
     def update(self, progress: Progress) -> None:
-        """Leave in `progress.metrics` what is to be logged at this step, which is often nothing."""
+        """Leave in `progress.figures` what is to be logged at this step, which is often nothing."""
         if progress.episodes:
             self.recent.extend(without_infos(progress.episodes))
-        self._held |= progress.metrics
+        self._held |= progress.figures
         counted_before = self._counted
         self._counted += len(progress.episodes) if self._in_episodes else progress.learned
         if self._is_due(counted_before, progress.is_last):
             speed = {"time/fps": self.speed(progress.steps)}
-            progress.metrics = self._held | speed | self._episode_metrics()
+            progress.figures = self._held | speed | self._episode_metrics()
             self._held = {}
         else:
-            progress.metrics = {}
+            progress.figures = {}
 
     def close(self) -> None:
         """Do nothing, as no file is held open."""

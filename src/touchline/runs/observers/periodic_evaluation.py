@@ -89,7 +89,7 @@ class Evaluator:
         if all(evaluation.mean_reward > earlier.mean_reward for earlier in self.history.values()):
             self._best = model_file.save(self._model, self._folder / model_file.BEST_MODEL)
         self.history[progress.steps] = Evaluation(without_infos(evaluation.episodes))
-        progress.metrics |= _metrics_of(evaluation)
+        progress.figures |= _metrics_of(evaluation)
         self._write_history()
 
     def open(self, aside: SetAside) -> None:
@@ -159,7 +159,7 @@ class Evaluator:
 
 def _fits_in_a_checkpoint(progress: Progress) -> bool:
     """Tell whether the step can wait in a checkpoint, as it must if its evaluation is cut short."""
-    infos = [progress.infos, *(episode.info for episode in progress.episodes)]
+    infos = [getattr(progress, "infos", None), *(episode.info for episode in progress.episodes)]
     return saved_size(infos) is not None
 
 
