@@ -17,7 +17,7 @@ from touchline.envs.registry import find_family, find_source
 from touchline.runs.options import RunOptions, SettingsSource
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
-from touchline.settings import sb3_habits
+from touchline.settings.zoo import sb3_habits
 from touchline.settings.entries import find_entry
 from touchline.settings.faults import validated
 from touchline.settings.named_objects import as_list
@@ -63,7 +63,7 @@ class ExperimentManager:
         self._algo = sb3_habits.algorithm_name(algo)
         sb3_habits.check_env(env)
         if eval_env is not None:
-            sb3_habits.check_env(eval_env)
+            sb3_habits.check_env(eval_env, "eval_env")
         self._env = env
         self._eval_env = eval_env
         if misplaced:
@@ -283,7 +283,7 @@ def resume(
     if env is not None:
         sb3_habits.check_env(env)
     if eval_env is not None:
-        sb3_habits.check_env(eval_env)
+        sb3_habits.check_env(eval_env, "eval_env")
     if algo is not None:
         algo = sb3_habits.algorithm_name(algo)
     trusted = [trust] if isinstance(trust, str) else list(trust)

@@ -1,6 +1,8 @@
 """What all settings classes share: strictness, descriptions, and the types of their fields."""
 
-from typing import Annotated, Any
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import numpy as np
 from pydantic import (
@@ -12,6 +14,7 @@ from pydantic import (
     ValidationError,
     WrapValidator,
 )
+from pydantic.fields import FieldInfo
 
 from touchline.base import plain_data
 
@@ -58,6 +61,24 @@ def option(
     """
     flag: dict[str, Any] = {"short": short, "metavar": metavar, "bare": bare}
     return Field(default=default, description=description, json_schema_extra=flag)
+
+
+def alternatives(annotation: Any) -> Iterator[Any]:
+    """Yield the types that a field takes, in their order, without None and without validators."""
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        yield from alternatives(get_args(annotation)[0])
+    elif origin in (Union, UnionType):
+        for member in get_args(annotation):
+            yield from alternatives(member)
+    elif annotation is not NoneType:
+        yield annotation
+
+
+def nested_classes(field: FieldInfo) -> list[type[Settings]]:
+    """Return the settings classes that a field takes, as `normalize` takes that of its options."""
+    classes = [kind for kind in alternatives(field.annotation) if isinstance(kind, type)]
+    return [kind for kind in classes if issubclass(kind, Settings)]
 
 
 def one_message(message: str) -> WrapValidator:

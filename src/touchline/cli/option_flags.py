@@ -5,14 +5,12 @@ the help. Ranges are left for the class to check, so that a flag and an argument
 """
 
 import argparse
-from collections.abc import Iterator
 from pathlib import Path
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from touchline.base.fields import Settings
+from touchline.base.fields import Settings, alternatives
 
 
 def add_options(
@@ -75,7 +73,7 @@ def _looks(field: FieldInfo) -> dict[str, Any]:
 
 def _value_arguments(field: FieldInfo) -> dict[str, Any]:
     """Return the arguments that tell argparse what the field's flag takes."""
-    kind = next(_alternatives(field.annotation))
+    kind = next(alternatives(field.annotation))
     origin = get_origin(kind) or kind
     if origin is bool:
         return {"action": "store_true"}
@@ -100,15 +98,3 @@ def _value_arguments(field: FieldInfo) -> dict[str, Any]:
     if looks.get("bare"):
         arguments |= {"nargs": "?", "const": looks["bare"]}
     return arguments
-
-
-def _alternatives(annotation: Any) -> Iterator[Any]:
-    """Yield the types in a union, in their order and without their validators."""
-    origin = get_origin(annotation)
-    if origin is Annotated:
-        yield from _alternatives(get_args(annotation)[0])
-    elif origin in (Union, UnionType):
-        for member in get_args(annotation):
-            yield from _alternatives(member)
-    elif annotation is not type(None):
-        yield annotation

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from touchline.algorithms import ALGORITHMS as RECORDS
 from touchline.cli import flags
 from touchline.cli.option_flags import add_options, shown_default
 from touchline.runs.options import (
@@ -15,7 +16,7 @@ from touchline.runs.options import (
 from touchline.settings.run_settings import SETTINGS_WITH_FLAGS, RunSettings
 from touchline.studies.options import Resources, TuningOptions
 
-ALGORITHMS = "ppo, ppo_lstm, a2c, mappo, rmappo, ippo, dqn, qrdqn, pqn, sac, tqc, td3 or ddpg"
+ALGORITHMS = f"{', '.join(RECORDS)}, or your own as module:Name"
 ENVS = "a Gymnasium id, module:id, pettingzoo/MODULE, mpe/TASK or football/SCENARIO"
 
 

@@ -1,4 +1,4 @@
-"""The Zoo's Python-like strings, such as `dict(net_arch=[64, 64], activation_fn=nn.ReLU)`: parsed, never run."""
+"""The Zoo's Python-like strings, such as `dict(net_arch=[64, 64])`: parsed, and never run."""
 
 import ast
 import math
@@ -31,14 +31,18 @@ _BRACKETED_WORD = re.compile(r"[(\[{][\w .-]*[)\]}][\s/\\.-]*\w.*", re.DOTALL)
 
 
 def parse_expression(text: str) -> Any:
-    """Numbers, text, lists, mappings, `dict(...)` and dotted names, which become `Name`. Else a ValueError."""
+    """Read numbers, text, lists, mappings, `dict(...)` and dotted names, which become `Name`.
+
+    Anything else raises a ValueError.
+    """
     return _value(_tree(text), text.strip(), 0)
 
 
 def parse_flag_value(text: str) -> Any:
-    """The value in a flag's `key:value`. Text needs no inner quotes: `lin_3e-4` and `'lin_3e-4'` are the same.
+    """Read the value in a flag's `key:value`. Text needs no inner quotes.
 
-    What is no literal is text, unless it was plainly meant as one, or as Python for the Zoo to evaluate.
+    What is no literal is text, unless it was plainly meant as a literal, or as Python for the Zoo
+    to evaluate. That raises a ValueError.
     """
     word = text.strip()
     is_collection = _OPENING.match(word) and not _BRACKETED_WORD.fullmatch(word)
@@ -72,18 +76,19 @@ def _tree(text: str) -> ast.expr:
 
 
 def _is_arithmetic(text: str) -> bool:
-    """Whether it computes with numbers and `np.` or `math.` alone, as `1/3` does and `maps/3` does not."""
+    """Tell whether text computes with numbers, `np.` and `math.` alone: `1/3`, but not `maps/3`."""
     try:
         nodes = list(ast.walk(_tree(text)))
     except ValueError:
         return False
+    has_attribute = any(isinstance(node, ast.Attribute) for node in nodes)
     computes = False
     for node in nodes:
         match node:
             case ast.Attribute(value=ast.Name(id="math"), attr=name) if not hasattr(math, name):
                 return False  # a file, such as math.txt
             case ast.Name(id="np" | "math"):
-                computes = computes or any(isinstance(other, ast.Attribute) for other in nodes)
+                computes = computes or has_attribute
             case ast.Name() | ast.Constant(value=str()):
                 return False
             case ast.Add() | ast.Mult() | ast.Div() | ast.FloorDiv() | ast.Pow():
@@ -101,10 +106,10 @@ def _value(node: ast.expr, text: str, depth: int) -> Any:
     match node:
         case ast.Constant(value=None | bool() | int() | float() | str() as value):
             return value
-        case ast.UnaryOp(
-            op=ast.USub() | ast.UAdd() as sign, operand=ast.Constant(value=int() | float() as value)
-        ):
-            return -value if isinstance(sign, ast.USub) else value
+        case ast.UnaryOp(op=ast.UAdd(), operand=ast.Constant(value=int() | float() as value)):
+            return value
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as value)):
+            return -value
         case ast.UnaryOp(op=ast.USub(), operand=ast.Name(id=name)) if name.lower() == "inf":
             return -math.inf
         case ast.List(elts=items):
@@ -115,25 +120,23 @@ def _value(node: ast.expr, text: str, depth: int) -> Any:
             return _CONSTANTS.get(name.lower(), Name(name))
         case ast.Attribute(value=owner, attr=name) if isinstance(prefix := inner(owner), Name):
             return Name(f"{prefix}.{name}")
-        case ast.Call(func=ast.Name(id="dict"), args=[], keywords=pairs) if all(
-            pair.arg for pair in pairs
-        ):
-            return _mapping([(pair.arg, inner(pair.value)) for pair in pairs])
+        case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords):
+            if all(keyword.arg for keyword in keywords):  # that of `**other` is None
+                return _mapping([(keyword.arg, inner(keyword.value)) for keyword in keywords])
         case ast.Dict(keys=keys, values=values) if all(keys):
-            return _mapping(
-                [(inner(key), inner(item)) for key, item in zip(keys, values, strict=True) if key]
-            )
+            pairs = zip(keys, values, strict=True)
+            return _mapping([(inner(key), inner(item)) for key, item in pairs if key])
     raise ValueError(
-        f"`{ast.get_source_segment(text, node)}` is not allowed: settings are never run, and can hold only "
-        "numbers, text, names, lists and dict(key=value)"
+        f"`{ast.get_source_segment(text, node)}` is not allowed: settings are never run, "
+        "and can hold only numbers, text, names, lists and dict(key=value)"
     )
 
 
 def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     mapping: dict[Any, Any] = {}
     for key, value in pairs:
-        if not isinstance(key, str | int):
-            raise ValueError(f"keys must be text or whole numbers, and {key!r} is not")
+        if not isinstance(key, str | int | float):
+            raise ValueError(f"keys must be text or numbers, and {key!r} is not")
         if key in mapping:
             raise ValueError(f"'{key}' is given twice")
         mapping[str(key) if isinstance(key, Name) else key] = value

@@ -2,102 +2,92 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
-from touchline.algorithms import find_algorithm
-from touchline.base.errors import InputError, did_you_mean
-from touchline.base.fields import Settings
-from touchline.parts.settings import AlgorithmSettings
-from touchline.parts.settings.policy import PolicySettings
-from touchline.parts.settings.replay import ReplaySettings
+from touchline.algorithms import Record, find_algorithm
+from touchline.base.errors import InputError
+from touchline.base.fields import Fault, Settings
+from touchline.parts.settings import AlgorithmSettings, PolicySettings, ReplaySettings
+from touchline.parts.settings.schedules import takes_schedules
 from touchline.settings.dropped import dropped
 from touchline.settings.entries import FORMAT_VERSION, Entry
-from touchline.settings.expressions import parse_expression
-from touchline.settings.faults import Fault, describe, faults_in
-from touchline.settings.older_keys import in_todays_keys
+from touchline.settings.faults import describe, faults_in
 from touchline.settings.run_settings import RunSettings
-from touchline.settings.sb3_habits import advice_on
+from touchline.settings.short_forms import spell_out
 from touchline.settings.yaml_file import to_yaml
-
-# Keys of the Zoo's that some or all algorithms lack: the values that change nothing, and the nearest equivalent.
-_UNSUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
-    "use_sde": ((False,), "noise_type in td3 and ddpg, or gSDE in ppo, ppo_lstm, a2c, sac and tqc"),
-    "sde_sample_freq": ((-1,), "gSDE in ppo, ppo_lstm, a2c, sac and tqc"),
-    "use_sde_at_warmup": ((False,), "gSDE in sac and tqc"),
-    "optimize_memory_usage": ((False, True), "true or false, as replay always shares its frames"),
-    "vec_env_wrapper": (
-        (None,),
-        "env_wrapper, normalize or frame_stack; monitoring and checks for NaN are always on",
-    ),
-    "rollout_buffer_class": ((None,), "the built-in rollout"),
-    "rollout_buffer_kwargs": ((None,), "the built-in rollout"),
-}
-_MAY_BE_EXPRESSIONS = (
-    *(
-        "policy_kwargs",
-        "env_kwargs",
-        "eval_env_kwargs",
-        "normalize",
-        "replay_buffer_kwargs",
-        "monitor_kwargs",
-    ),
-)
-_SWITCHES = {"true": True, "false": False}
+from touchline.settings.zoo.older_keys import in_todays_keys
+from touchline.settings.zoo.unknown_keys import unknown_key_faults
 
 logger = logging.getLogger("touchline")
 
 
 @dataclass(frozen=True)
 class ResolvedSettings:
+    """All the settings of a run, validated and with their defaults.
+
+    Attributes:
+        run: those that every algorithm has.
+        policy: those that a model keeps.
+        algorithm: those of how it learns.
+        origin: the file or preset, and the entry.
+        given: what the user set, as plain data. A change starts from this, so that the rest is
+            derived anew.
+        remarks: warnings about older keys, and about keys that an override dropped.
+    """
+
     run: RunSettings
     policy: PolicySettings
     algorithm: AlgorithmSettings
-    origin: str  # the file or preset, and the entry
-    # What the user set, as plain data. Changes start from this, so that the rest is derived anew.
+    origin: str
     given: dict[str, Any] = field(default_factory=dict, compare=False)
-    remarks: tuple[str, ...] = field(
-        default=(), compare=False
-    )  # on older keys, and on dropped ones
+    remarks: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def has_replay(self) -> bool:
+        """Whether the algorithm has the settings of a replay buffer."""
         return isinstance(self.algorithm, ReplaySettings)
 
     @property
     def learns_while_collecting(self) -> bool:
+        """Whether learning goes on while the envs step."""
         return self.algorithm.uses_spare_cores
 
     def idle(self) -> list[Fault]:
-        """Return the settings that have no effect, and are accepted as the Zoo's files have such."""
+        """Return the settings that have no effect. They pass, as the Zoo's own files have such."""
         return [*self.policy.idle(), *self.algorithm.idle(self.policy)]
 
     def to_data(self) -> dict[str, Any]:
-        """One entry of a settings file, with every default spelt out."""
-        data = _dumped(self.run, self.policy, self.algorithm)
+        """Return one entry of a settings file, with every default spelt out."""
+        data = _dump(self.run, self.policy, self.algorithm)
         if data["normalize"] and data["normalize"]["gamma"] != data["gamma"]:
             del data["gamma"]  # it is the default; spelt out, it would replace the normaliser's own
         return data
 
     def to_yaml(self, env_id: str) -> str:
+        """Return a settings file whose one entry is `to_data`."""
         return to_yaml({"format_version": FORMAT_VERSION, env_id: self.to_data()})
 
 
-def _classes(algo: str) -> tuple[type[Settings], ...]:
-    return RunSettings, find_algorithm(algo).policy, find_algorithm(algo).settings
+def setting_fields(algo: str) -> dict[str, FieldInfo]:
+    """Return the field of each top-level setting that an algorithm has."""
+    classes = _classes(find_algorithm(algo))
+    return {key: field for kind in classes for key, field in kind.model_fields.items()}
 
 
 def setting_names(algo: str) -> list[str]:
-    return [key for kind in _classes(algo) for key in kind.model_fields]
+    """Return the key of each top-level setting that an algorithm has."""
+    return list(setting_fields(algo))
 
 
 def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSettings:
-    """Each override replaces a whole top-level key, as in the Zoo. The remarks are logged as warnings."""
+    """Do what `resolve_quietly` does, and log the remarks as warnings."""
     settings = resolve_quietly(algo, entry, overrides)
     for remark in settings.remarks:
         logger.warning("%s", remark)
@@ -107,72 +97,118 @@ def resolve(algo: str, entry: Entry, overrides: dict[str, Any]) -> ResolvedSetti
 def resolve_quietly(
     algo: str, entry: Entry, overrides: dict[str, Any], source: str = "override"
 ) -> ResolvedSettings:
-    """Messages name `source` as the place of an override."""
-    variant, known = find_algorithm(algo), setting_names(algo)
-    values, faults = _each_spelt_out(entry.values | overrides)
-    remarks = list(dropped(_each_spelt_out(entry.values)[0], values, list(overrides)))
-    updated = in_todays_keys(algo, values, overrides, issubclass(variant.settings, ReplaySettings))
-    given = {key: value for key, value in updated.values.items() if key in known}
-    faults += updated.faults
-    for key, value in updated.values.items():
-        if key in known:
-            continue
-        if key not in _UNSUPPORTED:
-            hint = advice_on(key) or did_you_mean(str(key), known)
-            faults.append(((key,), f"there is no such setting for {algo}.{hint}"))
-        elif value not in _UNSUPPORTED[key][0]:
-            faults.append(
-                ((key,), f"this is not supported for {algo}. The nearest is {_UNSUPPORTED[key][1]}")
-            )
+    """Validate an entry, in which each override replaces a whole top-level key, as in the Zoo.
 
-    values = dict(given)
-    for key, default in variant.defaults.items():
-        value = values.get(key, default)
-        values[key] = (
-            default | value if isinstance(default, dict) and isinstance(value, dict) else value
-        )
-
-    parts: list[Any] = []
-    for kind in _classes(algo):
-        try:
-            parts.append(
-                kind.model_validate(
-                    {key: values[key] for key in kind.model_fields if key in values}
-                )
-            )
-        except ValidationError as error:
-            faults += faults_in(error, kind)
-    if not faults:
-        faults += variant.clashes(parts[1], parts[2], parts[0].n_envs)
+    Messages name `source` as the place of an override.
+    """
+    record = find_algorithm(algo)
+    fields = setting_fields(algo)
 
     def placed(fault: Fault) -> str:
-        return f"{source if fault[0][0] in overrides else entry.where(fault[0])}: {describe(fault)}"
+        path, _ = fault
+        place = source if path[0] in overrides else entry.where(path)
+        return f"{place}: {describe(fault)}"
 
+    values, faults = spell_out(entry.values | overrides, fields)
+    has_replay = issubclass(record.settings, ReplaySettings)
+    updated = in_todays_keys(algo, values, overrides, has_replay)
+    faults += updated.faults
+    faults += unknown_key_faults(algo, updated.values, list(fields))
+
+    given = {key: value for key, value in updated.values.items() if key in fields}
+    parts = _validate_parts(record, _with_defaults(given, record.defaults, fields), faults)
+    if not faults:
+        run, policy, algorithm = parts
+        faults += record.clashes(policy, algorithm, run.n_envs)
     if faults:
-        order = [*entry.values, *overrides, *known]
-        faults.sort(key=lambda fault: order.index(fault[0][0]))
+        places = {key: place for place, key in enumerate(entry.values | overrides | fields)}
+        faults.sort(key=lambda fault: places.get(fault[0][0], len(places)))
         raise InputError("\n".join(map(placed, faults)))
 
-    run, policy, algorithm = parts
-    policy = algorithm.complete(policy)
-    if policy.normalize is not None and "gamma" in given:  # the Zoo's rule
-        policy = policy.model_copy(
-            update={"normalize": policy.normalize.model_copy(update={"gamma": algorithm.gamma})}
-        )
+    before, _ = spell_out(entry.values, fields)
+    with_parts = [key for key in overrides if _has_parts(fields.get(key))]
+    remarks = [*updated.remarks, *dropped(before, values, with_parts)]
     return ResolvedSettings(
         run,
-        policy,
+        _complete(policy, algorithm, has_own_gamma="gamma" in given),
         algorithm,
         origin=f"{entry.source}, entry '{entry.key}'",
-        given=_only(given, _dumped(*parts)),
-        remarks=tuple(f"{placed(remark)}." for remark in (*updated.remarks, *remarks)),
+        given=_only(given, _dump(*parts)),
+        remarks=tuple(f"{placed(remark)}." for remark in remarks),
     )
+
+
+def differing(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
+    """Return the keys in which two entries differ."""
+
+    def as_text(value: Any) -> str:
+        return json.dumps(value, sort_keys=True)  # since NaN is not equal to itself
+
+    return [key for key in first | second if as_text(first.get(key)) != as_text(second.get(key))]
+
+
+def _classes(record: Record) -> tuple[type[Settings], ...]:
+    return RunSettings, record.policy, record.settings
+
+
+def _has_parts(field: FieldInfo | None) -> bool:
+    """Tell whether a mapping in this setting holds parts. A schedule's points are one value."""
+    return field is None or not takes_schedules(field)
+
+
+def _with_defaults(
+    given: dict[str, Any], defaults: Mapping[str, Any], fields: dict[str, FieldInfo]
+) -> dict[str, Any]:
+    """Add the defaults of an algorithm's name. Those inside a mapping fill its missing keys."""
+    values = dict(given)
+    for key, default in defaults.items():
+        value = values.setdefault(key, default)
+        if isinstance(default, dict) and isinstance(value, dict) and _has_parts(fields.get(key)):
+            values[key] = default | value
+    return values
+
+
+def _validate_parts(record: Record, values: dict[str, Any], faults: list[Fault]) -> list[Any]:
+    """Return the settings of the run, the policy and the algorithm, or else add to `faults`."""
+    parts = []
+    for kind in _classes(record):
+        own = {key: values[key] for key in kind.model_fields if key in values}
+        try:
+            parts.append(kind.model_validate(own))
+        except ValidationError as error:
+            faults += faults_in(error, kind)
+    return parts
+
+
+def _complete(
+    policy: PolicySettings, algorithm: AlgorithmSettings, has_own_gamma: bool
+) -> PolicySettings:
+    policy = algorithm.complete(policy)
+    if policy.normalize is None or not has_own_gamma:
+        return policy
+    # As in the Zoo, an entry's discount is also that of its normaliser.
+    normalize = policy.normalize.model_copy(update={"gamma": algorithm.gamma})
+    return policy.model_copy(update={"normalize": normalize})
+
+
+def _dump(*parts: Settings) -> dict[str, Any]:
+    return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
+
+
+def _only(given: Any, data: Any) -> Any:
+    """Return the validated `data` without the keys that validation filled in."""
+    if isinstance(given, dict) and isinstance(data, dict) and given.keys() <= data.keys():
+        return {key: _only(given[key], value) for key, value in data.items() if key in given}
+    return data
 
 
 def revised(
     algo: str, settings: ResolvedSettings, changes: dict[str, Any], source: str
 ) -> ResolvedSettings:
-    """The settings as if `changes` had been among their overrides. Messages name `source` as the place of a fault."""
+    """Return the settings as they would be had `changes` been among their overrides.
+
+    Messages name `source` as the place of a fault.
+    """
     entry = Entry(settings.given, source, algo)
     return replace(resolve_quietly(algo, entry, changes, source), origin=settings.origin)
 
@@ -180,11 +216,11 @@ def revised(
 def varied(
     algo: str, settings: ResolvedSettings, values: dict[str, Any], source: str
 ) -> ResolvedSettings:
-    """As `revised`, where a key such as `policy_kwargs.net_arch` replaces only that part of its setting."""
+    """Do what `revised` does, where a key such as `policy_kwargs.net_arch` changes one part."""
     changes: dict[str, Any] = {}
 
     def derived(*path: str) -> Any:
-        """What stands at `path` after the changes so far, whether or not the user wrote it."""
+        """Return what stands at `path` after the changes so far, be it given or a default."""
         data: Any = settings.to_data()
         with suppress(InputError):  # the changes may be valid only when all are made
             data = revised(algo, settings, changes, source).to_data()
@@ -192,71 +228,24 @@ def varied(
             data = data.get(name) if isinstance(data, dict) else None
         return data
 
-    for key in sorted(values, key=lambda key: key.count(".")):
-        top, *inner = key.split(".")
-        if not inner:
-            changes[top] = values[key]
-            continue
-        start = _each_spelt_out({top: changes.get(top, settings.given.get(top))})[0].get(top)
-        holder = whole = deepcopy(start) if isinstance(start, dict) else {}
-        if (top, inner[0]) == (
-            "policy_kwargs",
-            "optimizer_kwargs",
-        ):  # they are for the optimiser in use
+    def with_part(top: str, inner: list[str], value: Any) -> dict[str, Any]:
+        """Return the setting `top` as it stands so far, with `value` at the path `inner`."""
+        so_far = changes.get(top, settings.given.get(top))
+        long_forms, _ = spell_out({top: so_far}, setting_fields(algo))
+        whole = deepcopy(long_forms[top]) if isinstance(long_forms.get(top), dict) else {}
+        if top == "policy_kwargs" and inner[0] == "optimizer_kwargs":
+            # They are for the optimiser in use.
             whole.setdefault("optimizer_class", derived(top, "optimizer_class"))
+        holder = whole
         for depth, name in enumerate(inner[:-1], start=1):
             if not isinstance(holder.get(name), dict):  # such as one list of widths for all parts
                 part = derived(top, *inner[:depth])
                 holder[name] = part if isinstance(part, dict) else {}
             holder = holder[name]
-        holder[inner[-1]] = values[key]
-        changes[top] = whole
+        holder[inner[-1]] = value
+        return whole
+
+    for key in sorted(values, key=lambda key: key.count(".")):  # each whole before its parts
+        top, *inner = key.split(".")
+        changes[top] = with_part(top, inner, values[key]) if inner else values[key]
     return revised(algo, settings, changes, source)
-
-
-def differing(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
-    """The keys in which two entries differ. As text, since NaN is not equal to itself."""
-    text = partial(json.dumps, sort_keys=True)
-    return [key for key in first | second if text(first.get(key)) != text(second.get(key))]
-
-
-def _dumped(*parts: Settings) -> dict[str, Any]:
-    return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
-
-
-def _only(given: Any, data: Any) -> Any:
-    """The validated `data`, without the keys that validation filled in."""
-    if isinstance(given, dict) and isinstance(data, dict) and given.keys() <= data.keys():
-        return {key: _only(given[key], value) for key, value in data.items() if key in given}
-    return data
-
-
-def _each_spelt_out(values: dict[str, Any]) -> tuple[dict[str, Any], list[Fault]]:
-    spelt: dict[str, Any] = {}
-    faults: list[Fault] = []
-    for key, value in values.items():
-        try:
-            spelt[key] = _spelt_out(key, value)
-        except ValueError as error:
-            faults.append(((key,), str(error)))
-    return spelt, faults
-
-
-def _spelt_out(key: str, value: Any) -> Any:
-    """The Zoo's short forms as the mappings that they stand for."""
-    if key in _MAY_BE_EXPRESSIONS and isinstance(value, str):
-        word = value.strip().lower()
-        value = _SWITCHES[word] if word in _SWITCHES else parse_expression(value)
-    if (
-        key in ("env_wrapper", "callback")
-        and isinstance(value, str)
-        and value.lstrip().startswith(("[", "{"))
-    ):
-        value = parse_expression(value)
-    if isinstance(value, str) and value == "none" and key not in _MAY_BE_EXPRESSIONS:
-        value = None
-    if key == "normalize" and isinstance(value, bool):
-        return {} if value else None
-    if value is None and key in ("policy_kwargs", "env_kwargs", "frame_stack"):
-        return 1 if key == "frame_stack" else {}
-    return value

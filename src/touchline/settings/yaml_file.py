@@ -1,4 +1,4 @@
-"""YAML files, read into plain data that remembers its lines, within limits on size and nesting."""
+"""YAML files, read within limits into plain data that remembers its lines."""
 
 import io
 from dataclasses import dataclass
@@ -24,13 +24,11 @@ _UNKNOWN_ALIAS = "unknown alias"  # no tag in a file can hold a space
 # The Zoo reads YAML 1.1, where these are booleans. As text, "no" would be true to an env.
 _BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 PLAIN_WORDS: dict[str, bool | None] = {
-    **{
-        spell(word): value
-        for word, value in _BOOLEANS.items()
-        for spell in (str.lower, str.title, str.upper)
-    },
-    "None": None,
+    spelling: value
+    for word, value in _BOOLEANS.items()
+    for spelling in (word, word.title(), word.upper())
 }
+PLAIN_WORDS["None"] = None
 _HINTS = {
     "\t": " Use spaces, not tabs.",
     "\xa0": " The file has a no-break space: type an ordinary one.",
@@ -46,20 +44,26 @@ class Located(dict[Any, Any]):
         self.lines: dict[Any, int] = {}
         self.anchored: set[Any] = set()  # the keys whose values have an `&anchor`
 
+    def put(self, key: Any, value: Any, line: int) -> None:
+        """Set a key, and remember its line."""
+        self[key] = value
+        self.lines[key] = line
+
 
 @dataclass(frozen=True)
 class Flaw:
-    """Stands where a value could not be read, so that only those who need the value are refused."""
+    """Stands where a value could not be read, so that only those who need it are refused."""
 
     message: str
 
 
 def read_yaml(path: Path) -> Any:
+    """Return a file's content, or raise an InputError for the first fault in it."""
     return flawless(read_with_flaws(path))
 
 
 def flawless(value: Any) -> Any:
-    """The value itself, or an InputError for the first `Flaw` in it."""
+    """Return the value itself, or raise an InputError for the first `Flaw` in it."""
     if isinstance(value, Flaw):
         raise InputError(value.message)
     if isinstance(value, dict | list | tuple):
@@ -69,7 +73,10 @@ def flawless(value: Any) -> Any:
 
 
 def read_with_flaws(path: Path) -> Any:
-    """Only broken syntax and the limits refuse the whole file."""
+    """Return a file's content, with a `Flaw` for each bad value.
+
+    Only broken syntax and the limits refuse the whole file.
+    """
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -80,34 +87,40 @@ def read_with_flaws(path: Path) -> Any:
     try:
         return _Reader(path).read(content)
     except YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
-        if mark is None or problem is None:
-            raise InputError(
-                f"{path} is not readable text ({str(error).splitlines()[0]}). Save it as UTF-8."
-            ) from None
-        hint = next(
-            (hint for character, hint in _HINTS.items() if character in (mark.buffer or "")), ""
-        )
-        raise InputError(f"{path}, line {mark.line + 1}: {problem}.{hint}") from None
+        raise InputError(_explain(error, path)) from None
 
 
 def to_yaml(data: Any) -> str:
-    """Text that `read_yaml` turns back into `data`."""
+    """Return text that `read_yaml` turns back into `data`."""
 
     def quoted(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: quoted(item) for key, item in value.items()}
         if isinstance(value, list):
             return [quoted(item) for item in value]
-        return (
-            SingleQuotedScalarString(value)
-            if isinstance(value, str) and value in PLAIN_WORDS
-            else value
-        )
+        if isinstance(value, str) and value in PLAIN_WORDS:
+            return SingleQuotedScalarString(value)
+        return value
 
     text = io.StringIO()
     YAML().dump(quoted(data), text)
     return text.getvalue()
+
+
+def _explain(error: YAMLError, path: Path) -> str:
+    mark = getattr(error, "problem_mark", None)
+    problem = getattr(error, "problem", None)
+    if mark is None or problem is None:
+        return f"{path} is not readable text ({str(error).splitlines()[0]}). Save it as UTF-8."
+    message = f"{path}, line {mark.line + 1}: {problem}."
+    for suspect, hint in _HINTS.items():
+        if suspect in (mark.buffer or ""):
+            return message + hint
+    return message
+
+
+def _is_pair(node: Node) -> bool:
+    return isinstance(node, SequenceNode) and len(node.value) == 2
 
 
 class _Composer(Composer):
@@ -122,6 +135,8 @@ class _Composer(Composer):
 
 
 class _Reader:
+    """Turns one file's nodes into data, and counts them against the limits."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._values = 0
@@ -129,11 +144,13 @@ class _Reader:
         self._yaml.Composer = _Composer
 
     def read(self, content: bytes) -> Any:
+        # The nesting is checked first, because composing recurses.
         depth = 0
-        for event in YAML(typ="safe", pure=True).parse(
-            content
-        ):  # first, because composing recurses
-            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        for event in YAML(typ="safe", pure=True).parse(content):
+            if isinstance(event, CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, CollectionEndEvent):
+                depth -= 1
             self._check_depth(event, depth)
         root = self._yaml.compose(content)
         return None if root is None else self._value(root, 0)
@@ -143,9 +160,8 @@ class _Reader:
 
     def _check_depth(self, where: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise InputError(
-                self._flaw(where, f"nested deeper than the limit of {MAX_DEPTH}").message
-            )
+            too_deep = f"nested deeper than the limit of {MAX_DEPTH}"
+            raise InputError(self._flaw(where, too_deep).message)
 
     def _value(self, node: Node, depth: int) -> Any:
         self._check_depth(node, depth)
@@ -166,11 +182,9 @@ class _Reader:
         return self._mapping(node.value, depth)
 
     def _ordered_pairs(self, node: Node, depth: int) -> Located | Flaw:
-        """The Zoo saves a run's settings as a list that holds a list of [key, value]."""
+        """Read a run's settings as the Zoo saves them: a list that holds a list of pairs."""
         match node.value:
-            case [SequenceNode(value=pairs)] if all(
-                isinstance(p, SequenceNode) and len(p.value) == 2 for p in pairs
-            ):
+            case [SequenceNode(value=pairs)] if all(map(_is_pair, pairs)):
                 return self._mapping([pair.value for pair in pairs], depth)
         return self._flaw(node, "an OrderedDict must hold pairs")
 
@@ -204,21 +218,21 @@ class _Reader:
             if key.tag == _TAG + "merge":
                 sources = value if isinstance(value, list) else [value]
                 for source in sources:
+                    if isinstance(source, Flaw):
+                        return source
                     if not isinstance(source, Located):
-                        return (
-                            source
-                            if isinstance(source, Flaw)
-                            else self._flaw(key, "<< merges only mappings")
-                        )
+                        return self._flaw(key, "<< merges only mappings")
                 merged = sources + merged  # as in the Zoo, a second `<<` wins over the first
             elif name not in mapping:
-                mapping[name], mapping.lines[name] = value, key.start_mark.line + 1
+                mapping.put(name, value, key.start_mark.line + 1)
                 if value_node.anchor:
                     mapping.anchored.add(name)
             elif value != mapping[name]:
-                repeat = f"'{name}' is already set on line {mapping.lines[name]}, to something else; remove one"
+                line = mapping.lines[name]
+                repeat = f"'{name}' is already set on line {line}, to something else; remove one"
                 mapping[name] = self._flaw(key, repeat)
         for source in merged:
-            for name in [name for name in source if name not in mapping]:
-                mapping[name], mapping.lines[name] = source[name], source.lines[name]
+            for name, value in source.items():
+                if name not in mapping:
+                    mapping.put(name, value, source.lines[name])
         return mapping

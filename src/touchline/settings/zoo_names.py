@@ -20,17 +20,10 @@ _ZOO_WRAPPERS = {
     "TimeFeatureWrapper": "TimeFeatureWrapper",
     "YAMLCompatResizeObservation": "ResizeObservation",
 }
-_WRAPPERS = {
-    **{
-        f"stable_baselines3.common.atari_wrappers.{name}": f"touchline.envs.{name}"
-        for name in _SB3_ATARI
-    },
-    **{
-        f"rl_zoo3.wrappers.{theirs}": f"touchline.envs.{ours}"
-        for theirs, ours in _ZOO_WRAPPERS.items()
-    },
-    "sb3_contrib.common.wrappers.TimeFeatureWrapper": "touchline.envs.TimeFeatureWrapper",
-    "sb3_contrib.common.wrappers.time_feature.TimeFeatureWrapper": "touchline.envs.TimeFeatureWrapper",
+_TIME_FEATURE = "touchline.envs.TimeFeatureWrapper"
+_OTHER_WRAPPERS = {
+    "sb3_contrib.common.wrappers.TimeFeatureWrapper": _TIME_FEATURE,
+    "sb3_contrib.common.wrappers.time_feature.TimeFeatureWrapper": _TIME_FEATURE,
     "gymnasium.wrappers.time_limit.TimeLimit": "gymnasium.wrappers.TimeLimit",
     "touchline.envs.atari.fused.AtariWrapper": ATARI_WRAPPER,
     "touchline.envs.families.atari.fused.AtariWrapper": ATARI_WRAPPER,
@@ -51,10 +44,17 @@ _NEAREST_CALLBACKS = {
 
 
 def our_wrapper(path: str) -> str:
-    return _WRAPPERS.get(path, path)
+    """Return the path under which Touchline stores a wrapper."""
+    module, _, name = path.rpartition(".")
+    if module == "stable_baselines3.common.atari_wrappers" and name in _SB3_ATARI:
+        return f"touchline.envs.{name}"
+    if module == "rl_zoo3.wrappers" and name in _ZOO_WRAPPERS:
+        return f"touchline.envs.{_ZOO_WRAPPERS[name]}"
+    return _OTHER_WRAPPERS.get(path, path)
 
 
 def our_callback(path: str) -> str:
+    """Return the path of a callback. One of SB3's that Touchline lacks raises a ValueError."""
     name = path.rpartition(".")[2]
     if path.partition(".")[0] not in SB3_PACKAGES:
         return path

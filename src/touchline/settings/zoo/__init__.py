@@ -1,0 +1,1 @@
+"""What users bring from Stable-Baselines3 and its Zoo: names, keys and habits."""
