@@ -1,117 +1,142 @@
-"""Prints reference.md, from the settings classes and the comments on their fields."""
+"""Prints reference.md, from the algorithms' records and the descriptions of their fields."""
 
-import ast
-import inspect
 import json
-import textwrap
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
-from pydantic import BaseModel
-
-from touchline.parts.settings.policy import NormalizeSettings
-from touchline.parts.settings.replay import BufferKwargs
+from touchline.algorithms import ALGORITHMS
+from touchline.base.fields import Settings, nested_classes
+from touchline.cli.option_flags import shown_default, spellings
+from touchline.runs.options import RunOptions, SettingsSource
 from touchline.settings.entries import Entry
-from touchline.settings.resolve import resolve
-from touchline.settings.run_settings import MonitorKwargs, RunSettings
+from touchline.settings.resolve import ResolvedSettings, resolve, setting_fields
+from touchline.settings.run_settings import SETTINGS_WITH_FLAGS, RunSettings
+from touchline.studies.options import TuningOptions
 
-FAMILIES = {
-    "PPO, A2C and teams": ("ppo", "ppo_lstm", "a2c", "mappo", "rmappo", "ippo"),
-    "Q-learning": ("dqn", "qrdqn", "pqn"),
-    "Continuous control": ("sac", "tqc", "td3", "ddpg"),
-}
-INTRODUCTION = """# Every setting
+INTRODUCTION = """# Every setting and option
 
-`make docs` generates this page from the settings classes. [Settings](settings.md) describes the files and schedules.
-These are the defaults where a file or preset is silent. A blank means that the algorithm has no such setting."""
+`make docs` generates this page from the classes that declare them. Settings say what a run learns,
+and [go in a file](settings.md) or in `-params`. [Options](#options) say how it is carried out.
+`touchline.train` takes either by name.
 
+These are the defaults where a file or preset is silent. A blank means that the algorithm has no
+such setting."""
 
-def meaning(kind: type[BaseModel], name: str) -> str:
-    """The comment above or beside the field, in the nearest class that has one."""
-    for owner in (base for base in kind.__mro__ if name in vars(base).get("__annotations__", {})):
-        lines = textwrap.dedent(inspect.getsource(owner)).splitlines()
-        body = ast.parse("\n".join(lines)).body[0].body
-        field = next(
-            node for node in body if isinstance(node, ast.AnnAssign) and node.target.id == name
-        )
-        above, beside = (
-            lines[field.lineno - 2].strip(),
-            lines[field.end_lineno - 1].partition("  # ")[2],
-        )
-        if (
-            text := above[2:]
-            if above.startswith("# ")
-            else ""
-            if beside.startswith("noqa")
-            else beside
-        ):
-            is_a_name = any(map(str.isupper, text.split()[0][1:]))
-            return (text if is_a_name else text[0].lower() + text[1:]).rstrip(".")
-    raise LookupError(f"{kind.__name__}.{name} has no comment")
+OPTIONS = """## Options
+
+Each is an argument of `touchline.train` and a flag of `touchline train`, `tune` and `sweep`, though
+a sweep has `--seeds` for `--seed`. These settings have flags too: {flags}."""
 
 
-def shown(value: Any) -> str:
-    if isinstance(value, BaseModel):
-        return "below"
-    return (
-        "none"
-        if value is None
-        else f"{value:g}"
-        if type(value) in (int, float)
-        else json.dumps(value).replace('"', "")
-    )
-
-
-def table(title: str, columns: dict[str, list[BaseModel]]) -> str:
-    rows: dict[str, dict[str, Any]] = {}
-    meanings: dict[str, dict[str, list[str]]] = {}
-    for column, parts in columns.items():
-        for part in parts:
-            for name, field in type(part).model_fields.items():
-                rows.setdefault(name, {})[column] = (
-                    "required" if field.is_required() else shown(getattr(part, name))
-                )
-                meanings.setdefault(name, {}).setdefault(meaning(type(part), name), []).append(
-                    column
-                )
-    lines = [
-        title,
-        "",
-        f"| Key | {' | '.join(columns)} | Meaning |",
-        "|---" * (len(columns) + 2) + "|",
-    ]
-    for name, values in rows.items():
-        texts = [
-            text if len(meanings[name]) == 1 else f"{', '.join(owners)}: {text}"
-            for text, owners in meanings[name].items()
-        ]
-        lines.append(
-            f"| `{name}` | {' | '.join(values.get(column, '') for column in columns)} | {'<br>'.join(texts)} |"
-        )
+def markdown_table(heading: list[str], rows: Iterable[list[str]]) -> str:
+    """Return a table with these cells."""
+    lines = [f"| {' | '.join(cells)} |" for cells in (heading, *rows)]
+    lines.insert(1, "|---" * len(heading) + "|")
     return "\n".join(lines)
 
 
+def meaning(kind: type[Settings], name: str) -> str:
+    """Return a field's description, which it must have."""
+    description = kind.model_fields[name].description
+    if not description:
+        raise LookupError(f"{kind.__name__}.{name} has no description")
+    return description
+
+
+def shown_value(settings: Settings, name: str) -> str:
+    """Return a setting's value as a file would give it."""
+    value: Any = getattr(settings, name)
+    if type(settings).model_fields[name].is_required():
+        return "required"
+    if isinstance(value, Settings):
+        return "below"
+    if value is None:
+        return "none"
+    if type(value) in (int, float):
+        return f"{value:g}"
+    return json.dumps(value).replace('"', "")
+
+
+def settings_table(columns: dict[str, list[Settings]]) -> str:
+    """Return a table with a row for each key of these settings, and a column for each name."""
+    values: dict[str, dict[str, str]] = defaultdict(dict)  # by key and column
+    meanings: dict[str, dict[str, list[str]]] = defaultdict(dict)  # the columns, by key and text
+    for column, parts in columns.items():
+        for part in parts:
+            for key in type(part).model_fields:
+                values[key][column] = shown_value(part, key)
+                meanings[key].setdefault(meaning(type(part), key), []).append(column)
+
+    rows = []
+    for key in values:
+        texts = list(meanings[key])
+        if len(texts) > 1:
+            texts = [f"{', '.join(meanings[key][text])}: {text}" for text in texts]
+        cells = [values[key].get(column, "") for column in columns]
+        rows.append([f"`{key}`", *cells, "<br>".join(texts)])
+    return markdown_table(["Key", *columns, "Meaning"], rows)
+
+
+def options_table(*classes: type[Settings]) -> str:
+    """Return a table with a row for each field of these classes."""
+    rows = []
+    for kind in classes:
+        for name, field in kind.model_fields.items():
+            flags = ", ".join(f"`{flag}`" for flag in spellings(name, field))
+            rows.append([f"`{name}`", flags, shown_default(field), meaning(kind, name)])
+    return markdown_table(["Option", "Flag", "Default", "Meaning"], rows)
+
+
+def family_sections() -> list[str]:
+    """Return the settings of each family of algorithms, and then those of its networks."""
+    families: dict[str, dict[str, ResolvedSettings]] = defaultdict(dict)
+    for name, record in ALGORITHMS.items():
+        families[record.family or name][name] = resolve(name, Entry({"n_timesteps": 1}, "", ""), {})
+
+    sections = []
+    for family, defaults in families.items():
+        top_level = {name: [each.algorithm, each.policy] for name, each in defaults.items()}
+        networks = {name: [each.policy.policy_kwargs] for name, each in defaults.items()}
+        sections += [f"## {family}", settings_table(top_level)]
+        sections += ["In `policy_kwargs`:", settings_table(networks)]
+    return sections
+
+
+def nested_sections() -> list[str]:
+    """Return the keys inside each other setting that is a mapping of its own, as `normalize` is."""
+    classes: dict[str, dict[type[Settings], list[str]]] = defaultdict(dict)
+    for name in ALGORITHMS:
+        for key, field in setting_fields(name).items():
+            for kind in nested_classes(field):
+                classes[key].setdefault(kind, []).append(name)
+    del classes["policy_kwargs"]
+
+    sections = []
+    for key, users in sorted(classes.items()):
+        columns = {", ".join(names): [kind()] for kind, names in users.items()}
+        if len(users) == 1:
+            columns = {"Default": [kind()] for kind in users}
+        sections += [f"## In `{key}`", settings_table(columns)]
+    return sections
+
+
+def option_sections() -> list[str]:
+    """Return the options of a run, and those of tuning."""
+    fields = RunSettings.model_fields
+    flags = [flag for name in SETTINGS_WITH_FLAGS for flag in spellings(name, fields[name])]
+    return [
+        OPTIONS.format(flags=", ".join(f"`{flag}`" for flag in flags)),
+        options_table(SettingsSource, RunOptions),
+        "## Options of tuning",
+        options_table(TuningOptions),
+    ]
+
+
 def reference() -> str:
-    sections = [INTRODUCTION, table("## The run", {"Default": [RunSettings(n_timesteps=1)]})]
-    for family, algos in FAMILIES.items():
-        defaults = {algo: resolve(algo, Entry({"n_timesteps": 1}, "", ""), {}) for algo in algos}
-        sections.append(
-            table(
-                f"## {family}",
-                {algo: [each.algorithm, each.policy] for algo, each in defaults.items()},
-            )
-        )
-        sections.append(
-            table(
-                "In `policy_kwargs`:",
-                {algo: [each.policy.policy_kwargs] for algo, each in defaults.items()},
-            )
-        )
-    nested = {
-        "normalize": NormalizeSettings,
-        "replay_buffer_kwargs": BufferKwargs,
-        "monitor_kwargs": MonitorKwargs,
-    }
-    sections += [table(f"## In `{name}`", {"Default": [kind()]}) for name, kind in nested.items()]
+    """Return the whole page."""
+    run = ["## The run", settings_table({"Default": [RunSettings(n_timesteps=1)]})]
+    sections = [INTRODUCTION, *run, *family_sections(), *nested_sections(), *option_sections()]
     return "\n\n".join(sections)
 
 

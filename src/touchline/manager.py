@@ -17,12 +17,12 @@ from touchline.envs.registry import find_family, find_source
 from touchline.runs.options import RunOptions, SettingsSource
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
-from touchline.settings.zoo import sb3_habits
 from touchline.settings.entries import find_entry
 from touchline.settings.faults import validated
 from touchline.settings.named_objects import as_list
 from touchline.settings.resolve import ResolvedSettings, resolve, setting_names
 from touchline.settings.run_settings import SETTINGS_WITH_FLAGS
+from touchline.settings.zoo import sb3_habits
 from touchline.studies.options import TuningOptions
 
 if TYPE_CHECKING:

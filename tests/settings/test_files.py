@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from touchline import ExperimentManager, InputError
-from touchline.settings.entries import PRESETS, Entry
+from touchline.algorithms import ALGORITHMS
+from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve
 from touchline.settings.yaml_file import read_yaml
 
@@ -182,17 +183,23 @@ def test_yaml_1_1_words_are_booleans_unless_quoted_and_survive_the_config_file()
     assert read(written.to_yaml("CartPole-v1"))["env_kwargs"] == expected
 
 
-@pytest.mark.parametrize(
-    "preset", sorted(PRESETS.glob("*/*.yml")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
-def test_every_preset_is_valid_and_survives_the_config_file(preset):
+def presets():
+    """Yield each preset once, with the algorithm whose folder holds it."""
+    for algo, record in ALGORITHMS.items():
+        if record.presets.parent.name == algo:
+            for path in sorted(record.presets.glob("*.yml")):
+                yield pytest.param(algo, path, id=f"{algo}-{path.stem}")
+
+
+@pytest.mark.parametrize(("algo", "preset"), list(presets()))
+def test_every_preset_is_valid_and_survives_the_config_file(algo, preset):
     from touchline.envs.registry import find_spec
 
     for key, values in read_yaml(preset).items():
-        resolved = resolve(preset.parent.name, Entry(values, "preset", key), {})
-        assert read(resolved.to_yaml("CartPole-v1"), algo=preset.parent.name) == resolved.to_data()
+        resolved = resolve(algo, Entry(values, "preset", key), {})
+        assert read(resolved.to_yaml("CartPole-v1"), algo=algo) == resolved.to_data()
         assert (
-            key in ("default", "atari") or preset.parent.name == "mappo" or find_spec(key).id == key
+            key in ("default", "atari") or algo == "mappo" or find_spec(key).id == key
         )
 
 

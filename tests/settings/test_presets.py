@@ -7,7 +7,6 @@ import torch
 
 import touchline
 from touchline.algorithms import ALGORITHMS
-from touchline.settings.entries import PRESETS
 from touchline.settings.yaml_file import read_yaml
 
 STAND_INS = {
@@ -32,17 +31,17 @@ SMALL = {
 
 def entries():
     """An algorithm that borrows another's presets takes the first entry of each."""
-    for algo, variant in ALGORITHMS.items():
-        for path in sorted((PRESETS / variant.presets).glob("*.yml")):
+    for algo, record in ALGORITHMS.items():
+        for path in sorted(record.presets.glob("*.yml")):
             keys = list(read_yaml(path))
-            owner = "rmappo" if path.stem == "paper" else variant.presets
+            owner = "rmappo" if path.stem == "paper" else record.presets.parent.name
             for key in keys if algo == owner else keys[:1]:
                 is_slow = (
                     key.startswith("football")
                     or "pistonball" in key
                     or (key.endswith("-v4") and f"{key[:-1]}5" in keys)
                 )
-                yield pytest.param(algo, path.stem, key, marks=[pytest.mark.slow] * is_slow)
+                yield pytest.param(algo, path.stem, key, marks=pytest.mark.slow if is_slow else ())
 
 
 class Rounds:

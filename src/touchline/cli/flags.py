@@ -57,7 +57,10 @@ def parse_pairs(pairs: list[str] | None) -> dict[str, Any] | None:
                 f"Expected KEY:VALUE, with a colon and no space after it, got '{pair}'."
             )
         if key in values:
-            raise InputError(f"'{key}' is given twice.")
+            raise InputError(
+                f"'{key}' is given twice. If its value has braces, put it in quotes, "
+                "or the shell splits it at each comma."
+            )
         values[key] = parse_value(key, text)
     return values
 
