@@ -1,3 +1,5 @@
+"""`python -m touchline`, which is the same as `touchline`."""
+
 import sys
 
 from touchline.cli import main

@@ -10,76 +10,78 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 from touchline import __version__
+from touchline.base.processes import usable_cores
+from touchline.base.references import install_command
 
 _SECONDS_TO_PROBE = 120
-_EXTRAS = {"Ray": "ray", "W&B": "wandb", "ONNX": "onnx"}
+
+
+class _Check(NamedTuple):
+    name: str
+    probe: Callable[[], str]  # it returns what it found, or raises
+    remedy: str
+    is_needed: bool = False
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    """Add nothing, as the command takes no flags."""
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from touchline.base.processes import usable_cores
-    from touchline.base.references import install_command
+    """Print the result of each check, and return 1 if something that is needed is broken."""
+    print(
+        f"touchline {__version__} on Python {platform.python_version()}, {platform.system()}, "
+        f"{usable_cores()} cores"
+    )
+    status = 0
+    for check in _checks():
+        try:
+            print(f"  ok       {check.name:<13}{check.probe()}", flush=True)
+        except Exception as error:
+            verdict = "BROKEN" if check.is_needed else "missing"
+            print(f"  {verdict:<9}{check.name:<13}{_reason(error)}")
+            print(f"{'':24}-> {check.remedy}", flush=True)
+            if check.is_needed:
+                status = 1
+    return status
+
+
+def _checks() -> list[_Check]:
     from touchline.envs.families.football.installation import REMEDY
 
-    print(
-        f"touchline {__version__} on Python {platform.python_version()}, {platform.system()}, {usable_cores()} cores"
-    )
     reinstall = "pip install --force-reinstall"
-    # A name, a probe that returns what it found or raises, the remedy, and whether Touchline needs it.
-    checks: list[tuple[str, Callable[[], str], str, bool]] = [
-        ("PyTorch", _torch, f"{reinstall} torch", True),
-        ("Atari", lambda: _steps("ALE/Pong-v5", "ale-py"), f"{reinstall} ale-py", True),
-        ("Video", lambda: _films("CartPole-v1"), f"{reinstall} av pygame-ce", True),
-        (
-            "Compiler",
-            _compiler,
-            "install g++ (Debian: apt install g++); small networks then train faster",
-            False,
+    compiler = "install g++ (Debian: apt install g++); small networks then train faster"
+    cuda = "optional: with an NVIDIA card, install a CUDA build of torch that is made for it"
+    graphics = "the mujoco extra, and without a display: apt install libosmesa6"
+    atari = partial(_steps, "ALE/Pong-v5", "ale-py")
+    return [
+        _Check("PyTorch", _torch, f"{reinstall} torch", is_needed=True),
+        _Check("Atari", atari, f"{reinstall} ale-py", is_needed=True),
+        _Check(
+            "Video", partial(_films, "CartPole-v1"), f"{reinstall} av pygame-ce", is_needed=True
         ),
-        (
-            "GPU",
-            _gpu,
-            "optional: with an NVIDIA card, install a CUDA build of torch that is made for it",
-            False,
-        ),
-        ("Box2D", lambda: _steps("LunarLander-v3", "box2d"), install_command("box2d"), False),
-        ("MuJoCo", lambda: _steps("Hopper-v5", "mujoco"), install_command("mujoco"), False),
-        (
-            "MuJoCo video",
-            lambda: _films("Hopper-v5"),
-            "the mujoco extra, and without a display: apt install libosmesa6",
-            False,
-        ),
-        *(
-            (name, partial(version, package), install_command(package), False)
-            for name, package in _EXTRAS.items()
-        ),
-        ("Football", _football, REMEDY, False),
-        ("Display", _display, "only `enjoy` needs one; `video` does not", False),
+        _Check("Compiler", _compiler, compiler),
+        _Check("GPU", _gpu, cuda),
+        _Check("Box2D", partial(_steps, "LunarLander-v3", "box2d"), install_command("box2d")),
+        _Check("MuJoCo", partial(_steps, "Hopper-v5", "mujoco"), install_command("mujoco")),
+        _Check("MuJoCo video", partial(_films, "Hopper-v5"), graphics),
+        _Check("Ray", partial(version, "ray"), install_command("ray")),
+        _Check("W&B", partial(version, "wandb"), install_command("wandb")),
+        _Check("ONNX", partial(version, "onnx"), install_command("onnx")),
+        _Check("Football", _football, REMEDY),
+        _Check("Display", _display, "only `enjoy` needs one; `video` does not"),
     ]
-    healthy = True
-    for name, probe, remedy, needed in checks:
-        try:
-            print(f"  ok       {name:<13}{probe()}", flush=True)
-        except Exception as error:
-            healthy &= not needed
-            reason = (
-                str(error)
-                .partition("\n")[0]
-                .partition(": pip install")[0]
-                .partition(". Install it")[0]
-                .rstrip(".")
-            )
-            print(
-                f"  {'BROKEN' if needed else 'missing':<9}{name:<13}{reason}\n{'':24}-> {remedy}",
-                flush=True,
-            )
-    return 0 if healthy else 1
+
+
+def _reason(error: Exception) -> str:
+    """Return an error's first line without its own advice, as the remedy follows."""
+    reason = str(error)
+    for end in ("\n", ": pip install", ". Install it"):
+        reason = reason.partition(end)[0]
+    return reason.rstrip(".")
 
 
 def _torch() -> str:
@@ -98,19 +100,18 @@ def _gpu() -> str:
     faults = [fault_of_gpu(index) for index in range(torch.cuda.device_count())]
     if all(faults):
         raise LookupError(faults[0])
-    return ", ".join(
-        fault or torch.cuda.get_device_name(index) for index, fault in enumerate(faults)
-    )
+    cards = [fault or torch.cuda.get_device_name(index) for index, fault in enumerate(faults)]
+    return ", ".join(cards)
 
 
 def _compiler() -> str:
     from touchline.parts.optimise.drivers.inductor import find_compiler
 
-    if (compiler := find_compiler()) is None:
+    compiler = find_compiler()
+    if compiler is None:
         raise LookupError(f"{os.environ.get('CXX', 'a C++ compiler')} was not found")
-    return subprocess.run(
-        [compiler, "--version"], capture_output=True, text=True, check=True
-    ).stdout.splitlines()[0]
+    result = subprocess.run([compiler, "--version"], capture_output=True, text=True, check=True)
+    return result.stdout.splitlines()[0]
 
 
 def _steps(env_id: str, package: str) -> str:
@@ -122,27 +123,14 @@ def _steps(env_id: str, package: str) -> str:
 
 
 def _films(env_id: str) -> str:
-    """In a process of its own, since a broken graphics library may crash it."""
+    """Film an env in a process of its own, since a broken graphics library may crash it."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            sys.executable,
-            "-m",
-            "touchline",
-            "video",
-            "--env",
-            env_id,
-            "-n",
-            "2",
-            "-o",
-            Path(folder) / "a.mp4",
-        ]
-        result = subprocess.run(
-            list(map(str, command)), capture_output=True, text=True, timeout=_SECONDS_TO_PROBE
-        )
+        flags = ["--env", env_id, "-n", "2", "-o", str(Path(folder) / "a.mp4")]
+        command = [sys.executable, "-m", "touchline", "video", *flags]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS_TO_PROBE)
     if result.returncode:
-        raise LookupError(
-            result.stderr.strip().removeprefix("touchline: ") or f"exit status {result.returncode}"
-        )
+        message = result.stderr.strip().removeprefix("touchline: ")
+        raise LookupError(message or f"exit status {result.returncode}")
     return f"{env_id} was filmed"
 
 

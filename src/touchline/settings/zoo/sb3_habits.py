@@ -63,7 +63,14 @@ def algorithm_name(algo: Any) -> str:
     Besides what `admit` takes, it may be a built-in name in any capitals, or one of SB3's classes.
     """
     if isinstance(algo, type):
-        return algorithm_name(algo.__name__) if _is_sb3s(algo) else admit(algo)
+        if _is_sb3s(algo):
+            return algorithm_name(algo.__name__)
+        if _derives_from_sb3s(algo, "BaseAlgorithm"):
+            raise InputError(
+                f"{algo.__name__} derives from a class of SB3's, which Touchline cannot run. Give "
+                "an algorithm's name, or derive it from one of touchline.algorithms."
+            )
+        return admit(algo)
     if not isinstance(algo, str):
         kind = type(algo)
         message = f"The first argument is an algorithm's name, {CALL}, not a {kind.__name__}."
