@@ -36,6 +36,12 @@ class Shop(Counter):
             os.kill(os.getpid(), signal.SIGINT)
         return observation, reward, terminated, truncated, info
 
+    def state_dict(self):
+        return {"shown": self.shown}
+
+    def load_state_dict(self, state):
+        self.shown[:] = state["shown"]
+
 
 class Traced:
     """Leaves a file behind when it is copied or pickled."""

@@ -4,7 +4,8 @@ import pytest
 import torch
 from run_contents import contents_of
 from toy_callbacks import Crash, Mishap
-from toy_envs import Counter, Doubled
+from toy_envs import Doubled
+from toy_infos import Shop
 from toy_teams import Rivals, Twins
 
 import touchline
@@ -55,7 +56,7 @@ class Doing:
 @pytest.mark.parametrize("algo", ["ppo", "a2c", "pqn"])
 def test_the_batch_holds_the_envs_own_steps(train, algo):
     keeping = Keeping()
-    train(COUNTER, algo, n_steps=4, n_timesteps=16, callbacks=[keeping])
+    train(COUNTER, algo, n_steps=4, n_timesteps=16, normalize=False, callbacks=[keeping])
     first, second = keeping.batches
     assert first.group == "agent"
     assert first.rewards.tolist() == [[1, 1], [2, 2], [3, 3], [1, 1]]
@@ -69,7 +70,7 @@ def test_the_batch_holds_the_envs_own_steps(train, algo):
 @pytest.mark.parametrize("algo", ["ppo", "a2c", "pqn"])
 def test_doubling_rewards_teaches_what_an_env_with_doubled_rewards_does(train, same_weights, algo):
     def run(**options):
-        return train(COUNTER, algo, env_kwargs={"truncates": True}, **options)
+        return train(COUNTER, algo, normalize=False, env_kwargs={"truncates": True}, **options)
 
     changed = run(callbacks=[Doubling()])
     assert same_weights(changed.model, run(env_wrapper=Doubled).model)
@@ -101,7 +102,7 @@ def test_each_group_of_a_team_is_named(train):
 
 
 @pytest.mark.parametrize(
-    ("env", "algo"), [(Counter, "ppo"), (Counter, "a2c"), (Counter, "pqn"), (Twins, "mappo")]
+    ("env", "algo"), [(Shop, "ppo"), (Shop, "a2c"), (Shop, "pqn"), (Twins, "mappo")]
 )
 def test_a_run_resumed_in_the_middle_of_a_rollout_is_exact(train, env, algo):
     whole = train(env, algo, callbacks=[Fading(), Mishap()], log_folder="whole")
@@ -111,6 +112,12 @@ def test_a_run_resumed_in_the_middle_of_a_rollout_is_exact(train, env, algo):
     resumed = touchline.resume(path, env=env, callbacks=[Fading(), Mishap()], verbose=0)
     assert resumed.summary["resumes"] == [{"steps": 70, "exact": True, "reasons": []}]
     assert contents_of(path) == contents_of(whole.path)
+
+
+def test_it_works_while_ppo_learns_in_a_thread(train, same_weights):
+    options = {"learn_while_collecting": True, "n_timesteps": 256}
+    changed = train(COUNTER, callbacks=[Doubling()], **options)
+    assert same_weights(changed.model, train(COUNTER, env_wrapper=Doubled, **options).model)
 
 
 def test_an_algorithm_without_rollouts_refuses_it_before_a_folder_is_made(train):

@@ -38,7 +38,7 @@ def curves(folder):
     ("env", "options"),
     [
         ("Pendulum-v1", {"normalize": True, "frame_stack": 2}),
-        ("ALE/Breakout-v5", {"preset": "fast"}),
+        pytest.param("ALE/Breakout-v5", {"preset": "fast"}, marks=pytest.mark.slow),
     ],
 )
 def test_weights_depend_on_the_seed_alone(train, same_weights, env, options):
@@ -209,6 +209,7 @@ def test_an_endless_episode_does_not_hold_up_evaluation(train, monkeypatch, capl
     assert "cut at 40 steps" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_policy_that_never_fires_is_scored_at_the_frame_cap(train):
     wrapper = {"touchline.envs.AtariWrapper": {"screen_size": 42, "fire_reset": False}}
     kwargs = {"max_num_frames_per_episode": 900}
