@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from touchline.envs.families.particles.tasks import Task
+from touchline.envs.families.particles.world import Task
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.wrappers.time_limits import with_time_limit

@@ -11,7 +11,7 @@ from pettingzoo.utils import BaseParallelWrapper
 from touchline.envs.adapters.faults import Misfit
 from touchline.envs.format.grouping import role_of
 from touchline.envs.format.step_format import Episode
-from touchline.envs.wrappers.entries import Wrapper
+from touchline.envs.wrappers.applying import Wrapper
 
 
 def team_episode(

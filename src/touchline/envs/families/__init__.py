@@ -1,1 +1,1 @@
-"""Families of envs that Touchline knows by name."""
+"""Families of envs, one a folder. Each folder's `family.py` follows `protocol.Family`."""

@@ -1,4 +1,4 @@
-"""Wrappers. Stored runs and models may name the Zoo's by this package."""
+"""Wrappers, and how files name them. The first release's files name the Zoo's by this package."""
 
 from touchline.envs.wrappers.zoo import (
     FrameSkip,
@@ -6,6 +6,7 @@ from touchline.envs.wrappers.zoo import (
     MaskVelocityWrapper,
     ResizeObservation,
     TimeFeatureWrapper,
+    make_without_velocities,
 )
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "MaskVelocityWrapper",
     "ResizeObservation",
     "TimeFeatureWrapper",
+    "make_without_velocities",
 ]

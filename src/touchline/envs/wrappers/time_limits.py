@@ -15,12 +15,47 @@ LONGEST_EPISODE = 100_000
 logger = logging.getLogger("touchline")
 
 
-class _Limit:
+def with_time_limit(make_env: MakeEnv, steps: int | None) -> MakeEnv:
+    """Return a factory whose episodes are truncated after `steps` steps, if that is given."""
+    if steps is None:
+        return make_env
+    if isinstance(make_env, Batched):
+        return make_env.with_time_limit(steps)
+    return partial(_make_limited, make_env, steps, is_backstop=False)
+
+
+def with_backstop(make_env: MakeEnv) -> MakeEnv:
+    """Return a factory in whose envs a policy that goes in circles cannot play for ever."""
+    if isinstance(make_env, Batched):
+        return make_env
+    return partial(_make_limited, make_env, LONGEST_EPISODE, is_backstop=True)
+
+
+def _make_limited(make_env: MakeEnv, steps: int, is_backstop: bool) -> AnyEnv:
+    env = make_env()
+    if not isinstance(env, gym.Env):
+        return _LimitedTeam(env, steps, warns=is_backstop)
+    if is_backstop and _has_time_limit(env):
+        return env
+    return _LimitedEnv(env, steps, warns=is_backstop)
+
+
+def _has_time_limit(env: gym.Env) -> bool:
+    if is_atari(env):  # the emulator caps a game's frames
+        return True
+    return any(isinstance(wrapper, gym.wrappers.TimeLimit) for wrapper in wrappers_of(env))
+
+
+class _StepLimit:
+    """Truncates episodes after some steps. It is mixed into either kind of wrapper."""
+
     env: Any
 
     def __init__(self, env: Any, steps: int, warns: bool) -> None:
         super().__init__(env)  # type: ignore[call-arg]
-        self._limit, self._warns, self._steps = steps, warns, 0
+        self._limit = steps
+        self._warns = warns
+        self._steps = 0
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._steps = 0
@@ -30,11 +65,7 @@ class _Limit:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._steps += 1
         if self._steps >= self._limit:
-            truncated = (
-                True
-                if isinstance(self.env, gym.Env)
-                else dict.fromkeys(self.env.possible_agents, True)
-            )
+            truncated = self._all_truncated()
             if self._warns:
                 logger.warning(
                     "An episode was cut at %d steps, as the env has no time limit.", self._limit
@@ -47,37 +78,15 @@ class _Limit:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._steps = state["steps"]
 
-
-class _Limited(_Limit, gym.Wrapper):
-    pass
-
-
-class _LimitedTeam(_Limit, BaseParallelWrapper):
-    pass
+    def _all_truncated(self) -> Any:
+        raise NotImplementedError
 
 
-def with_time_limit(make_env: MakeEnv, steps: int | None) -> MakeEnv:
-    if steps is None:
-        return make_env
-    if isinstance(make_env, Batched):
-        return make_env.with_time_limit(steps)
-    return partial(_make_limited, make_env, steps, False)
+class _LimitedEnv(_StepLimit, gym.Wrapper):
+    def _all_truncated(self) -> bool:
+        return True
 
 
-def with_backstop(make_env: MakeEnv) -> MakeEnv:
-    """Makes envs in which a policy that goes in circles cannot hold up an evaluation for ever."""
-    return (
-        make_env
-        if isinstance(make_env, Batched)
-        else partial(_make_limited, make_env, LONGEST_EPISODE, True)
-    )
-
-
-def _make_limited(make_env: MakeEnv, steps: int, is_backstop: bool) -> AnyEnv:
-    env = make_env()
-    if not isinstance(env, gym.Env):
-        return _LimitedTeam(env, steps, is_backstop)
-    has_limit = is_atari(env) or any(
-        isinstance(wrapper, gym.wrappers.TimeLimit) for wrapper in wrappers_of(env)
-    )
-    return env if is_backstop and has_limit else _Limited(env, steps, is_backstop)
+class _LimitedTeam(_StepLimit, BaseParallelWrapper):
+    def _all_truncated(self) -> dict[str, bool]:
+        return dict.fromkeys(self.env.possible_agents, True)

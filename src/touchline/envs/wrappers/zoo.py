@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from touchline.base.errors import InputError
 from touchline.base.memory_limit import require_memory
-from touchline.envs.families.atari.wrappers import Reset, Step, require_at_least
+from touchline.envs.wrappers.common import Reset, Step, require_at_least
 
 # Where each env's observation holds velocities.
 VELOCITIES = {
@@ -20,11 +20,12 @@ VELOCITIES = {
     "MountainCarContinuous-v0": [1],
     "Pendulum-v1": [2],
 }
-_GOAL_ENVS_PART = "observation"
+# The entry of a goal env's observation that is not a goal.
+_VECTOR_KEY = "observation"
 
 
 class FrameSkip(gym.Wrapper):
-    """Repeats each action, and sums the rewards."""
+    """Repeats each action `skip` times, and sums the rewards."""
 
     is_stateless = True
 
@@ -34,17 +35,18 @@ class FrameSkip(gym.Wrapper):
         self._skip = skip
 
     def step(self, action: Any) -> Step:
-        total = 0.0
+        """Repeat the action, but not past the episode's end."""
+        total_reward = 0.0
         for _ in range(self._skip):
             observation, reward, terminated, truncated, info = self.env.step(action)
-            total += float(reward)
+            total_reward += float(reward)
             if terminated or truncated:
                 break
-        return observation, total, terminated, truncated, info
+        return observation, total_reward, terminated, truncated, info
 
 
 class ResizeObservation(gym.wrappers.ResizeObservation):
-    """Gymnasium's, but its `shape` may be a list, as YAML gives it."""
+    """Resizes images as Gymnasium's wrapper does, but `shape` may be a list, [height, width]."""
 
     is_stateless = True
 
@@ -68,12 +70,14 @@ class MaskVelocityWrapper(gym.ObservationWrapper):
         self._velocities = VELOCITIES[name]
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
+        """Return a copy of the observation, [size], with zeros for its velocities."""
         masked = observation.copy()
         masked[self._velocities] = 0
         return masked
 
 
 def make_without_velocities(env_id: str, **kwargs: Any) -> gym.Env:
+    """Make the env that an id such as `CartPoleNoVel-v1` stands for."""
     return MaskVelocityWrapper(gym.make(env_id, **kwargs))
 
 
@@ -82,100 +86,127 @@ class _VectorWrapper(gym.Wrapper):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        whole = env.observation_space
-        vector = whole.spaces.get(_GOAL_ENVS_PART) if isinstance(whole, spaces.Dict) else whole
-        if not (isinstance(vector, spaces.Box) and len(vector.shape) == 1):
+        space = env.observation_space
+        vector_space = space.spaces.get(_VECTOR_KEY) if isinstance(space, spaces.Dict) else space
+        if not isinstance(vector_space, spaces.Box) or len(vector_space.shape) != 1:
             raise InputError(
-                f"it needs a Box of one axis, alone or as '{_GOAL_ENVS_PART}' in a Dict, not {whole}."
+                f"it needs a Box of one axis, alone or as '{_VECTOR_KEY}' in a Dict, not {space}."
             )
-        self._vector = vector
-
-    def _declare(self, lows: list[Any], highs: list[Any]) -> None:
-        whole, box = (
-            self.env.observation_space,
-            spaces.Box(self._joined(lows), self._joined(highs), dtype=self._vector.dtype.type),
-        )
-        is_dict = isinstance(whole, spaces.Dict)
-        self.observation_space = (
-            spaces.Dict(list((whole.spaces | {_GOAL_ENVS_PART: box}).items())) if is_dict else box
-        )  # type: ignore[attr-defined]
-
-    def _joined(self, parts: list[Any]) -> np.ndarray:
-        return np.concatenate([np.ravel(part) for part in parts]).astype(self._vector.dtype)
-
-    def _changed(self, observation: Any) -> Any:
-        if isinstance(observation, dict):
-            return observation | {
-                _GOAL_ENVS_PART: self._joined(self._parts(observation[_GOAL_ENVS_PART]))
-            }
-        return self._joined(self._parts(observation))
+        self._vector_space = vector_space
 
     def _parts(self, vector: np.ndarray) -> list[Any]:
+        """Return the arrays and numbers that, joined, take the vector's place."""
         raise NotImplementedError
+
+    def _declare_bounds(self, lows: list[Any], highs: list[Any]) -> None:
+        """Set the observation space from the bounds of each part."""
+        box = spaces.Box(self._join(lows), self._join(highs), dtype=self._vector_space.dtype.type)
+        space = self.env.observation_space
+        if isinstance(space, spaces.Dict):
+            entries = space.spaces | {_VECTOR_KEY: box}
+            self.observation_space = spaces.Dict(list(entries.items()))  # a list keeps the order
+        else:
+            self.observation_space = box
+
+    def _observe(self, observation: Any) -> Any:
+        if isinstance(observation, dict):
+            parts = self._parts(observation[_VECTOR_KEY])
+            return observation | {_VECTOR_KEY: self._join(parts)}
+        return self._join(self._parts(observation))
+
+    def _join(self, parts: list[Any]) -> np.ndarray:
+        return np.concatenate([np.ravel(part) for part in parts]).astype(self._vector_space.dtype)
 
 
 class HistoryWrapper(_VectorWrapper):
-    """Shows the last `horizon` observations and then the last `horizon` actions, with zeros before the start."""
+    """Shows the last `horizon` observations and then the last `horizon` actions, as one vector.
+
+    Both run from the oldest to the newest, with zeros before the episode's start.
+    """
 
     def __init__(self, env: gym.Env, horizon: int = 2) -> None:
         super().__init__(env)
         require_at_least(1, horizon=horizon)
-        needed = 4 * horizon * self._vector.low.nbytes  # both bounds, the history and what is shown
+        vector_space = self._vector_space
+        action_space = env.action_space
+        # There are four copies: both bounds, the history, and what is shown.
+        needed = 4 * horizon * vector_space.low.nbytes
         require_memory(needed, f"A history of {horizon:,} steps", "Lower horizon.")
-        if not isinstance(env.action_space, spaces.Box):
-            raise InputError(f"it needs Box actions, not {env.action_space}.")
-        boxes = [self._vector] * horizon + [env.action_space] * horizon
-        self._declare([box.low for box in boxes], [box.high for box in boxes])
-        self._seen, self._done = (
-            np.zeros((horizon, *box.shape), box.dtype) for box in (boxes[0], boxes[-1])
-        )
+        if not isinstance(action_space, spaces.Box):
+            raise InputError(f"it needs Box actions, not {action_space}.")
+        boxes = [vector_space] * horizon + [action_space] * horizon
+        self._declare_bounds([box.low for box in boxes], [box.high for box in boxes])
+        self._observations = np.zeros((horizon, *vector_space.shape), vector_space.dtype)
+        self._actions = np.zeros((horizon, *action_space.shape), action_space.dtype)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
-        self._seen[:] = self._done[:] = 0
+        """Start an episode with an empty history."""
+        self._observations[:] = 0
+        self._actions[:] = 0
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._changed(observation), info
+        return self._observe(observation), info
 
     def step(self, action: Any) -> Step:
-        self._done[:-1], self._done[-1] = self._done[1:], action
-        observation, *rest = self.env.step(action)
-        return self._changed(observation), *rest  # type: ignore[return-value]
+        """Step the env, and add the action and the new observation to the history."""
+        _push(self._actions, action)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return self._observe(observation), reward, terminated, truncated, info
 
     def state_dict(self) -> dict[str, Any]:
-        return {"seen": self._seen.copy(), "done": self._done.copy()}
+        """Return the observations seen and the actions done, each [horizon, ...]."""
+        return {"seen": self._observations.copy(), "done": self._actions.copy()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._seen[:], self._done[:] = state["seen"], state["done"]
+        """Restore what `state_dict` returned."""
+        self._observations[:] = state["seen"]
+        self._actions[:] = state["done"]
 
     def _parts(self, vector: np.ndarray) -> list[Any]:
-        self._seen[:-1], self._seen[-1] = self._seen[1:], vector
-        return [self._seen, self._done]
+        _push(self._observations, vector)
+        return [self._observations, self._actions]
+
+
+def _push(history: np.ndarray, newest: Any) -> None:
+    """Drop the oldest row of a history, [horizon, ...], and put the newest at its end."""
+    history[:-1] = history[1:]
+    history[-1] = newest
 
 
 class TimeFeatureWrapper(_VectorWrapper):
-    """Appends the share of the time limit that is left. `max_steps` stands in for an env without a limit."""
+    """Appends the share of the time limit that is left, or with `test_mode` always 1.
+
+    `max_steps` stands in for the limit of an env that has none.
+    """
 
     def __init__(self, env: gym.Env, max_steps: int = 1000, test_mode: bool = False) -> None:
         super().__init__(env)
         require_at_least(1, max_steps=max_steps)
-        self._declare([self._vector.low, 0], [self._vector.high, 1])
-        self._limit = (env.spec and env.spec.max_episode_steps) or max_steps
-        self._steps, self._stands_still = 0, test_mode
+        self._declare_bounds([self._vector_space.low, 0], [self._vector_space.high, 1])
+        own_limit = env.spec.max_episode_steps if env.spec else None
+        self._limit = own_limit or max_steps
+        self._test_mode = test_mode
+        self._steps = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
+        """Start an episode with all of its time left."""
         self._steps = 0
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._changed(observation), info
+        return self._observe(observation), info
 
     def step(self, action: Any) -> Step:
+        """Step the env, and count the step."""
         self._steps += 1
-        observation, *rest = self.env.step(action)
-        return self._changed(observation), *rest  # type: ignore[return-value]
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return self._observe(observation), reward, terminated, truncated, info
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the number of steps that the episode has taken."""
         return {"steps": self._steps}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore what `state_dict` returned."""
         self._steps = state["steps"]
 
     def _parts(self, vector: np.ndarray) -> list[Any]:
-        return [vector, 1 if self._stands_still else 1 - self._steps / self._limit]
+        time_left = 1 if self._test_mode else 1 - self._steps / self._limit
+        return [vector, time_left]

@@ -1,1 +1,1 @@
-"""Atari preprocessing, twice over: as wrappers that each do one thing, and fused into one step for training."""
+"""Atari preprocessing in two forms: wrappers that each do one thing, and one fused step."""

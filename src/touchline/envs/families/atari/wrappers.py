@@ -5,34 +5,30 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from touchline.base.errors import InputError
+from touchline.envs.wrappers.common import Reset, Step, require_at_least
 
 NOOP = 0
 
-Reset = tuple[Any, dict[str, Any]]
-Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
-
-
-def require_at_least(least: int, **values: int) -> None:
-    for name, value in values.items():
-        if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-            raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-
 
 def opening_actions(env: gym.Env) -> list[int]:
-    """FIRE, then action 2, which some games wait for instead. Empty for a game without FIRE."""
+    """List FIRE and then action 2, which some games wait for instead; nothing without FIRE."""
     meanings = env.get_wrapper_attr("get_action_meanings")()
     if "FIRE" not in meanings:
         return []
-    return [meanings.index("FIRE"), 2] if len(meanings) > 2 else [meanings.index("FIRE")]
+    fire = meanings.index("FIRE")
+    return [fire, 2] if len(meanings) > 2 else [fire]
 
 
 def lost_a_life(before: int, after: int) -> bool:
-    # Some games show no lives for a few frames before they end; that is left to the end of the game.
+    """Say, from the lives before and after a step, whether it cost one that was not the last.
+
+    Some games show no lives for a few frames before they end, so that is left to the game's end.
+    """
     return 0 < after < before
 
 
 def _play_opening(env: gym.Env, start: Reset, actions: list[int]) -> Reset:
+    """Play some actions before the agent takes over, and reset if the game ends meanwhile."""
     observation, info = start
     for action in actions:
         observation, _, terminated, truncated, info = env.step(action)
@@ -50,14 +46,14 @@ class NoopResetEnv(gym.Wrapper):
         self.noop_max = noop_max
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
+        """Start a game, and play its no-ops."""
         start = self.env.reset(seed=seed, options=options)
-        return _play_opening(
-            self.env, start, [NOOP] * int(self.np_random.integers(1, self.noop_max + 1))
-        )
+        n_noops = int(self.np_random.integers(1, self.noop_max + 1))
+        return _play_opening(self.env, start, [NOOP] * n_noops)
 
 
 class MaxAndSkipEnv(gym.Wrapper):
-    """Repeats an action `skip` times, sums the rewards, and shows the maximum of the last two frames.
+    """Repeats an action `skip` times, sums the rewards, and shows the last two frames' maximum.
 
     If the game ends before the last frame of a skip, its final frame is shown alone.
     """
@@ -68,27 +64,24 @@ class MaxAndSkipEnv(gym.Wrapper):
         self.skip = skip
 
     def step(self, action: Any) -> Step:
-        total, earlier = 0.0, None
+        """Repeat the action, but not past the game's end."""
+        total_reward = 0.0
+        earlier_frame = None
         for remaining in reversed(range(self.skip)):
             frame, reward, terminated, truncated, info = self.env.step(action)
-            total += float(reward)
+            total_reward += float(reward)
             if terminated or truncated:
                 break
             if remaining == 1:
-                earlier = np.array(
-                    frame
-                )  # a copy, as the env may draw the next frame into the same array
-        return (
-            frame if earlier is None else np.maximum(earlier, frame),
-            total,
-            terminated,
-            truncated,
-            info,
-        )
+                # This copies, as the env may draw the next frame into the same array.
+                earlier_frame = np.array(frame)
+        if earlier_frame is not None:
+            frame = np.maximum(earlier_frame, frame)
+        return frame, total_reward, terminated, truncated, info
 
 
 class EpisodicLifeEnv(gym.Wrapper):
-    """Ends an episode at each lost life. The reset after that plays on; any other reset starts a new game."""
+    """Ends an episode at each lost life, though the game goes on."""
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
@@ -96,17 +89,22 @@ class EpisodicLifeEnv(gym.Wrapper):
         self._between_lives = False
 
     def step(self, action: Any) -> Step:
+        """Step the game, and report a lost life as a termination."""
         observation, reward, terminated, truncated, info = self.env.step(action)
-        before, self._lives = self._lives, self._count_lives()
-        self._between_lives = lost_a_life(before, self._lives) and not (terminated or truncated)
-        return observation, reward, terminated or lost_a_life(before, self._lives), truncated, info
+        lives = self._count_lives()
+        life_lost = lost_a_life(self._lives, lives)
+        self._lives = lives
+        self._between_lives = life_lost and not (terminated or truncated)
+        return observation, reward, terminated or life_lost, truncated, info
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
+        """Play on after a lost life. At any other time, or with a seed, start a new game."""
         if self._between_lives and seed is None:
             start = _play_opening(self.env, (None, {}), [NOOP])
         else:
             start = self.env.reset(seed=seed, options=options)
-        self._lives, self._between_lives = self._count_lives(), False
+        self._lives = self._count_lives()
+        self._between_lives = False
         return start
 
     def _count_lives(self) -> int:
@@ -114,38 +112,48 @@ class EpisodicLifeEnv(gym.Wrapper):
 
 
 class FireResetEnv(gym.Wrapper):
-    """Presses FIRE after each reset, for games that wait for it. It leaves a game without FIRE alone."""
+    """Presses FIRE after each reset, for games that wait for it."""
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self._actions = opening_actions(env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
-        return _play_opening(self.env, self.env.reset(seed=seed, options=options), self._actions)
+        """Reset, and play FIRE and then action 2. A game without FIRE is only reset."""
+        start = self.env.reset(seed=seed, options=options)
+        return _play_opening(self.env, start, self._actions)
 
 
 class ClipRewardEnv(gym.RewardWrapper):
-    """Gives the sign of the reward: -1, 0 or 1."""
+    """Clips rewards for learning. Scores are counted beneath it."""
+
+    serves_learning = True
 
     serves_learning = True  # so scores are counted beneath it
 
     def reward(self, reward: SupportsFloat) -> float:
+        """Return the sign of the reward: -1, 0 or 1."""
         return float(np.sign(float(reward)))
 
 
 class StickyActions(gym.Wrapper):
-    """The emulator's own rule (Machado et al., 2018), drawn from the env's generator so that it can be saved."""
+    """Repeats the previous action by chance, as the emulator does (Machado et al., 2018).
+
+    It draws from the env's generator, whose state can be saved.
+    """
 
     def __init__(self, env: gym.Env, probability: float) -> None:
         super().__init__(env)
         self._probability = probability
-        self._held = NOOP
+        self._held_action = NOOP
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
-        self._held = NOOP
+        """Start a game with nothing held."""
+        self._held_action = NOOP
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Step:
+        """Play one frame with the action, or with the one before it."""
         if self.np_random.random() >= self._probability:
-            self._held = action
-        return self.env.step(self._held)
+            self._held_action = action
+        return self.env.step(self._held_action)

@@ -8,7 +8,7 @@ import numpy as np
 from touchline.base.errors import InputError
 from touchline.base.global_generators import env_seed
 from touchline.envs.adapters.team_scoring import team_episode
-from touchline.envs.families.particles.tasks import Task
+from touchline.envs.families.particles.world import Task
 from touchline.envs.format.grouping import group_agents
 from touchline.envs.format.infos import InfoRequest
 from touchline.envs.format.step_format import Group, Layout, Needs, Report, StepArrays

@@ -1,52 +1,37 @@
-"""Makes a particle task, as one env or as a slice of many."""
+"""Makes a particle task from its name and a user's arguments."""
 
 import inspect
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from touchline.base.errors import InputError, did_you_mean
-from touchline.envs.adapters.team_scoring import TeamScored
-from touchline.envs.families.particles.batch import ParticleSlice
-from touchline.envs.families.particles.limited import LimitedParticleSlice
-from touchline.envs.families.particles.single import ParticleEnv
-from touchline.envs.families.particles.tasks import TASKS, Task
-from touchline.envs.format.step_format import Needs
+from touchline.envs.families.particles.tasks import TASKS
+from touchline.envs.families.particles.world import Task
+
+if TYPE_CHECKING:
+    from touchline.envs.families.particles.single import ParticleEnv
 
 
 @dataclass(frozen=True)
 class ParticleFactory:
+    """A function that makes one env of the task `name`."""
+
     name: str
 
-    def __call__(self, render_mode: str | None = None, **kwargs: Any) -> ParticleEnv:
+    def __call__(self, render_mode: str | None = None, **kwargs: Any) -> "ParticleEnv":
+        # It imports OpenCV and PettingZoo, which looking an id up does not need.
+        from touchline.envs.families.particles.single import ParticleEnv
+
         return ParticleEnv(self.name, self.task(1, kwargs), render_mode)
 
-    def batched(self, kwargs: dict[str, Any]) -> "_BatchedParticles":
-        kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
-        self.task(1, kwargs)  # so that bad arguments are refused now
-        return _BatchedParticles(self, kwargs)
-
     def task(self, n_envs: int, kwargs: dict[str, Any]) -> Task:
-        known = list(inspect.signature(TASKS[self.name]).parameters)[1:]
-        for key in kwargs.keys() - known:
-            raise InputError(
-                f"mpe/{self.name} takes {', '.join(known)}, and no '{key}'.{did_you_mean(key, known)}"
-            )
-        return TASKS[self.name](n_envs, **kwargs)
-
-
-@dataclass(frozen=True)
-class _BatchedParticles:
-    factory: ParticleFactory
-    kwargs: dict[str, Any]
-    is_limited: bool = False
-
-    def __call__(self) -> TeamScored:
-        return TeamScored(self.factory(**self.kwargs))
-
-    def make_slice(self, rows: range, seed: int, needs: Needs) -> ParticleSlice:
-        kind = LimitedParticleSlice if self.is_limited else ParticleSlice
-        return kind(self.factory.task(len(rows), self.kwargs), rows, seed, needs)
-
-    def with_time_limit(self, steps: int) -> "_BatchedParticles":
-        longest = min(steps, self.factory.task(1, self.kwargs).max_cycles)
-        return replace(self, kwargs=self.kwargs | {"max_cycles": longest}, is_limited=True)
+        """Make the task for `n_envs` envs, and refuse arguments that it does not take."""
+        task_class = TASKS[self.name]
+        known = [name for name in inspect.signature(task_class).parameters if name != "n_envs"]
+        for key in kwargs:
+            if key not in known:
+                raise InputError(
+                    f"mpe/{self.name} takes {', '.join(known)}, and no '{key}'."
+                    f"{did_you_mean(key, known)}"
+                )
+        return task_class(n_envs, **kwargs)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from gymnasium import spaces
 
-from touchline.envs.families.particles.tasks import Task
+from touchline.envs.families.particles.world import Task
 from touchline.envs.rendering.drawn import DrawnEnv
 
 _SIDE = 480

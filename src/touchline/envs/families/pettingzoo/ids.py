@@ -1,4 +1,4 @@
-"""What follows `pettingzoo/` in an env's id: an id in PettingZoo's registry, or a module's name."""
+"""From what follows `pettingzoo/` in an id to a function that makes the env."""
 
 import re
 from collections.abc import Callable
@@ -11,43 +11,48 @@ from touchline.base.errors import InputError, did_you_mean
 from touchline.base.references import import_package
 from touchline.envs.adapters.faults import cannot_make
 
-TURN_BASED = "Touchline needs agents that all act at once (PettingZoo's parallel API), so turn-based games are out."
+TURN_BASED = (
+    "Touchline needs agents that all act at once (PettingZoo's parallel API), "
+    "so turn-based games are out."
+)
 _OWN_MODULE = re.compile(r"pettingzoo\.(\w+)\.(\w+)_v(\d+)")
 
 
-def is_registry_id(name: str) -> bool:
-    """An id has a namespace or a `-v` version, and no module's name has either."""
-    return "/" in name or re.search(r"-v\d+$", name) is not None
+def registered_factory(name: str) -> Callable[..., Any]:
+    """Return the factory of an id such as `sisl/pursuit-v6`, which may also end in `_v6`."""
+    registry_id = re.sub(r"_v(\d+)$", r"-v\1", name)
+    return partial(_make, name, _find_spec(registry_id).make)
 
 
-def pettingzoo_factory(name: str) -> Callable[..., Any]:
-    if is_registry_id(name):
-        return partial(_make, name, _registered(re.sub(r"_v(\d+)$", r"-v\1", name)).make)
-    # PettingZoo's own versioned modules are deprecated, and each stands for an id.
-    if (module := _OWN_MODULE.fullmatch(name)) and hasattr(pettingzoo, "parallel_registry"):
-        return partial(_make, name, _registered("{}/{}-v{}".format(*module.groups())).make)
-    found = import_package(name)
-    if not hasattr(found, "parallel_env"):
-        reason = f" {TURN_BASED}" if hasattr(found, "env") else ""
+def module_factory(name: str) -> Callable[..., Any]:
+    """Return the factory of a module that has `parallel_env`."""
+    own_module = _OWN_MODULE.fullmatch(name)
+    if own_module and hasattr(pettingzoo, "parallel_registry"):
+        # PettingZoo's own versioned modules are deprecated, and each stands for an id.
+        namespace, game, version = own_module.groups()
+        return partial(_make, name, _find_spec(f"{namespace}/{game}-v{version}").make)
+    module = import_package(name)
+    if not hasattr(module, "parallel_env"):
+        reason = f" {TURN_BASED}" if hasattr(module, "env") else ""
         raise InputError(f"Module '{name}' has no parallel_env().{reason}")
     return partial(_make, name, partial(_from_module, name))
 
 
-def _registered(env_id: str) -> Any:
-    """PettingZoo's record of a parallel env. An id needs its version, as a model must keep its env."""
+def _find_spec(env_id: str) -> Any:
+    """Return PettingZoo's record of an id. It needs its version, as a model must keep its env."""
     if not hasattr(pettingzoo, "parallel_registry"):
         raise InputError(
             f"PettingZoo {pettingzoo.__version__} has no registry in which to find '{env_id}'. "
             "Upgrade it, or name the env's module, as in pettingzoo/pettingzoo.sisl.pursuit_v6."
         )
-    parallel = pettingzoo.parallel_registry
-    if env_id.startswith("mpe/") and env_id not in parallel:
+    registry = pettingzoo.parallel_registry
+    if env_id.startswith("mpe/") and env_id not in registry:
         import_package("mpe2")  # which registers its tasks
-    if env_id in parallel:
-        return parallel[env_id]
+    if env_id in registry:
+        return registry[env_id]
     if env_id in pettingzoo.aec_registry:
         raise InputError(f"PettingZoo's {env_id} has no parallel_env(). {TURN_BASED}")
-    nearest = did_you_mean(env_id, parallel).replace("'", "'pettingzoo/", 1)
+    nearest = did_you_mean(env_id, registry).replace("'", "'pettingzoo/", 1)
     hint = nearest or " If a module registers it, name that with --gym-packages."
     raise InputError(f"There is no env '{env_id}' in PettingZoo's registry.{hint}")
 
@@ -56,9 +61,9 @@ def _from_module(module: str, /, **kwargs: Any) -> Any:
     return import_package(module).parallel_env(**kwargs)
 
 
-def _make(name: str, make: Callable[..., Any], /, **kwargs: Any) -> Any:
+def _make(name: str, factory: Callable[..., Any], /, **kwargs: Any) -> Any:
     try:
-        return make(**kwargs)
+        return factory(**kwargs)
     except (InputError, ImportError) as error:
         raise InputError(f"Cannot make pettingzoo/{name}: {error}") from error
     except (TypeError, ValueError, AssertionError) as error:

@@ -1,0 +1,1 @@
+"""Envs in Gymnasium's registry."""

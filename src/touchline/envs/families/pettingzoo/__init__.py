@@ -1,0 +1,1 @@
+"""Parallel envs in PettingZoo's registry, or in a module of their own."""

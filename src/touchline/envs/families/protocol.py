@@ -1,0 +1,85 @@
+"""What the rest of Touchline may ask about a kind of env."""
+
+import inspect
+from collections.abc import Callable, Container
+from typing import TYPE_CHECKING, Any, Protocol
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from touchline.base.errors import InputError
+
+if TYPE_CHECKING:
+    from touchline.envs.pool.slices import MakeEnv
+
+# What an id stands for: Gymnasium's record of it, or a function that makes the env.
+Source = EnvSpec | Callable[..., Any]
+
+
+class Family(Protocol):
+    """The envs that are named, made and treated alike, such as Atari's games.
+
+    A subclass sets `name`, writes `find`, and overrides the defaults that do not suit it. Every
+    command imports every family, so a family imports its simulator only inside its methods.
+    """
+
+    name: str
+    # The import paths of the wrappers without which its envs do not play at their usual speed.
+    usual_wrappers: tuple[str, ...] = ()
+
+    def takes(self, env_id: str) -> bool:
+        """Say whether the id is this family's: by default, whether it starts with `NAME/`.
+
+        An id that is registered with Gymnasium is left to Gymnasium, whatever its prefix.
+        """
+        return env_id.startswith(f"{self.name}/") and env_id not in gym.registry
+
+    def find(self, env_id: str) -> Source:
+        """Return what the id stands for, or raise an `InputError` that says what there is."""
+
+    def make(self, source: Any, kwargs: dict[str, Any]) -> Any:
+        """Make one env from what `find` returned. This may run in a worker."""
+        return call_factory(source, kwargs)
+
+    def batched(self, env_id: str, kwargs: dict[str, Any]) -> "MakeEnv | None":
+        """Return a factory whose slices step many envs at once, if the family has one."""
+        return None
+
+    def is_slow(self, env_id: str) -> bool:
+        """Say whether a step costs more than a message to a worker, so that workers pay."""
+        return True
+
+    def entry_key(self, entries: Container[str]) -> str:
+        """Choose the entry of a settings file for an id that has none of its own."""
+        return self.name if self.name in entries else "default"
+
+    def needs_sampling(self, env_name: str, has: Callable[[str], bool]) -> bool:
+        """Say whether an env is one of this family's in which the likeliest actions get stuck.
+
+        Every family is asked, since an env that a function made has no id. `has` says whether
+        the running env has an attribute.
+        """
+        return False
+
+    def modules_in(self, env_id: str) -> list[str]:
+        """List the modules that this family would import because the id names them.
+
+        Every family is asked about ids from files that are not trusted yet, so this must read the
+        text alone and import nothing.
+        """
+        return []
+
+    def suggested_ids(self) -> list[str]:
+        """List ids outside Gymnasium's registry to offer in place of a misspelt one."""
+        return []
+
+
+def call_factory(factory: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+    """Call a function that makes an env, and refuse arguments that it does not take."""
+    try:
+        inspect.signature(factory).bind(**kwargs)
+    except TypeError as error:
+        raise InputError(
+            f"The env factory must accept the arguments {list(kwargs)}: {error}."
+        ) from None
+    return factory(**kwargs)

@@ -1,0 +1,39 @@
+"""Makes one env, with its wrappers and a scorecard. This runs wherever the env is to live."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+from pettingzoo import AECEnv, ParallelEnv
+
+from touchline.base.errors import InputError
+from touchline.base.references import import_package
+from touchline.envs.adapters.faults import not_an_env
+from touchline.envs.adapters.scoring import is_atari, keep_score
+from touchline.envs.adapters.team_scoring import scored_and_wrapped
+from touchline.envs.families.pettingzoo.ids import TURN_BASED
+from touchline.envs.wrappers.applying import Wrapper
+
+
+def make_env(
+    make_bare: Callable[[], Any], wrappers: list[Wrapper], packages: tuple[str, ...]
+) -> gym.Env | ParallelEnv:
+    """Import the packages, call `make_bare`, and put the wrappers round its env.
+
+    The scorecard goes beneath the wrappers, so that scores are raw.
+    """
+    for package in packages:
+        import_package(package)
+    env = make_bare()
+    if isinstance(env, AECEnv):
+        raise InputError(f"The env is a PettingZoo AECEnv. {TURN_BASED}")
+    if isinstance(env, ParallelEnv):
+        return scored_and_wrapped(env, wrappers)
+    if not isinstance(env, gym.Env):
+        raise not_an_env(env)
+    # AtariWrapper must sit right on the emulator, and keeps the score itself.
+    if not is_atari(env):
+        env = keep_score(env)
+    for wrapper in wrappers:
+        env = wrapper.around(env)
+    return keep_score(env)
