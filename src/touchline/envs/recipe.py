@@ -14,7 +14,7 @@ from touchline.envs.wrappers.entries import modules_to_trust, require_trusted_fu
 from touchline.envs.wrappers.paths import import_factory, public_path
 
 if TYPE_CHECKING:
-    from touchline.envs.pool.slices import AnyEnv, MakeEnv
+    from touchline.envs.adapters.protocol import AnyEnv, MakeEnv
 
 EnvFactory = Callable[..., "AnyEnv"]
 
@@ -93,7 +93,8 @@ class EnvRecipe:
     def to_data(self) -> dict[str, Any]:
         """Return the recipe as plain data. A lambda has no path, so its `factory` is None."""
         is_id = isinstance(self.source, str)
-        factory_path = None if is_id else path_of(self.source)
+        has_path = not is_id and self.source is not _unnamed_factory
+        factory_path = path_of(self.source) if has_path else None
         return {
             "id": self.source if is_id else None,
             "factory": factory_path and public_path(factory_path),

@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from touchline.base.errors import InputError
 
 if TYPE_CHECKING:
-    from touchline.envs.pool.slices import MakeEnv
+    from touchline.envs.adapters.protocol import MakeEnv
 
 # What an id stands for: Gymnasium's record of it, or a function that makes the env.
 Source = EnvSpec | Callable[..., Any]

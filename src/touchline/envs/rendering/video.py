@@ -15,7 +15,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from touchline.base.errors import InputError
 from touchline.envs.adapters.faults import RENDER_FIX
-from touchline.envs.pool.slices import AnyEnv
+from touchline.envs.adapters.protocol import AnyEnv
 
 READABLE_HEIGHT = 400
 _CAPTION_HEIGHT = 32

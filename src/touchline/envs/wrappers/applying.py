@@ -1,4 +1,4 @@
-"""Finds the wrapper that an entry of `env_wrapper` names, and puts it round an env."""
+"""Finds the wrapper that an entry of a setting names, and puts it round an env."""
 
 import inspect
 import math
@@ -36,7 +36,7 @@ class Wrapper(NamedTuple):
         except InputError as error:
             raise self._refusal(str(error)) from error
         except (TypeError, ValueError, AssertionError, AttributeError) as error:
-            raise cannot_make(f"env_wrapper {self.name}", error) from error
+            raise cannot_make(f"the wrapper {self.name}", error) from error
 
         if not isinstance(wrapped, ParallelEnv if is_team else gym.Env):
             expected = "PettingZoo ParallelEnv" if is_team else "gymnasium.Env"
@@ -46,7 +46,7 @@ class Wrapper(NamedTuple):
         return wrapped
 
     def _refusal(self, reason: str) -> InputError:
-        return InputError(f"env_wrapper {self.name}: {reason}")
+        return InputError(f"The wrapper {self.name}: {reason}")
 
 
 def find_wrapper(path: str, arguments: dict[str, Any]) -> Wrapper:
@@ -54,7 +54,7 @@ def find_wrapper(path: str, arguments: dict[str, Any]) -> Wrapper:
     found = import_object(path)
     if not _can_wrap(found):
         raise InputError(
-            f"env_wrapper: '{path}' is not a subclass of gymnasium.Wrapper or PettingZoo's "
+            f"The wrapper '{path}' is not a subclass of gymnasium.Wrapper or PettingZoo's "
             "BaseParallelWrapper, nor a Python function that wraps an env."
         )
     name = path.rpartition(".")[2]

@@ -1,4 +1,4 @@
-"""The entries of `env_wrapper`: how settings and files name a wrapper, and when to trust one."""
+"""How settings and files name a wrapper, and which wrappers need the user's trust."""
 
 import re
 import sys

@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 from pettingzoo.utils import BaseParallelWrapper
 
+from touchline.envs.adapters.protocol import AnyEnv, BatchedFactory, MakeEnv
 from touchline.envs.adapters.scoring import is_atari, wrappers_of
-from touchline.envs.pool.slices import AnyEnv, Batched, MakeEnv
 
 LONGEST_EPISODE = 100_000
 
@@ -19,14 +19,14 @@ def with_time_limit(make_env: MakeEnv, steps: int | None) -> MakeEnv:
     """Return a factory whose episodes are truncated after `steps` steps, if that is given."""
     if steps is None:
         return make_env
-    if isinstance(make_env, Batched):
+    if isinstance(make_env, BatchedFactory):
         return make_env.with_time_limit(steps)
     return partial(_make_limited, make_env, steps, is_backstop=False)
 
 
 def with_backstop(make_env: MakeEnv) -> MakeEnv:
     """Return a factory in whose envs a policy that goes in circles cannot play for ever."""
-    if isinstance(make_env, Batched):
+    if isinstance(make_env, BatchedFactory):
         return make_env
     return partial(_make_limited, make_env, LONGEST_EPISODE, is_backstop=True)
 

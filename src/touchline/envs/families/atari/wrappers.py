@@ -125,9 +125,7 @@ class FireResetEnv(gym.Wrapper):
 
 
 class ClipRewardEnv(gym.RewardWrapper):
-    """Clips rewards for learning. Scores are counted beneath it."""
-
-    serves_learning = True
+    """Clips each reward to its sign."""
 
     serves_learning = True  # so scores are counted beneath it
 

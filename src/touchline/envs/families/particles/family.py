@@ -8,7 +8,7 @@ from touchline.envs.families.particles.tasks import TASKS
 from touchline.envs.families.protocol import Family
 
 if TYPE_CHECKING:
-    from touchline.envs.pool.slices import MakeEnv
+    from touchline.envs.adapters.protocol import MakeEnv
 
 
 class Particles(Family):

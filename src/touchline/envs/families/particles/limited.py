@@ -12,54 +12,58 @@ from touchline.envs.format.step_format import Report
 
 
 class LimitedParticleSlice(ParticleSlice):
-    """Plays the episodes that single envs under that limit play, and takes up their saved states.
+    """Plays the episodes that single envs play under that limit, and loads their saved states.
 
-    So each episode has a seed of its own, as in `TeamAdapter`, drawn from `_generators`.
+    As in `TeamAdapter`, each episode has a seed of its own, which the env's generator draws.
     """
 
-    _is_lost = False
+    _is_lost = False  # whether a saved state could not be restored
 
     def step(self, request: InfoRequest | None) -> Report:
+        """Step every env, or only start new episodes if the saved ones were lost."""
         if not self._is_lost:
             return super().step(request)
         self._is_lost = False
         self.reset(None)
-        return Report(step_infos=[None] * len(self._rows) if request and request.steps else [])
+        report = Report()
+        if request and request.steps:
+            report.step_infos += [None] * len(self._rows)
+        return report
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> list[bool]:
-        own = states
-        if "actions" not in own[0]:
+        """Restore a batch's states or single envs', and say whether each env came back exactly."""
+        is_from_single_envs = "actions" in states[0]
+        if not is_from_single_envs:
             return super().load_state_dict(states)
-        for generator, state in zip(self._generators, own, strict=True):
+        for generator, state in zip(self._generators, states, strict=True):
             generator.bit_generator.state = state["generator"]
-        self._is_lost = not self._replay(own)
-        return [not self._is_lost] * len(own)
+        self._is_lost = not self._replay(states)
+        return [not self._is_lost] * len(states)
 
     def _replay(self, states: list[dict[str, Any]]) -> bool:
-        """Returns to single envs' states: each episode's seed, and its actions so far."""
+        """Play each episode again from its seed and its actions, and say whether that could be."""
         logs = [state["actions"] for state in states]
-        if None in logs or len(set(map(len, logs))) > 1:  # a batch's episodes begin together
+        if None in logs:
             return False
-        self._begin([state["seed"] for state in states])
-        replays = [
-            replay(log, *(group.actions[row] for group in self._arrays.values()))
-            for row, log in zip(self._rows, logs, strict=True)
-        ]
-        for _ in zip(*replays, strict=True):
+        if len({len(log) for log in logs}) > 1:  # a batch's episodes begin together
+            return False
+        self._start_from_seeds([state["seed"] for state in states])
+        replays = []
+        for row, log in zip(self._rows, logs, strict=True):
+            targets = [group.actions[row] for group in self._arrays.values()]
+            replays.append(replay(log, *targets))
+        for _ in zip(*replays, strict=True):  # each turn writes one step's actions for every env
             super().step(None)
         return True
 
-    def _start(self, seed: int | None) -> None:
+    def _start_episodes(self, seed: int | None) -> None:
         if seed is None:
-            self._begin([int(generator.integers(2**31)) for generator in self._generators])
-            return
-        seeds = [env_seed(seed, row) for row in self._rows]
-        self._generators = [
-            np.random.default_rng(np.random.SeedSequence(s).spawn(1)[0]) for s in seeds
-        ]
-        self._begin(seeds)
+            seeds = [int(generator.integers(2**31)) for generator in self._generators]
+        else:
+            seeds = [env_seed(seed, row) for row in self._rows]
+            children = [np.random.SeedSequence(each).spawn(1)[0] for each in seeds]
+            self._generators = [np.random.default_rng(child) for child in children]
+        self._start_from_seeds(seeds)
 
-    def _begin(self, seeds: list[int]) -> None:
-        for env, seed in enumerate(seeds):
-            self._task.reset(env, np.random.default_rng(seed))
-        self._steps, self._returns = 0, np.zeros(self._task.positions.shape[:2])
+    def _start_from_seeds(self, seeds: list[int]) -> None:
+        self._start_from([np.random.default_rng(seed) for seed in seeds])
