@@ -72,6 +72,7 @@ def test_train_then_eval_enjoy_and_video(command):
         assert len(list(film.decode())) == 10
 
 
+@pytest.mark.slow
 def test_atari_from_the_command_line(command):
     command(
         "train",
@@ -196,6 +197,7 @@ def test_a_failed_run_exits_1(command):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_terminal_gets_a_bar_and_a_signal_saves_the_model(number, status):
     ours, theirs = pty.openpty()
@@ -219,6 +221,7 @@ def test_a_terminal_gets_a_bar_and_a_signal_saves_the_model(number, status):
     assert touchline.load("logs/ppo/CartPole-v1_1").steps > 0
 
 
+@pytest.mark.slow
 def test_doctor_names_each_lack_and_its_remedy(command, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     printed = " ".join(command("doctor").split())

@@ -13,7 +13,8 @@ default:
   env_kwargs: {size: 3, level: 1}
   normalize: "{'norm_obs': True, 'norm_reward': False}"
   policy_kwargs: "dict(net_arch=[4], optimizer_kwargs=dict(eps=0.1, weight_decay=0.1))"
-  env_wrapper: [gymnasium.wrappers.FlattenObservation, {gymnasium.wrappers.TimeLimit: {max_episode_steps: 5}}]
+  env_wrapper:
+    [gymnasium.wrappers.FlattenObservation, {gymnasium.wrappers.TimeLimit: {max_episode_steps: 5}}]
 """
 
 

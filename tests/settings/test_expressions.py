@@ -24,7 +24,10 @@ data = st.recursive(
 
 
 def test_the_zoos_form():
-    text = " dict( log_std_init=-2, ortho_init=False,\n activation_fn=nn.ReLU, net_arch=dict(pi=[], vf=[256, 256]), ) "
+    text = (
+        " dict( log_std_init=-2, ortho_init=False,\n"
+        " activation_fn=nn.ReLU, net_arch=dict(pi=[], vf=[256, 256]), ) "
+    )
     expected = {"log_std_init": -2, "ortho_init": False, "activation_fn": "nn.ReLU"}
     assert parse_expression(text) == expected | {"net_arch": {"pi": [], "vf": [256, 256]}}
 

@@ -23,7 +23,10 @@ def read(content, env="CartPole-v1", name="ppo.yml", algo="ppo", **options):
 @pytest.mark.parametrize("steps", ["1e4", "10_000", "!!float 1e4", "'1e4'", "10000.0"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files_as_people_type_and_save_them(steps, encoding):
-    text = f'# 設定\nCartPole-v1:\n  n_timesteps: {steps}\n  learning_rate: 3e-4  # 学習率\n  normalize: "True"\n'
+    text = (
+        f"# 設定\nCartPole-v1:\n  n_timesteps: {steps}\n"
+        '  learning_rate: 3e-4  # 学習率\n  normalize: "True"\n'
+    )
     saved = read(text.replace("\n", "\r\n").encode(encoding))
     assert (saved["n_timesteps"], saved["learning_rate"], saved["normalize"]["norm_obs"]) == (
         10_000,
@@ -61,7 +64,8 @@ def test_files_as_people_type_and_save_them(steps, encoding):
         ),
         ("  policy_kwargs: dict(optimizer_kwargs=dict(lr=1))", "line 3: .*Set learning_rate"),
         (
-            "  policy_kwargs: dict(features_extractor_class=SmallCNN, features_extractor_kwargs=dict(kernels=[3]))",
+            "  policy_kwargs: dict(features_extractor_class=SmallCNN, "
+            "features_extractor_kwargs=dict(kernels=[3]))",
             "one entry",
         ),
         ("  policy_kwargs: __import__('os').mkdir('made')", "line 3: policy_kwargs: .*never run"),
@@ -117,6 +121,7 @@ def test_files_that_cannot_be_used(content, message):
         read(content)
 
 
+@pytest.mark.slow
 @given(st.text("ab:- []{},&*<!?'\"#|>%\n\t1.", max_size=30) | st.text(max_size=20))
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=400)
 def test_any_text_is_read_or_refused(text):
@@ -131,7 +136,8 @@ def test_any_text_is_read_or_refused(text):
 def test_entries_merges_and_overrides_follow_the_zoo():
     text = (
         "default: &base {n_timesteps: 1, gamma: 0.5, n_envs: 3, policy_kwargs: {net_arch: [8]}}\n"
-        "atari: {n_timesteps: 2}\nCartPole-v1: {n_timesteps: 3, <<: *base, normalize: dict(gamma=0.1)}\n"
+        "atari: {n_timesteps: 2}\n"
+        "CartPole-v1: {n_timesteps: 3, <<: *base, normalize: dict(gamma=0.1)}\n"
     )
     assert [
         read(text, env)["n_timesteps"] for env in ("Acrobot-v1", "ALE/Pong-v5", "CartPole-v1")

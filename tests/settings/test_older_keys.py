@@ -28,7 +28,9 @@ def data_of(values, overrides=None, algo="sac"):
         (
             HER
             | {
-                "replay_buffer_kwargs": "dict(online_sampling=True, n_sampled_goal=2, max_episode_length=100)"
+                "replay_buffer_kwargs": (
+                    "dict(online_sampling=True, n_sampled_goal=2, max_episode_length=100)"
+                )
             },
             HER | {"replay_buffer_kwargs": {"n_sampled_goal": 2}},
             "replay_buffer_kwargs.max_episode_length",

@@ -75,9 +75,11 @@ def test_every_entry_means_what_it_means_in_the_zoo(algo):
                 assert (key, value) in [("optimize_memory_usage", False), ("use_sde", False)], name
 
 
+@pytest.mark.slow
 def test_they_train_without_sb3():
     script = (
-        "import runpy, sys; sys.modules.update(stable_baselines3=None, sb3_contrib=None, rl_zoo3=None);"
+        "import runpy, sys;"
+        "sys.modules.update(stable_baselines3=None, sb3_contrib=None, rl_zoo3=None);"
         "runpy.run_module('touchline.train', run_name='__main__')"
     )
     words = [
