@@ -13,7 +13,7 @@ from touchline import InputError
 from touchline.envs import Pool
 from touchline.envs.families.football import installation
 from touchline.envs.families.football.env import FootballEnv
-from touchline.envs.families.football.match import ACTIONS
+from touchline.envs.families.football.scene import ACTIONS
 from touchline.envs.format.step_format import Needs
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe

@@ -1,1 +1,1 @@
-"""Google Research Football (Kurach et al., 2020), driven through its engine. The engine is optional."""
+"""Google Research Football (Kurach et al., 2020), driven through its optional engine."""

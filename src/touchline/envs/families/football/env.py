@@ -1,4 +1,4 @@
-"""Football as a parallel env: agents steer players of the left team against the built-in opponent."""
+"""Football as a parallel env: agents steer the left team's players against the built-in team."""
 
 from typing import Any
 
@@ -6,17 +6,15 @@ import numpy as np
 from gymnasium import spaces
 
 from touchline.base.errors import InputError
-from touchline.envs.families.football.match import ACTIONS, Match
+from touchline.envs.families.football.masks import sensible_actions
+from touchline.envs.families.football.match import Match
 from touchline.envs.families.football.pitch import draw_pitch
-from touchline.envs.families.football.representations import (
-    REPRESENTATIONS,
-    sensible_actions,
-    whole_pitch,
-)
+from touchline.envs.families.football.representations import REPRESENTATIONS, whole_pitch
 from touchline.envs.families.football.rewards import Rewards
 from touchline.envs.families.football.scenario import scenario_config
+from touchline.envs.families.football.scene import ACTIONS
 from touchline.envs.format.masks import MASK_KEY
-from touchline.envs.rendering.drawn import DrawnEnv
+from touchline.envs.rendering.team_env import DrawnEnv
 
 # As in the MAPPO paper (Yu et al., 2022). Any other scenario has one agent, as in gfootball.
 _USUAL_AGENTS = {
@@ -30,7 +28,7 @@ _USUAL_AGENTS = {
 
 
 class FootballEnv(DrawnEnv):
-    """`docs/football.md` describes the arguments."""
+    """Plays one of gfootball's scenarios. `docs/football.md` describes the arguments."""
 
     def __init__(
         self,
@@ -43,79 +41,93 @@ class FootballEnv(DrawnEnv):
         render_mode: str | None = None,
     ) -> None:
         super().__init__(scenario, render_mode)
-        count = _USUAL_AGENTS.get(scenario, 1) if num_agents is None else num_agents
-        most = scenario_config(scenario, 1, 0).controllable_left_players
-        if type(count) is not int or not 1 <= count <= most:
-            raise InputError(f"num_agents must be from 1 to {most} in {scenario}, not {count!r}.")
-        self._rewards = Rewards(rewards, count)
+        n_agents = _count_agents(scenario, num_agents)
+        self._rewards = Rewards(rewards, n_agents)
         if str(representation) not in REPRESENTATIONS:
             raise InputError(
                 f"representation must be {' or '.join(REPRESENTATIONS)}, not {representation!r}."
             )
         if view not in ("pitch", "3d"):
             raise InputError(f"view must be pitch or 3d, not {view!r}.")
-        self.possible_agents = [f"player_{index}" for index in range(count)]
+        self.possible_agents = [f"player_{index}" for index in range(n_agents)]
         self._represent = REPRESENTATIONS[representation]
         self._in_3d = view == "3d" and render_mode is not None
         self._generator = np.random.default_rng()
-        self.match = Match(scenario, count, self._in_3d)
+
+        # The spaces' sizes depend on the teams, so they are taken from a first scene.
+        self.match = Match(scenario, n_agents, self._in_3d)
         self.match.start(0)
-        self._observation_space = spaces.Box(
-            -np.inf, np.inf, self._represent(self.match.scene).shape[1:]
-        )
-        self._action_spaces = self._for_each(spaces.Discrete(len(ACTIONS)) for _ in range(count))
+        observation_shape = self._represent(self.match.scene).shape[1:]
+        self._observation_space = spaces.Box(-np.inf, np.inf, observation_shape)
+        self._action_spaces = self._by_agent(spaces.Discrete(len(ACTIONS)) for _ in range(n_agents))
         self.state_space = spaces.Box(-np.inf, np.inf, self.state().shape)
 
     def observation_space(self, agent: str) -> spaces.Space:
+        """Return the observation space, which all agents share."""
         return self._observation_space
 
     def action_space(self, agent: str) -> spaces.Space:
+        """Return the agent's space of gfootball's 19 default actions."""
         return self._action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        """A seed becomes the engine's `game_engine_random_seed`, and seeds those of later episodes."""
-        if seed is not None:
+        """Start an episode, and return the observations and infos by agent.
+
+        A seed becomes the engine's `game_engine_random_seed`, and seeds those of later episodes.
+        """
+        if seed is None:
+            engine_seed = int(self._generator.integers(2**31))
+        else:
             self._generator = np.random.default_rng(seed)
-        self.match.start(int(self._generator.integers(2**31) if seed is None else seed % 2**32))
+            engine_seed = int(seed % 2**32)
+        self.match.start(engine_seed)
         self._rewards.start(self.match.scene)
         self.agents = list(self.possible_agents)
-        return self._for_each(self._represent(self.match.scene)), self._infos()
+        return self._observations(), self._infos()
 
     def step(self, actions: dict[str, Any]) -> Any:
+        """Step on every agent's action. Running out of time is a truncation."""
         self._require_running()
         chosen = [int(actions[agent]) for agent in self.agents]
-        if not 0 <= min(chosen) <= max(chosen) < len(ACTIONS):
+        if min(chosen) < 0 or max(chosen) >= len(ACTIONS):
             raise InputError(f"Football's actions are 0 to {len(ACTIONS) - 1}, not {chosen}.")
-        lead = self._lead()
-        decided, time_is_up = self.match.play(chosen)
+        lead_before = self._lead()
+        is_decided, time_is_up = self.match.play(chosen)
         self._show()
-        goal = self._lead() - lead
-        rewards = self._rewards.pay(self.match.scene, goal)
-        if decided or time_is_up:
+        if is_decided or time_is_up:
             self.agents = []
-        flags = self._for_all(decided), self._for_all(time_is_up and not decided)
-        observations = self._for_each(self._represent(self.match.scene))
-        infos = self._infos(score_reward=goal, is_success=self._lead() > 0)
-        return observations, self._for_each(rewards.tolist()), *flags, infos
+
+        lead = self._lead()
+        goal = lead - lead_before
+        rewards = self._by_agent(self._rewards.pay(self.match.scene, goal).tolist())
+        terminated = self._for_all(is_decided)
+        truncated = self._for_all(time_is_up and not is_decided)
+        infos = self._infos(score_reward=goal, is_success=lead > 0)
+        return self._observations(), rewards, terminated, truncated, infos
 
     def state(self) -> np.ndarray:
+        """Return what a central critic sees, [size]."""
         return whole_pitch(self.match.scene, self._rewards)
 
     def draw(self) -> np.ndarray:
+        """Draw the chosen view in RGB, [height, width, 3]."""
         return self.match.picture() if self._in_3d else draw_pitch(self.match.scene)
 
     def close(self) -> None:
+        """Close any window, and hand the engine on."""
         super().close()
         self.match.close()
 
     def state_dict(self) -> dict[str, Any]:
-        own = {
+        """Return the state of the match, of the rewards, and of the episodes' seeds."""
+        return {
+            "match": self.match.state_dict(),
             "rewards": self._rewards.state_dict(),
             "generator": self._generator.bit_generator.state,
         }
-        return {"match": self.match.state_dict(), **own}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore what `state_dict` returned."""
         self.match.load_state_dict(state["match"])
         self._rewards.load_state_dict(state["rewards"])
         self._generator.bit_generator.state = state["generator"]
@@ -125,7 +137,18 @@ class FootballEnv(DrawnEnv):
         ours, theirs = self.match.scene.goals
         return ours - theirs
 
+    def _observations(self) -> dict[str, np.ndarray]:
+        return self._by_agent(self._represent(self.match.scene))
+
     def _infos(self, **common: Any) -> dict[str, Any]:
-        return self._for_each(
-            {MASK_KEY: mask, **common} for mask in sensible_actions(self.match.scene).view(np.int8)
-        )
+        masks = sensible_actions(self.match.scene).view(np.int8)
+        return self._by_agent({MASK_KEY: mask, **common} for mask in masks)
+
+
+def _count_agents(scenario: str, num_agents: int | None) -> int:
+    """Return the user's number of agents if the scenario allows it, or else the usual one."""
+    count = _USUAL_AGENTS.get(scenario, 1) if num_agents is None else num_agents
+    most = scenario_config(scenario, n_agents=1, seed=0).controllable_left_players
+    if type(count) is not int or not 1 <= count <= most:
+        raise InputError(f"num_agents must be from 1 to {most} in {scenario}, not {count!r}.")
+    return count

@@ -1,4 +1,4 @@
-"""Finds gfootball's engine and scenarios without importing gfootball itself, which needs the retired `gym`."""
+"""Finds gfootball's engine and scenarios. Importing gfootball itself would need the retired Gym."""
 
 import importlib.util
 import re
@@ -11,43 +11,50 @@ from types import ModuleType
 from touchline.base.errors import InputError, did_you_mean
 
 REMEDY = "`make football` in a clone of Touchline, or follow docs/football.md"
+# The name under which gfootball's package of scenarios is imported, apart from its parent.
 _SCENARIOS = "touchline_football_scenarios"
 
 
-def _folder(package: str) -> Path:
-    spec = importlib.util.find_spec(package)
-    if spec is None or spec.origin is None:
-        raise InputError(f"Football needs the gfootball engine. Install it with {REMEDY}.")
-    return Path(spec.origin).parent
-
-
 def scenario_names() -> list[str]:
-    return sorted(path.stem for path in (_folder("gfootball") / "scenarios").glob("[!_]*.py"))
+    """List gfootball's scenarios."""
+    files = (_folder_of("gfootball") / "scenarios").glob("[!_]*.py")
+    return sorted(file.stem for file in files)
 
 
 def require_scenario(name: str) -> None:
-    if name not in (known := scenario_names()):
+    """Refuse a name that is not one of gfootball's scenarios."""
+    known = scenario_names()
+    if name not in known:
         hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
         raise InputError(f"There is no football scenario '{name}'.{hint}")
 
 
 def python_mismatch(library: bytes, version: tuple[int, int]) -> str | None:
-    """Why an engine cannot run on this version of Python, judged by the Boost.Python that its library names."""
-    linked = re.search(rb"libboost_python(?:3?-py)?(3)(\d+)", library)
-    if linked is None or (int(linked[1]), int(linked[2])) == version:
+    """Say why an engine cannot run on this version of Python, or return None if it can.
+
+    This goes by the Boost.Python that the bytes of the engine's library name.
+    """
+    linked = re.search(rb"libboost_python(?:3?-py)?3(\d+)", library)
+    if linked is None:
+        return None
+    minor = int(linked[1])
+    if version == (3, minor):
         return None
     return (
-        f"The football engine was built with Boost.Python for Python {linked[1].decode()}.{linked[2].decode()}, "
+        f"The football engine was built with Boost.Python for Python 3.{minor}, "
         f"and this is Python {version[0]}.{version[1]}. The two must match"
     )
 
 
 @cache
 def engine_module() -> ModuleType:
-    library = _folder("gfootball_engine") / "_gameplayfootball.so"
-    # Checked first, since importing such an engine can crash the interpreter.
-    if library.exists() and (reason := python_mismatch(library.read_bytes(), sys.version_info[:2])):
-        raise InputError(f"{reason}: see docs/football.md.")
+    """Import the engine, or raise an `InputError` that says how to get one that works."""
+    library = _folder_of("gfootball_engine") / "_gameplayfootball.so"
+    if library.exists():
+        # This comes first, since importing such an engine can crash the interpreter.
+        reason = python_mismatch(library.read_bytes(), sys.version_info[:2])
+        if reason:
+            raise InputError(f"{reason}: see docs/football.md.")
     try:
         return import_module("gfootball_engine")
     except ImportError as error:
@@ -57,14 +64,21 @@ def engine_module() -> ModuleType:
 
 
 def scenario_module(name: str) -> ModuleType:
+    """Import the file of one of gfootball's scenarios."""
     require_scenario(name)
     if _SCENARIOS not in sys.modules:
-        engine_module()
-        spec = importlib.util.spec_from_file_location(
-            _SCENARIOS, _folder("gfootball") / "scenarios" / "__init__.py"
-        )
+        engine_module()  # the package imports the engine, so that is checked first
+        file = _folder_of("gfootball") / "scenarios" / "__init__.py"
+        spec = importlib.util.spec_from_file_location(_SCENARIOS, file)
         assert spec and spec.loader
         package = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(package)
         sys.modules[_SCENARIOS] = package
     return import_module(f"{_SCENARIOS}.{name}")
+
+
+def _folder_of(package: str) -> Path:
+    spec = importlib.util.find_spec(package)
+    if spec is None or spec.origin is None:
+        raise InputError(f"Football needs the gfootball engine. Install it with {REMEDY}.")
+    return Path(spec.origin).parent

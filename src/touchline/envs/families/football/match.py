@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,191 +9,174 @@ import numpy as np
 from touchline.base.errors import InputError
 from touchline.envs.families.football.installation import engine_module
 from touchline.envs.families.football.scenario import scenario_config
-
-# gfootball's default action set, by the engine's names.
-DIRECTIONS = (
-    "left",
-    "top_left",
-    "top",
-    "top_right",
-    "right",
-    "bottom_right",
-    "bottom",
-    "bottom_left",
-)
-KICKS = ("long_pass", "high_pass", "short_pass", "shot")
-ACTIONS = (
-    *("idle", *DIRECTIONS, *KICKS),
-    *("sprint", "release_direction", "release_sprint", "sliding", "dribble", "release_dribble"),
-)
-HELD = (*DIRECTIONS, "sprint", "dribble")  # these last until they are released
-NOBODY, LEFT, RIGHT = -1, 0, 1
-OPEN_PLAY, MODES = 0, 7
-METRES = np.array([54.4, 83.6])  # in a unit of x and of y
+from touchline.envs.families.football.scene import ACTIONS, HELD, LEFT, NOBODY, OPEN_PLAY, Scene
 
 _PATIENCE = 20  # steps for which agents may hold up a set piece
-_VIEW_SIZE = 1280, 720
+_VIEW_WIDTH = 1280
+_VIEW_HEIGHT = 720
 
-# An engine cannot be freed, and takes seconds to start, so closed matches hand theirs on. By whether it draws.
+# An engine cannot be freed, and takes seconds to start, so closed matches hand theirs on.
+# They are kept by whether they draw.
 _IDLE_ENGINES: dict[bool, list[Any]] = {False: [], True: []}
 _drawing_engine_exists = False
 
 
-@dataclass(frozen=True)
-class Scene:
-    """The pitch is x in [-1, 1] by y in [-0.42, 0.42]. The agents play on the left, and attack the goal at x = 1."""
-
-    left: np.ndarray  # [player, 4]: x, y, and their change in a step
-    right: np.ndarray
-    ball: np.ndarray  # [6]: x, y, z, and their change in a step
-    owner_team: int
-    owner: int
-    controlled: np.ndarray  # [agent]: its player, or NOBODY
-    held: np.ndarray  # [agent, HELD]
-    mode: int
-    goals: tuple[int, int]
-    step: int
-
-
 class Match:
-    def __init__(self, scenario: str, agents: int, draws: bool) -> None:
-        self._scenario, self._agents, self._draws = scenario, agents, draws
-        backend = engine_module().e_BackendAction
-        self._actions = {name: getattr(backend, name) for name in ACTIONS}
-        self._held = [self._actions[name] for name in HELD]
+    """Plays one scenario in an engine of its own. `scene` is the latest moment."""
+
+    scene: Scene
+
+    def __init__(self, scenario: str, n_agents: int, draws: bool) -> None:
+        self._scenario = scenario
+        self._n_agents = n_agents
+        self._draws = draws
+        backend_actions = engine_module().e_BackendAction
+        self._actions = {name: getattr(backend_actions, name) for name in ACTIONS}
+        self._held_actions = [self._actions[name] for name in HELD]
         self._engine = _take_engine(draws)
 
     def start(self, seed: int) -> None:
+        """Start an episode, all of which the seed decides."""
         self._seed = seed
-        self._rules = scenario_config(self._scenario, self._agents, seed)
+        self._rules = scenario_config(self._scenario, self._n_agents, seed)
         with self._drawing():
             self._engine.reset(self._rules, self._draws)
         self._last_mode: int | None = None
-        self._last_owner = NOBODY
-        self._waited = 0
-        while not (info := self._engine.get_info()).is_in_play:
-            self._engine.step()
-        self.scene = self._read(info)
+        self._last_owner_team = NOBODY
+        self._waited = 0  # steps of the current set piece
+        self.scene = self._next_scene_in_play()
 
     def play(self, actions: Sequence[int]) -> tuple[bool, bool]:
-        """One step. Says whether the scenario has been decided, and whether time is up."""
+        """Play one step, and say whether the scenario is decided and whether time is up."""
         for agent, action in enumerate(actions):
             name = ACTIONS[action] if self._waited < _PATIENCE else self._forced_action(agent)
             self._engine.perform_action(self._actions[name], True, agent)
         self._engine.step()
-        while not (info := self._engine.get_info()).is_in_play:
-            self._engine.step()
-        self.scene = scene = self._read(info)
+        scene = self._next_scene_in_play()
+        is_decided = self._is_decided(scene)
 
-        rules, has_owner = self._rules, scene.owner_team != NOBODY
-        decided = (
-            (rules.end_episode_on_score and any(scene.goals))
-            or (
-                rules.end_episode_on_out_of_play
-                and self._last_mode == OPEN_PLAY
-                and scene.mode != OPEN_PLAY
-            )
-            or (
-                rules.end_episode_on_possession_change
-                and has_owner
-                and self._last_owner == 1 - scene.owner_team
-            )
-        )
-        self._last_mode, self._last_owner = (
-            scene.mode,
-            scene.owner_team if has_owner else self._last_owner,
-        )
+        self.scene = scene
+        self._last_mode = scene.mode
+        if scene.owner_team != NOBODY:
+            self._last_owner_team = scene.owner_team
         self._waited = 0 if scene.mode == OPEN_PLAY else self._waited + 1
-        return bool(decided), scene.step >= rules.game_duration
+        return is_decided, scene.step >= self._rules.game_duration
 
     def picture(self) -> np.ndarray:
-        """The engine's 3D view, RGB [height, width, 3]."""
+        """Return the engine's 3D view in RGB, [height, width, 3]."""
         with self._drawing():
             self._engine.render(True)
-            frame = np.frombuffer(self._engine.get_frame(), np.uint8)
-        return frame.reshape(*_VIEW_SIZE[::-1], 3)[::-1].copy()
+            pixels = np.frombuffer(self._engine.get_frame(), np.uint8)
+        upside_down = pixels.reshape(_VIEW_HEIGHT, _VIEW_WIDTH, 3)
+        return upside_down[::-1].copy()
 
     def state_dict(self) -> dict[str, Any]:
-        rules = {
+        """Return the engine's snapshot, and what the rules remember."""
+        return {
+            "engine": np.frombuffer(self._engine.get_state(""), np.uint8),
             "seed": self._seed,
             "mode": self._last_mode,
-            "owner": self._last_owner,
+            "owner": self._last_owner_team,
             "waited": self._waited,
         }
-        return {"engine": np.frombuffer(self._engine.get_state(""), np.uint8), **rules}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore what `state_dict` returned."""
         self.start(state["seed"])  # the engine aborts on the state of another scenario
         self._engine.set_state(state["engine"].tobytes())
-        self._last_mode, self._last_owner, self._waited = (
-            state["mode"],
-            state["owner"],
-            state["waited"],
-        )
-        self.scene = self._read(self._engine.get_info())
+        self._last_mode = state["mode"]
+        self._last_owner_team = state["owner"]
+        self._waited = state["waited"]
+        self.scene = self._read_scene(self._engine.get_info())
 
     def close(self) -> None:
+        """Hand the engine on to a later match."""
         if self._engine is not None:
             _IDLE_ENGINES[self._draws].append(self._engine)
             self._engine = None
 
     @contextmanager
     def _drawing(self) -> Iterator[None]:
-        """Left on, the engine would also draw each of a stoppage's many steps."""
+        """Let the engine draw for a while. Left on, it would draw every step of a stoppage."""
         self._engine.game_config.render = self._draws
         yield
         self._engine.game_config.render = False
 
+    def _is_decided(self, scene: Scene) -> bool:
+        """Say whether the step that led to `scene` ends the episode, by the scenario's rules."""
+        rules = self._rules
+        if rules.end_episode_on_score and any(scene.goals):
+            return True
+        went_out_of_play = self._last_mode == OPEN_PLAY and scene.mode != OPEN_PLAY
+        if went_out_of_play and rules.end_episode_on_out_of_play:
+            return True
+        changed_hands = scene.owner_team != NOBODY and self._last_owner_team == 1 - scene.owner_team
+        return changed_hands and bool(rules.end_episode_on_possession_change)
+
     def _forced_action(self, agent: int) -> str:
-        """Gets a stalled set piece going: a pass, and failing that a turn one way and then the other."""
+        """Get a stalled set piece going: by a pass, or else by a turn each way."""
         if self._waited == _PATIENCE:
             return "short_pass"
-        if self.scene.owner_team != LEFT or self.scene.owner != self.scene.controlled[agent]:
+        scene = self.scene
+        has_ball = scene.owner_team == LEFT and scene.owner == scene.controlled[agent]
+        if not has_ball:
             return "idle"
         return "right" if self._waited < _PATIENCE + 10 else "left"
 
-    def _read(self, info: Any) -> Scene:
-        agents, controllers, is_held = (
-            range(self._agents),
-            info.left_controllers,
-            self._engine.sticky_action_state,
-        )
-        place, change = info.ball_position, info.ball_direction
+    def _next_scene_in_play(self) -> Scene:
+        """Step through any stoppage, and read the scene in which the agents act next."""
+        info = self._engine.get_info()
+        while not info.is_in_play:
+            self._engine.step()
+            info = self._engine.get_info()
+        return self._read_scene(info)
+
+    def _read_scene(self, info: Any) -> Scene:
+        agents = range(self._n_agents)
+        controllers = info.left_controllers
+        is_held = self._engine.sticky_action_state
+        held = [[is_held(action, True, agent) for action in self._held_actions] for agent in agents]
+        place = info.ball_position
+        change = info.ball_direction
         return Scene(
-            left=_team(info.left_team),
-            right=_team(info.right_team),
+            left=_read_team(info.left_team),
+            right=_read_team(info.right_team),
             ball=np.array([place[0], place[1], place[2], change[0], change[1], change[2]]),
             owner_team=info.ball_owned_team,
             owner=info.ball_owned_player,
             controlled=np.array([controllers[agent].controlled_player for agent in agents]),
-            held=np.array(
-                [[is_held(action, True, agent) for action in self._held] for agent in agents]
-            ),
+            held=np.array(held),
             mode=int(info.game_mode),
             goals=(info.left_goals, info.right_goals),
             step=info.step,
         )
 
 
-def _team(players: Any) -> np.ndarray:
+def _read_team(players: Any) -> np.ndarray:
+    """Return the players' places and their change in a step, [player, 4]."""
+    rows = []
     # By index, since the engine's iterators end by throwing a C++ exception, which is slow.
-    pairs = (
-        (player.position, player.direction)
-        for player in map(players.__getitem__, range(len(players)))
-    )
-    return np.array([(place[0], place[1], change[0], change[1]) for place, change in pairs])
+    for index in range(len(players)):
+        player = players[index]
+        place = player.position
+        change = player.direction
+        rows.append((place[0], place[1], change[0], change[1]))
+    return np.array(rows)
 
 
 def _take_engine(draws: bool) -> Any:
+    """Return an idle engine, or else start one."""
     global _drawing_engine_exists
     if _IDLE_ENGINES[draws]:
         return _IDLE_ENGINES[draws].pop()
-    if draws and _drawing_engine_exists:
-        raise InputError("The engine's 3D view serves only one env at a time in a process.")
-    _drawing_engine_exists |= draws
+    if draws:
+        if _drawing_engine_exists:
+            raise InputError("The engine's 3D view serves only one env at a time in a process.")
+        _drawing_engine_exists = True
     engine = engine_module().GameEnv()
     engine.game_config.render = draws
-    engine.game_config.render_resolution_x, engine.game_config.render_resolution_y = _VIEW_SIZE
+    engine.game_config.render_resolution_x = _VIEW_WIDTH
+    engine.game_config.render_resolution_y = _VIEW_HEIGHT
     engine.start_game()
     engine.game_config.render = False
     return engine

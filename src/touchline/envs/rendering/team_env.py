@@ -1,6 +1,7 @@
 """What Touchline's own parallel envs share: they draw a picture, and may show it in a window."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,25 +11,30 @@ from touchline.base.errors import InputError
 from touchline.envs.rendering.window import Window
 
 _FPS = 10
+_RENDER_MODES = ("human", "rgb_array")
 
 
 class DrawnEnv(ParallelEnv, ABC):
+    """A parallel env that gets both render modes from its `draw`."""
+
     def __init__(self, name: str, render_mode: str | None) -> None:
-        self.metadata = {"name": name, "render_modes": ["human", "rgb_array"], "render_fps": _FPS}
-        if render_mode not in (None, "human", "rgb_array"):
+        if render_mode is not None and render_mode not in _RENDER_MODES:
             raise InputError(f"render_mode must be human or rgb_array, not {render_mode!r}.")
+        self.metadata = {"name": name, "render_modes": list(_RENDER_MODES), "render_fps": _FPS}
         self.render_mode = render_mode
         self.agents: list[str] = []
         self._window = Window(name, _FPS) if render_mode == "human" else None
 
     @abstractmethod
     def draw(self) -> np.ndarray:
-        """RGB, [height, width, 3]."""
+        """Draw the env in RGB, [height, width, 3]."""
 
     def render(self) -> np.ndarray | None:
+        """Return the picture in the mode `rgb_array`. In the mode `human`, each step shows it."""
         return self.draw() if self.render_mode == "rgb_array" else None
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         if self._window is not None:
             self._window.close()
 
@@ -36,10 +42,12 @@ class DrawnEnv(ParallelEnv, ABC):
         if self._window is not None:
             self._window.show(self.draw())
 
-    def _for_each(self, values: Any) -> dict[str, Any]:
+    def _by_agent(self, values: Iterable[Any]) -> dict[str, Any]:
+        """Pair the agents with one value each."""
         return dict(zip(self.possible_agents, values, strict=True))
 
     def _for_all(self, value: Any) -> dict[str, Any]:
+        """Give every agent the same value."""
         return dict.fromkeys(self.possible_agents, value)
 
     def _require_running(self) -> None:
