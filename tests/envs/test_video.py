@@ -7,7 +7,8 @@ import pytest
 
 from touchline import InputError
 from touchline.envs.recipe import EnvRecipe
-from touchline.envs.rendering.video import VideoFile, captioned
+from touchline.envs.rendering.encoding import VideoFile
+from touchline.envs.rendering.video import captioned
 from touchline.models.playback import film
 
 COUNTER = EnvRecipe("toy_envs:Counter-v0")
