@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from touchline.base import seeds
 from touchline.base.errors import InputError, did_you_mean
+from touchline.envs.families.protocol import Family
 from touchline.envs.pool.gym_style import Pool
 from touchline.envs.recipe import EnvFactory, EnvRecipe
-from touchline.envs.registry import find_family, find_source
+from touchline.envs.registry import family_of, find_source
 from touchline.runs.options import RunOptions, SettingsSource
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
@@ -230,11 +231,11 @@ class ExperimentManager:
 
         return Tuning(spec, self._tuning, self.callbacks, self._has_seed, list(self._overrides))
 
-    def _family(self) -> str | None:
+    def _family(self) -> Family | None:
         if not isinstance(self._env, str):
             return None
         try:
-            return find_family(self._env, self._options.gym_packages)
+            return family_of(self._env, self._options.gym_packages)
         except InputError:
             return None  # reported when the env is made
 

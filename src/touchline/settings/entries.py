@@ -10,6 +10,7 @@ from typing import Any
 
 from touchline.algorithms import Record, find_algorithm
 from touchline.base.errors import InputError, did_you_mean
+from touchline.envs.families.protocol import Family
 from touchline.settings.run_settings import RunSettings
 from touchline.settings.yaml_file import Flaw, Located, flawless, read_with_flaws
 
@@ -41,7 +42,7 @@ class Entry:
 
 
 def find_entry(
-    algo: str, env_id: str, family: str | None, conf_file: str | Path | None, preset: str | None
+    algo: str, env_id: str, family: Family | None, conf_file: str | Path | None, preset: str | None
 ) -> Entry:
     """Return the entry for an env. Faults in the other entries do not count.
 
@@ -77,11 +78,8 @@ def sole_entry(path: Path) -> Entry:
     return Entry(values, str(path), key)
 
 
-def _choose_key(entries: dict[str, Any], env_id: str, family: str | None, source: str) -> str:
-    """Follow the Zoo: the exact id; else `atari` for an Atari game, and `default` for the rest.
-
-    A team's env takes its family's entry, such as `football`, if there is one.
-    """
+def _choose_key(entries: dict[str, Any], env_id: str, family: Family | None, source: str) -> str:
+    """Choose the exact id, and else the entry of the env's family, such as `atari` or `default`."""
     name = env_id.rpartition(":")[2]
     for key in (env_id, name):
         if key in entries:
@@ -92,9 +90,7 @@ def _choose_key(entries: dict[str, Any], env_id: str, family: str | None, source
             raise InputError(
                 f"{source} has an entry for '{key}', but the env is '{name}'. Check the capitals."
             )
-    fallback = "default"
-    if family is not None and (family == "atari" or family in entries):
-        fallback = family
+    fallback = family.entry_key(entries) if family else "default"
     if fallback not in entries:
         raise InputError(
             f"{source} has no entry for '{name}', and no '{fallback}' entry; "

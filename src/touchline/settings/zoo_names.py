@@ -1,5 +1,7 @@
 """The import paths in the Zoo's settings files, and what each is in Touchline."""
 
+from touchline.envs.wrappers.paths import public_path
+
 ATARI_WRAPPER = "touchline.envs.AtariWrapper"
 SB3_PACKAGES = ("stable_baselines3", "sb3_contrib", "rl_zoo3")
 
@@ -25,8 +27,6 @@ _OTHER_WRAPPERS = {
     "sb3_contrib.common.wrappers.TimeFeatureWrapper": _TIME_FEATURE,
     "sb3_contrib.common.wrappers.time_feature.TimeFeatureWrapper": _TIME_FEATURE,
     "gymnasium.wrappers.time_limit.TimeLimit": "gymnasium.wrappers.TimeLimit",
-    "touchline.envs.atari.fused.AtariWrapper": ATARI_WRAPPER,
-    "touchline.envs.families.atari.fused.AtariWrapper": ATARI_WRAPPER,
 }
 _CALLBACKS = (
     "CheckpointCallback",
@@ -50,7 +50,7 @@ def our_wrapper(path: str) -> str:
         return f"touchline.envs.{name}"
     if module == "rl_zoo3.wrappers" and name in _ZOO_WRAPPERS:
         return f"touchline.envs.{_ZOO_WRAPPERS[name]}"
-    return _OTHER_WRAPPERS.get(path, path)
+    return _OTHER_WRAPPERS.get(path) or public_path(path)
 
 
 def our_callback(path: str) -> str:

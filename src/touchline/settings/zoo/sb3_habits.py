@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-from pettingzoo import AECEnv, ParallelEnv
 
 from touchline.algorithms import admit
 from touchline.base.errors import InputError
@@ -181,6 +180,8 @@ def _is_policy(env: Any) -> bool:
 
 
 def _advice_on_env(env: Any) -> str:
+    from pettingzoo import AECEnv, ParallelEnv  # it is slow to import
+
     is_several = isinstance(env, gym.vector.VectorEnv | list | tuple)
     if is_several or _derives_from_sb3s(type(env), "VecEnv"):
         return (
