@@ -1,4 +1,4 @@
-"""A command's `--output` may name a file that exists, and that the command could not make again."""
+"""Protects a file that a command's `--output` names, which may be impossible to make again."""
 
 import filecmp
 import logging
@@ -16,7 +16,10 @@ logger = logging.getLogger("touchline")
 
 @contextmanager
 def keeping_the_earlier(path: Path) -> Iterator[None]:
-    """If the block puts other content at `path`, what was there is kept as `NAME.~1~` or so."""
+    """Keep what is at `path` as `NAME.~1~` or so, if the block puts other content there.
+
+    A folder or a model at `path` is refused.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --output the name of a file.")
     if not path.is_file() or path.stat().st_size == 0:
@@ -38,5 +41,7 @@ def keeping_the_earlier(path: Path) -> Iterator[None]:
 
 def _is_a_model(path: Path) -> bool:
     with path.open("rb") as file:
-        is_safetensors = file.read(10)[8:] == b'{"'  # the length of its header, and then that JSON
+        beginning = file.read(10)
+    # A safetensors file begins with the length of its header in 8 bytes, and then that JSON.
+    is_safetensors = beginning[8:] == b'{"'
     return is_safetensors or is_zip(path)

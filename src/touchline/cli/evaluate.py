@@ -7,27 +7,34 @@ from touchline.cli import flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run folder or a model file")
-    parser.add_argument("--episodes", type=flags.count, default=10, metavar="N", help="default: 10")
-    parser.add_argument(
+    """Add the arguments of `touchline eval`."""
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a run folder or a model file")
+    add("--episodes", type=flags.count, default=10, metavar="N", help="default: 10")
+    add(
         "--n-envs",
         type=flags.count,
         default=1,
         metavar="N",
         help="envs that share them (default: 1)",
     )
-    parser.add_argument("--env", help="play this env instead, under the same wrappers")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add("--env", help="play this env instead, under the same wrappers")
+    add("--json", action="store_true", help="print one JSON object")
     flags.add_playing(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Play the episodes and print their score. Returns the exit status."""
     from touchline.models.playback import score
 
     model, recipe = flags.load_for_playing(arguments, arguments.run, arguments.env)
-    deterministic = flags.is_deterministic(arguments)
     result = score(
-        model, recipe, arguments.episodes, arguments.n_envs, arguments.seed, deterministic
+        model,
+        recipe,
+        episodes=arguments.episodes,
+        n_envs=arguments.n_envs,
+        seed=arguments.seed,
+        deterministic=flags.is_deterministic(arguments),
     )
     print(json.dumps(result.to_data()) if arguments.json else f"{recipe.name}: {result}")
     return 0

@@ -10,6 +10,7 @@ from touchline.cli import flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `touchline export`."""
     parser.add_argument("run", metavar="RUN", help="a run folder or a model file")
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="FILE", help="an .onnx file"
@@ -23,37 +24,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from touchline.base.files import write_whole
-    from touchline.cli.earlier_output import keeping_the_earlier
+    """Write an ONNX file for each group of agents. Returns the exit status."""
     from touchline.interop.onnx_export import to_onnx
-    from touchline.models.model_file import load_for
+    from touchline.models.loading import load_for
     from touchline.runs.storage.run_folder import folder_name
 
     output = arguments.output
     if output.suffix != ".onnx":
         raise InputError(f"The output must be an .onnx file, not {output}.")
     require_extra("onnx", "onnx", "onnxscript", needed_by="Exporting")
-    env, trust = (
-        flags.chosen_env(arguments, arguments.env),
-        [*arguments.trust, *arguments.gym_packages],
-    )
+    env = flags.chosen_env(arguments, arguments.env)
+    trust = [*arguments.trust, *arguments.gym_packages]
     model = load_for(flags.chosen_model(arguments, arguments.run), env, trust)
     if env.changes_the_env:
         model.require_fit()
+
     is_team = model.agents is not None
+    metadata = {"algo": model.algo, "steps": str(model.steps)}
     files = {}
-    for name, policy in model.policies.items():
-        path = (
-            output
-            if len(model.policies) == 1
-            else output.with_stem(f"{output.stem}.{folder_name(name)}")
-        )
-        files[path] = to_onnx(policy, is_team, {"algo": model.algo, "steps": str(model.steps)})
+    for group, policy in model.policies.items():
+        path = output
+        if len(model.policies) > 1:
+            path = output.with_stem(f"{output.stem}.{folder_name(group)}")
+        files[path] = to_onnx(policy, is_team, metadata)
     output.parent.mkdir(parents=True, exist_ok=True)
+    _write_all(files)
+    return 0
+
+
+def _write_all(files: dict[Path, bytes]) -> None:
+    from touchline.base.files import write_whole
+    from touchline.cli.earlier_output import keeping_the_earlier
+
     with ExitStack() as stack:
-        for path in files:  # first, so that a refusal leaves all of a team's files as they were
+        # Every path is checked first, so that a refusal leaves all of a team's files as they were.
+        for path in files:
             stack.enter_context(keeping_the_earlier(path))
         for path, content in files.items():
             write_whole(path, content)
             print(f"ONNX: {path}")
-    return 0

@@ -7,6 +7,7 @@ from touchline.cli import flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `touchline import`."""
     add = parser.add_argument
     add(
         "source",
@@ -17,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="FOLDER", help="a new or empty folder")
     add(
         "--env",
-        help="the env that it is to play; a zip outside a Zoo folder needs one to play, and for Atari",
+        help="the env that it is to play; "
+        "a zip outside a Zoo folder needs one to play, and for Atari",
     )
     flags.add_env_arguments(parser)
     add(
@@ -29,9 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Write the run folder. Returns the exit status."""
     from touchline.runs.importing import import_run
 
-    output, env = arguments.output, flags.chosen_env(arguments, arguments.env)
+    output = arguments.output
+    env = flags.chosen_env(arguments, arguments.env)
     model = import_run(arguments.source, output, env, arguments.trust, arguments.vecnormalize)
     print(f"Imported {model.algo} after {model.steps:,} steps.\nRun: {output}")
     return 0

@@ -2,14 +2,19 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from touchline.base.errors import InputError
 from touchline.cli import flags
 
-_NEED_A_MODEL = ("load_best", "load_checkpoint", "load_last_checkpoint", "deterministic", "trust")
+if TYPE_CHECKING:
+    from touchline.envs.recipe import EnvRecipe
+
+_MODEL_FLAGS = ("load_best", "load_checkpoint", "load_last_checkpoint", "deterministic", "trust")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `touchline video`."""
     add = parser.add_argument
     add(
         "run",
@@ -31,39 +36,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Write the video, and print its path and its episodes' score. Returns the exit status."""
     from touchline.cli.earlier_output import keeping_the_earlier
-    from touchline.envs.recipe import EnvRecipe
-    from touchline.envs.registry import find_family
     from touchline.models.playback import film
-    from touchline.settings.zoo_names import ATARI_WRAPPER
 
-    model = None
-    if arguments.run is not None:
-        model, recipe = flags.load_for_playing(arguments, arguments.run, arguments.env)
-    elif arguments.env is None:
-        raise InputError("Give a RUN to film, or --env to film random actions.")
-    elif any(getattr(arguments, name) for name in _NEED_A_MODEL):
-        raise InputError(
-            "--load-best, the checkpoint flags, --deterministic and --trust need a RUN."
-        )
+    if arguments.run is None:
+        model = None
+        recipe = _recipe_for_random_actions(arguments)
     else:
-        packages = tuple(arguments.gym_packages)
-        is_atari = (
-            find_family(arguments.env, packages) == "atari"
-        )  # wrapped, so that it plays at its real speed
-        kwargs = flags.parse_pairs(arguments.env_kwargs) or {}
-        recipe = EnvRecipe(
-            arguments.env, kwargs, ((ATARI_WRAPPER, {}),) if is_atari else (), packages
-        )
-    limits = arguments.episodes, arguments.n_timesteps
+        model, recipe = flags.load_for_playing(arguments, arguments.run, arguments.env)
     with keeping_the_earlier(arguments.output):
         result = film(
             model,
             recipe,
             arguments.output,
-            *limits,
-            arguments.seed,
-            flags.is_deterministic(arguments),
+            episodes=arguments.episodes,
+            steps=arguments.n_timesteps,
+            seed=arguments.seed,
+            deterministic=flags.is_deterministic(arguments),
         )
-    print(f"Video: {arguments.output}" + (f" ({result})" if result.episodes else ""))
+    score = f" ({result})" if result.episodes else ""
+    print(f"Video: {arguments.output}{score}")
     return 0
+
+
+def _recipe_for_random_actions(arguments: argparse.Namespace) -> "EnvRecipe":
+    from touchline.envs.recipe import EnvRecipe
+    from touchline.envs.registry import find_family
+    from touchline.settings.zoo_names import ATARI_WRAPPER
+
+    if arguments.env is None:
+        raise InputError("Give a RUN to film, or --env to film random actions.")
+    if any(getattr(arguments, name) for name in _MODEL_FLAGS):
+        raise InputError(
+            "--load-best, the checkpoint flags, --deterministic and --trust need a RUN."
+        )
+    packages = tuple(arguments.gym_packages)
+    env_kwargs = flags.parse_pairs(arguments.env_kwargs) or {}
+    if find_family(arguments.env, packages) == "atari":
+        # The wrapper's frame skip makes the game play at its real speed.
+        return EnvRecipe(arguments.env, env_kwargs, ((ATARI_WRAPPER, {}),), packages)
+    return EnvRecipe(arguments.env, env_kwargs, (), packages)

@@ -1,1 +1,1 @@
-"""Other programs' formats: SB3 models and Zoo folders to read, and ONNX to write."""
+"""Other programs' formats: SB3 models and Zoo folders to read, and ONNX and plain torch to write."""

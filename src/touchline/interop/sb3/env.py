@@ -13,31 +13,32 @@ from touchline.settings.run_settings import RunSettings
 from touchline.settings.zoo_names import ATARI_WRAPPER, our_wrapper
 
 _OLD_ZOO_WRAPPERS = "utils.wrappers"  # the module's name before the Zoo became the package rl_zoo3
-_OF_THE_ENV = ("env_wrapper", "env_kwargs", "frame_stack")
-_ONLY_WATCHING = ("VecCheckNan", "VecMonitor")
+_ENV_KEYS = ("env_wrapper", "env_kwargs", "frame_stack")
+_WRAPPERS_THAT_ONLY_WATCH = ("VecCheckNan", "VecMonitor")
+_ALE_FRAME_SKIP = 4  # what an env skips if its registration does not say
 
 
 def env_settings(zoo: ZooFolder | None) -> dict[str, Any]:
-    """Those of the Zoo's settings that decide what the model sees."""
+    """Return those of the Zoo's settings that decide what the model sees."""
     entry = zoo.settings if zoo else {}
-    values = {key: entry[key] for key in _OF_THE_ENV if entry.get(key)}
+    values = {key: entry[key] for key in _ENV_KEYS if entry.get(key)}
     given = entry.get("vec_env_wrapper") or []
-    wrappers = given if isinstance(given, list) else [given]
-    paths = [next(iter(wrapper)) if isinstance(wrapper, dict) else wrapper for wrapper in wrappers]
-    if any(str(path).rpartition(".")[2] not in _ONLY_WATCHING for path in paths):
+    vec_wrappers = given if isinstance(given, list) else [given]
+    if not all(map(_only_watches, vec_wrappers)):
         values["vec_env_wrapper"] = given  # for the settings to refuse
     return values
 
 
 def recipe_for(
-    run: RunSettings, zoo: ZooFolder | None, choice: EnvChoice, trusted: list[str], has_cnn: bool
+    run: RunSettings, zoo: ZooFolder | None, trusted: list[str], has_cnn: bool, choice: EnvChoice
 ) -> EnvRecipe:
+    """Return the recipe of the model's env, with the user's choice on top of it."""
     arguments = zoo.arguments if zoo else {}
     stored = {
         "id": arguments.get("env"),
         "factory": None,
         "kwargs": run.env_kwargs,
-        "wrappers": [(_todays_path(path, trusted), options) for path, options in run.wrappers],
+        "wrappers": [(_current_path(path, trusted), options) for path, options in run.wrappers],
         "packages": arguments.get("gym_packages") or [],
     }
     recipe = choice.over(stored, trusted)
@@ -46,44 +47,52 @@ def recipe_for(
     if zoo is None and has_cnn and find_family(recipe.source, recipe.packages) == "atari":
         usual = RunSettings.model_validate({"n_timesteps": 1, "env_wrapper": ATARI_WRAPPER})
         recipe = replace(recipe, wrappers=usual.wrappers)
-    wrappers: Wrappers = ()
+
+    wrappers: list[Any] = []
     for path, options in recipe.wrappers:
-        wrappers += _as_in_sb3(recipe, options) if path == ATARI_WRAPPER else ((path, options),)
-    return replace(recipe, wrappers=wrappers)
+        if path == ATARI_WRAPPER:
+            wrappers.extend(_atari_as_in_sb3(recipe, options))
+        else:
+            wrappers.append((path, options))
+    return replace(recipe, wrappers=tuple(wrappers))
 
 
-def _todays_path(path: str, trusted: list[str]) -> str:
-    """A user who trusts a module of the old name means their own."""
+def _only_watches(vec_wrapper: Any) -> bool:
+    path = next(iter(vec_wrapper)) if isinstance(vec_wrapper, dict) else vec_wrapper
+    return str(path).rpartition(".")[2] in _WRAPPERS_THAT_ONLY_WATCH
+
+
+def _current_path(path: str, trusted: list[str]) -> str:
+    """Lead an old Zoo's wrapper to ours. A user who trusts a module of that name has their own."""
     module, _, name = path.rpartition(".")
-    if module != _OLD_ZOO_WRAPPERS or {module, "utils"} & set(trusted):
+    if module != _OLD_ZOO_WRAPPERS or module in trusted or "utils" in trusted:
         return path
     ours = our_wrapper(f"rl_zoo3.wrappers.{name}")
     return ours if ours.startswith("touchline.") else path
 
 
-def _as_in_sb3(recipe: EnvRecipe, options: dict[str, Any]) -> Wrappers:
-    """Atari preprocessing that gives SB3's frames."""
-    own_skip = (find_spec(str(recipe.source), recipe.packages).kwargs | recipe.kwargs).get(
-        "frameskip", 4
-    )
-    if own_skip == 1:
+def _atari_as_in_sb3(recipe: EnvRecipe, options: dict[str, Any]) -> Wrappers:
+    """Return the Atari preprocessing that gives SB3's frames."""
+    env_kwargs = find_spec(str(recipe.source), recipe.packages).kwargs | recipe.kwargs
+    if env_kwargs.get("frameskip", _ALE_FRAME_SKIP) == 1:
         return ((ATARI_WRAPPER, options | {"grayscale_before_max": False}),)
+
     # SB3 skips on top of the env's own skip. Only the separate wrappers do that too.
     atari = AtariOptions(**options)
     if atari.action_repeat_probability:
         raise InputError(
             "A model with action_repeat_probability on an env that skips frames cannot be imported."
         )
-    chain = {
-        "NoopResetEnv": atari.noop_max and {"noop_max": atari.noop_max},
-        "MaxAndSkipEnv": atari.frame_skip > 1 and {"skip": atari.frame_skip},
-        "EpisodicLifeEnv": atari.terminal_on_life_loss and {},
-        "FireResetEnv": {},
-        "WarpFrame": dict(zip(("width", "height"), atari.size, strict=True)),
-        "ClipRewardEnv": atari.clip_reward and {},
-    }
-    return tuple(
-        (f"touchline.envs.{name}", given)
-        for name, given in chain.items()
-        if isinstance(given, dict)
-    )
+    width, height = atari.size
+    chain: dict[str, dict[str, Any]] = {}
+    if atari.noop_max:
+        chain["NoopResetEnv"] = {"noop_max": atari.noop_max}
+    if atari.frame_skip > 1:
+        chain["MaxAndSkipEnv"] = {"skip": atari.frame_skip}
+    if atari.terminal_on_life_loss:
+        chain["EpisodicLifeEnv"] = {}
+    chain["FireResetEnv"] = {}
+    chain["WarpFrame"] = {"width": width, "height": height}
+    if atari.clip_reward:
+        chain["ClipRewardEnv"] = {}
+    return tuple((f"touchline.envs.{name}", arguments) for name, arguments in chain.items())
