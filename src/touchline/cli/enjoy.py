@@ -83,6 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _find_run(arguments: argparse.Namespace) -> Path:
+    from touchline.algorithms import admit, label_of
     from touchline.envs.recipe import EnvRecipe
     from touchline.runs.storage.run_folder import find_run
 
@@ -91,6 +92,8 @@ def _find_run(arguments: argparse.Namespace) -> Path:
             raise InputError("Give either RUN, or -f, --algo and --exp-id to find a run.")
         return Path(arguments.run)
     algo = arguments.algo or "ppo"
+    if ":" in algo:  # the user has named the module, which therefore needs no --trust
+        algo = label_of(admit(algo))
     env_name = EnvRecipe(arguments.env or "CartPole-v1").name
     return find_run(arguments.folder or Path("logs"), algo, env_name, arguments.exp_id or 0)
 

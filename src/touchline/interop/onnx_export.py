@@ -1,4 +1,7 @@
-"""A group's policy as an ONNX file: from raw observations to the likeliest actions. See `docs/export.md`."""
+"""A group's policy as an ONNX file, from raw observations to the likeliest actions.
+
+`docs/export.md` gives its inputs and outputs.
+"""
 
 import json
 import logging
@@ -7,79 +10,47 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from touchline.envs.format.masks import MASK_KEY
-from touchline.envs.format.spaces import Leaves, choice_counts
+from touchline.interop.torch_module import PolicyModule
 from touchline.parts.experience.policy import Policy
-from touchline.parts.networks.view import Tensors, View
 
 FORMAT_VERSION = 1
 OPSET = 18
-_STACK, _MEMORY = "stack_", "memory"
-_ROWS_IN_THE_EXAMPLE = 3  # more than one, which would be taken for a fixed size
+_EXAMPLE_BATCH = 3  # more than one, which would be taken for a fixed size
 
 
-class _Graph(nn.Module):
-    """Each input and output is [batch, ...], or for a team [batch, agent, ...]."""
+class _FlatModule(nn.Module):
+    """A `PolicyModule` whose inputs and outputs are flat lists of tensors, as ONNX needs."""
 
     def __init__(self, policy: Policy, is_team: bool) -> None:
         super().__init__()
-        self.policy, group = policy, policy.group
-        self._agents = (len(group.agents),) if is_team else ()
-        leaves = Leaves(group.observation_space)
-        blank = {
-            key: torch.tensor(np.asarray(part))
-            for key, part in leaves.split(leaves.blank()).items()
-        }
-        self._keys = list(blank)
-        if group.masked and MASK_KEY not in blank:
-            blank[MASK_KEY] = torch.ones(sum(choice_counts(group.action_space)), dtype=torch.bool)
-        state: Tensors = {}
-        if policy.pipeline.frame_stack > 1:
-            for key, entry in policy.pipeline.inputs.items():
-                state[_STACK + key] = torch.zeros(
-                    entry.shape, dtype=torch.uint8 if entry.is_bytes else torch.float32
-                )
-        if memory := policy.network.blank_memory(1):
-            state[_MEMORY] = memory["actor"][0]
-        self.inputs = {
-            name: row.expand(_ROWS_IN_THE_EXAMPLE, *self._agents, *row.shape).clone()
-            for name, row in (blank | state).items()
-        }
-        self.outputs = ["action", *(f"next_{name}" for name in state)]
+        self.module = PolicyModule(policy, is_team)
+        self._is_masked = policy.group.masked
+        state = self.module.initial_state(_EXAMPLE_BATCH)
+        self.examples = self.module.blank_inputs(_EXAMPLE_BATCH) | state
+        self.output_names = ["action", *(f"next_{name}" for name in state)]
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        rows = {
-            name: t.flatten(0, len(self._agents))
-            for name, t in zip(self.inputs, inputs, strict=True)
-        }
-        stacks = self.policy.pipeline.traced(
-            rows, {key: rows.get(_STACK + key) for key in self._keys}
-        )
-        masks = rows[MASK_KEY].flatten(1).bool() if self.policy.group.masked else None
-        view = View(stacks, masks, memory={"actor": rows[_MEMORY]} if _MEMORY in rows else {})
-        actions, memory = self.policy.network.likeliest(view)
-        outputs = [
-            actions,
-            *(stacks[key] for key in self._keys if _STACK + key in rows),
-            *memory.values(),
-        ]
-        return tuple(output.reshape(-1, *self._agents, *output.shape[1:]) for output in outputs)
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        named = dict(zip(self.examples, tensors, strict=True))
+        action_mask = named[MASK_KEY] if self._is_masked else None
+        actions, next_state = self.module.step(named, named, action_mask)
+        return actions, *next_state.values()
 
 
 def to_onnx(policy: Policy, is_team: bool, metadata: dict[str, str]) -> bytes:
-    graph = _Graph(policy, is_team).eval()
+    """Return the content of the policy's ONNX file, whose batch axis is free."""
+    module = _FlatModule(policy, is_team).eval()
     batch = torch.export.Dim("batch")
     with _quietly():
         program: Any = torch.onnx.export(
-            graph,
-            tuple(graph.inputs.values()),
-            input_names=list(graph.inputs),
-            output_names=graph.outputs,
-            dynamic_shapes=(tuple({0: batch} for _ in graph.inputs),),
+            module,
+            tuple(module.examples.values()),
+            input_names=list(module.examples),
+            output_names=module.output_names,
+            dynamic_shapes=(tuple({0: batch} for _ in module.examples),),
             opset_version=OPSET,
             verbose=False,
         )
@@ -93,7 +64,7 @@ def to_onnx(policy: Policy, is_team: bool, metadata: dict[str, str]) -> bytes:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter remarks on torchvision, and on its own deprecations."""
+    """Silence the exporter's remarks on torchvision and on its own deprecations."""
     exporter = logging.getLogger("torch.onnx")
     level = exporter.level
     exporter.setLevel(logging.ERROR)

@@ -1,1 +1,1 @@
-"""Trained agents: prediction, their files, evaluation and playback."""
+"""Trained agents: what they answer, their files, their evaluation and their playback."""

@@ -1,50 +1,45 @@
-"""A model as one safetensors file: tensors, and a JSON description of all else. `docs/runs.md` gives the format."""
+"""A model as one safetensors file: tensors, and a JSON description of all else.
+
+`docs/models.md` gives the format.
+"""
 
 import json
-import logging
 import os
-from collections.abc import Iterable, Mapping
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
 import torch
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from touchline import __version__
-from touchline.algorithms import find_algorithm
+from touchline.algorithms import Record, admit, admit_stored, find_algorithm
 from touchline.base import plain_data
-from touchline.base.errors import InputError, RunError, did_you_mean
+from touchline.base.errors import InputError, RunError
 from touchline.base.fields import Arguments, Settings
-from touchline.base.files import reading, write_whole
+from touchline.base.files import write_whole
 from touchline.base.references import module_of, require_trust
 from touchline.envs.format.spaces import space_from_data, space_to_data
-from touchline.envs.format.step_format import SOLO, Group
-from touchline.envs.recipe import EnvFactory, EnvRecipe
+from touchline.envs.format.step_format import Group
 from touchline.interop import fit
-from touchline.interop.env_choice import EnvChoice
-from touchline.interop.sb3.archive import is_zip
-from touchline.interop.sb3.reader import import_zip
-from touchline.interop.sb3.zoo_folder import ZooFolder
-from touchline.models.model import Model
+from touchline.models.locating import BEST_MODEL, FINAL_MODEL, REPLAY_BUFFER  # noqa: F401
 from touchline.parts.experience.policy import Policy
-from touchline.parts.hardware import choose_device
+from touchline.parts.networks.view import Tensors
 from touchline.parts.sizing.stored_size import require_room_for_policy
-from touchline.runs.storage.checkpoints import checkpoints_in
-from touchline.runs.storage.run_folder import runs_below
+
+if TYPE_CHECKING:
+    from touchline.models.model import Model
 
 FORMAT_VERSION = 3
-# Earlier formats lack some entries. What those default to, here and in the settings, is what they meant.
-_READABLE = (1, 2, 3)
-FINAL_MODEL = "model.safetensors"
-BEST_MODEL = "best_model.safetensors"
-REPLAY_BUFFER = "replay_buffer.safetensors"
+# Earlier formats lack some entries. What those default to, here and in the settings, is what
+# they meant.
+_READABLE_FORMATS = (1, 2, 3)
 _METADATA_KEY = "touchline_model"
 _CARRIED = "carried."
-
-logger = logging.getLogger("touchline")
+_SIGNS_OF_DAMAGE = (SafetensorError, OSError, LookupError, TypeError, ValueError, RuntimeError)
 
 
 class _StoredEnv(Settings):
@@ -55,15 +50,28 @@ class _StoredEnv(Settings):
     packages: list[str]
 
 
-def contents(model: Model) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """The arrays and the metadata of the model's file."""
+@dataclass(frozen=True)
+class StoredModel:
+    """What a model's file holds. `env` is its recipe's data, and the rest is as in `Model`."""
+
+    algo: str
+    policies: dict[str, Policy]
+    env: dict[str, Any]
+    steps: int
+    is_team: bool
+    joined_agents: tuple[str, ...]
+
+
+def contents(model: "Model") -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """Return the arrays and the metadata of the model's file."""
     arrays = {}
     for group, policy in model.policies.items():
         carried = {_CARRIED + name: tensor for name, tensor in policy.carried.items()}
         for name, tensor in (policy.state_dict() | carried).items():
             if not tensor.isfinite().all():
                 raise RunError(
-                    f"After {model.steps:,} steps {group}/{name} is not finite, so the model was not saved."
+                    f"After {model.steps:,} steps {group}/{name} is not finite, "
+                    "so the model was not saved."
                 )
             arrays[f"{group}/{name}"] = tensor.contiguous().numpy(force=True)
     description = {
@@ -73,156 +81,53 @@ def contents(model: Model) -> tuple[dict[str, np.ndarray], dict[str, str]]:
         "steps": model.steps,
         "team": model.agents is not None,
         "env": model.recipe().to_data(),
-        "groups": {name: _describe(policy) for name, policy in model.policies.items()},
+        "groups": {group: _describe(policy) for group, policy in model.policies.items()},
     }
+    if model.joined_agents:
+        description["joined_agents"] = list(model.joined_agents)
     return arrays, {_METADATA_KEY: json.dumps(plain_data.encode(description))}
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> bytes:
-    """Returns what it wrote."""
+def save(model: "Model", path: str | os.PathLike[str]) -> bytes:
+    """Write the model's file, whole or not at all. Returns what it wrote."""
     content = safetensors.numpy.save(*contents(model))
     write_whole(Path(path), content)
     return content
 
 
-def load(
-    path: str | os.PathLike[str],
-    *,
-    best: bool = False,
-    checkpoint: int | Literal["last"] | None = None,
-    trust: str | Iterable[str] = (),
-    device: str = "cpu",
-    seed: int = 0,
-    env: str | EnvFactory | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-) -> Model:
-    """The model in a file or a run folder, Touchline's or the Zoo's.
+def read(
+    file: Path, trusted: list[str], device: torch.device, algo: str | type | None = None
+) -> StoredModel:
+    """Read a model's file, which may import the `trusted` modules and no others.
 
-    That is the final one, or with `best` the one that evaluated best, or that of a `checkpoint` by its steps.
-    `trust` names the modules of your own that the file may import. `seed` is for sampled actions.
-    `env` takes the place of the model's own, under the same wrappers, and `env_kwargs` go on top of the stored
-    ones. With either, the env is made once to see that it fits. Otherwise it need not be installed.
+    `algo` is the user's word for the algorithm, and takes the place of the file's.
     """
-    if not (env is None or isinstance(env, str) or callable(env)):
-        raise InputError(
-            f"env must be an id or a function that makes the env, not a {type(env).__name__}."
-        )
-    if not (env_kwargs is None or isinstance(env_kwargs, Mapping)):
-        raise InputError(f"env_kwargs must be a dict, not a {type(env_kwargs).__name__}.")
-    choice = EnvChoice(env, dict(env_kwargs or {}))
-    model = load_for(locate(Path(path), best, checkpoint), choice, trust, device, seed)
-    if choice.changes_the_env:
-        model.require_fit()
-    return model
-
-
-def load_for(
-    path: Path,
-    env: EnvChoice | str | None,
-    trust: str | Iterable[str],
-    device: str = "cpu",
-    seed: int = 0,
-    statistics: str | None = None,
-    to_train_in: EnvRecipe | None = None,
-) -> Model:
-    """`env` changes the model's env. That, `statistics` and the env `to_train_in` say what an SB3 zip leaves open."""
-    choice = env if isinstance(env, EnvChoice) else EnvChoice(env)
-    file, trusted = locate(path), [trust] if isinstance(trust, str) else list(trust)
-    with reading(file):  # safetensors calls every file that it cannot open missing
-        file.open("rb").close()
-    if is_zip(file):
-        found = import_zip(file, choice, trusted, choose_device(device), statistics, to_train_in)
-        model = Model(found.algo, {SOLO: found.policy}, found.recipe, seed, is_team=False)
-        model.steps = found.steps
-        return model
+    named = None if algo is None else find_algorithm(admit(algo))
     try:
         with safe_open(file, "pt") as stored:
-            description = plain_data.decode(json.loads((stored.metadata() or {})[_METADATA_KEY]))
-            if description["format_version"] not in _READABLE:
-                raise InputError(
-                    f"{file} is in format {description['format_version']}, from Touchline "
-                    f"{description.get('touchline_version')}. This version reads up to format {FORMAT_VERSION}: "
-                    "upgrade it."
-                )
+            description = _read_description(stored.metadata() or {}, file)
+            record = named or find_algorithm(admit_stored(description["algo"], trusted))
+            # The user's code may have changed since, which is no damage to the file.
+            may_misfit = named is not None or not record.is_built_in
             policies = {}
             for group, data in description["groups"].items():
-                policies[group] = policy = _build(
-                    description["algo"], data, trusted, choose_device(device), file
-                )
-                names = [name for name in stored.keys() if name.startswith(f"{group}/")]  # noqa: SIM118
-                tensors = {
-                    name.removeprefix(f"{group}/"): stored.get_tensor(name) for name in names
-                }
-                carried = [name for name in tensors if name.startswith(_CARRIED)]
-                policy.carried = {
-                    name.removeprefix(_CARRIED): tensors.pop(name).clone() for name in carried
-                }
-                if encoder := policy.settings.policy_kwargs.own_encoder:
-                    # The user's code may have changed since, which is no damage to the file.
-                    fit.refuse(
-                        fit.in_weights(tensors, policy.state_dict()),
-                        f"{encoder} does not fit {file}",
-                    )
-                policy.load_state_dict(tensors)
-        stored_env = _StoredEnv.model_validate(description["env"]).model_dump()
-        recipe = partial(choice.over, stored_env, trusted)
-        model = Model(description["algo"], policies, recipe, seed, description.get("team", False))
-        model.steps = description["steps"]
-        if (
-            file.name == FINAL_MODEL
-            and (later := max(checkpoints_in(file.parent), default=0)) > model.steps
-        ):
-            advice = "Resume the run, or pass --load-last-checkpoint."
-            logger.warning(
-                "%s is from step %s, and its run has since reached %s. %s",
-                file,
-                model.steps,
-                later,
-                advice,
-            )
+                policy = _build_policy(record, data, trusted, device, file, may_misfit)
+                culprit = record.name if may_misfit else policy.settings.policy_kwargs.own_encoder
+                _fill(policy, _tensors_of(group, stored), file, culprit)
+                policies[group] = policy
+        return StoredModel(
+            algo=record.name,
+            policies=policies,
+            env=_StoredEnv.model_validate(description["env"]).model_dump(),
+            steps=description["steps"],
+            is_team=description.get("team", False),
+            joined_agents=_joined_agents(description, policies),
+        )
     except InputError:
         raise
-    except (SafetensorError, OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         reason = " ".join(repr(error).split())[:300]
         raise InputError(f"{file} is damaged, or is not a Touchline model: {reason}") from error
-    return model
-
-
-def locate(path: Path, best: bool = False, checkpoint: int | str | None = None) -> Path:
-    if not path.exists() and (with_suffix := Path(f"{path}.zip")).is_file():  # as SB3 finds it
-        path = with_suffix
-    if not path.exists():
-        nearby = [other.name for other in path.parent.glob("*")]
-        raise InputError(
-            f"There is no run folder or model file at {path}.{did_you_mean(path.name, nearby)}"
-        )
-    if not path.is_dir():
-        if checkpoint is not None or (best and path.stem != Path(BEST_MODEL).stem):
-            raise InputError(
-                f"{path} is one model file. To load a run's best model or a checkpoint, give its folder."
-            )
-        return path
-    zoo = ZooFolder.around(path)
-    if checkpoint is not None and not best:
-        files = zoo.checkpoints() if zoo else checkpoints_in(path)
-        steps = max(files, default=0) if checkpoint == "last" else checkpoint
-        if steps not in files:
-            raise InputError(
-                f"{path} has no checkpoint at '{checkpoint}'. It has these steps: {list(files)}."
-            )
-        return files[int(steps)]
-    final_file, best_file = (
-        (zoo.final_model, zoo.best_model) if zoo else (path / FINAL_MODEL, path / BEST_MODEL)
-    )
-    if not (file := best_file if best else final_file).exists():
-        hint = " It has a best model: pass --load-best." if best_file.exists() else ""
-        hint += (
-            " It has checkpoints: resume it, or pass --load-last-checkpoint."
-            if checkpoints_in(path)
-            else ""
-        )
-        raise InputError(f"{path} holds no {file.name}.{hint or runs_below(path)}")
-    return file
 
 
 def _describe(policy: Policy) -> dict[str, Any]:
@@ -236,20 +141,79 @@ def _describe(policy: Policy) -> dict[str, Any]:
     }
 
 
-def _build(
-    algo: str, data: dict[str, Any], trusted: list[str], device: torch.device, file: Path
+def _read_description(metadata: dict[str, str], file: Path) -> dict[str, Any]:
+    description = plain_data.decode(json.loads(metadata[_METADATA_KEY]))
+    if description["format_version"] not in _READABLE_FORMATS:
+        raise InputError(
+            f"{file} is in format {description['format_version']}, from Touchline "
+            f"{description.get('touchline_version')}. "
+            f"This version reads up to format {FORMAT_VERSION}: upgrade it."
+        )
+    return description
+
+
+def _build_policy(
+    record: Record,
+    data: dict[str, Any],
+    trusted: list[str],
+    device: torch.device,
+    file: Path,
+    may_misfit: bool,
 ) -> Policy:
-    settings = find_algorithm(algo).policy.model_validate(data["policy"])
-    if encoder := settings.policy_kwargs.own_encoder:
-        require_trust([module_of(encoder)], trusted)
-    observation_space, action_space = (
-        space_from_data(data["observation_space"]),
-        space_from_data(data["action_space"]),
-    )
-    group = Group(tuple(data["agents"]), observation_space, action_space, data["masked"])
+    try:
+        settings = record.policy.model_validate(data["policy"])
+    except ValidationError as error:
+        if not may_misfit:
+            raise
+        keys = ", ".join(".".join(map(str, fault["loc"])) for fault in error.errors())
+        raise InputError(
+            f"{record.name} does not fit {file}: it cannot take the stored settings {keys}."
+        ) from error
+    if settings.policy_kwargs.own_encoder:
+        require_trust([module_of(settings.policy_kwargs.own_encoder)], trusted)
+
+    observation_space = space_from_data(data["observation_space"])
+    action_space = space_from_data(data["action_space"])
     state_space = space_from_data(data["state_space"]) if data.get("state_space") else None
-    record = find_algorithm(algo)
+    group = Group(tuple(data["agents"]), observation_space, action_space, data["masked"])
     network = record.algorithm.Network
-    require_room_for_policy(group, settings, state_space, network, str(file), file.stat().st_size)
     with torch.random.fork_rng(devices=[]):  # loading must not disturb a run in the same process
+        stored_bytes = file.stat().st_size
+        require_room_for_policy(group, settings, state_space, network, str(file), stored_bytes)
         return record.make_policy(group, settings, device, state_space)
+
+
+def _tensors_of(group: str, stored: Any) -> Tensors:
+    prefix = f"{group}/"
+    names = stored.keys()
+    return {
+        name.removeprefix(prefix): stored.get_tensor(name)
+        for name in names
+        if name.startswith(prefix)
+    }
+
+
+def _fill(policy: Policy, tensors: Tensors, file: Path, culprit: str | None) -> None:
+    """Give a policy its stored tensors. `culprit` is the user's code to blame for a misfit."""
+    weights = {}
+    for name, tensor in tensors.items():
+        if name.startswith(_CARRIED):
+            policy.carried[name.removeprefix(_CARRIED)] = tensor.clone()
+        else:
+            weights[name] = tensor
+    if culprit:
+        fit.refuse(fit.in_weights(weights, policy.state_dict()), f"{culprit} does not fit {file}")
+    policy.load_state_dict(weights)
+
+
+def _joined_agents(description: dict[str, Any], policies: dict[str, Policy]) -> tuple[str, ...]:
+    agents = [agent for policy in policies.values() for agent in policy.group.agents]
+    if "joined_agents" in description:
+        if sorted(description["joined_agents"]) != sorted(agents):
+            raise ValueError("joined_agents are not the model's agents")
+        return tuple(description["joined_agents"])
+    # A file of 0.1.0 lacks the entry, but the agents of a single group are in the env's order.
+    first, *others = policies.values()
+    reads_observations = first.settings.team.critic_input == "observations"
+    is_central = first.state_space is not None
+    return tuple(agents) if is_central and reads_observations and not others else ()

@@ -1,26 +1,70 @@
-"""A model in its env again: scored, watched or filmed."""
+"""A model in envs of its own: scored, watched or filmed."""
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
+from numbers import Integral
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from touchline.base import seeds
+from touchline.base.errors import InputError
 from touchline.envs.format.masks import random_action
 from touchline.envs.format.step_format import Episode, Needs
 from touchline.envs.pool.array_pool import ArrayPool, count_workers
-from touchline.envs.recipe import EnvRecipe
+from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.wrappers.time_limits import with_backstop
-from touchline.interop.env_choice import offering_a_successor
-from touchline.models.evaluation import Evaluation, evaluate, play
+from touchline.interop.env_choice import EnvChoice, offering_a_successor
+from touchline.models.evaluation import Evaluation, collect_episodes, play
+from touchline.models.loading import load
 from touchline.models.model import Model
+from touchline.parts.hardware import using_threads
 
 
-def has_display() -> bool:
-    return sys.platform != "linux" or bool(
-        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    )
+def evaluate(
+    model: Any,
+    env: str | EnvFactory | None = None,
+    episodes: int = 20,
+    seed: int = 0,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    deterministic: bool | None = None,
+    n_envs: int = 1,
+    **load_options: Any,
+) -> Evaluation:
+    """Score a model on whole episodes, as `touchline eval` does.
+
+    The model and the global random generators are left as they were, so a callback may call this.
+
+    Args:
+        model: a `Model`, a `Run`, or the path of a run folder or a model file.
+        env: an id or a function that takes the place of the model's env, under its wrappers.
+        episodes: how many to play.
+        seed: for the envs and for sampled actions.
+        env_kwargs: arguments for the env, on top of the stored ones.
+        deterministic: take the likeliest actions. Unset, it is true except on Atari and MiniGrid.
+        n_envs: the envs that share the episodes.
+        load_options: with a path, `best`, `checkpoint`, `trust`, `device` and `algo`, for `load`.
+    """
+    choice = EnvChoice.checked(env, env_kwargs)
+    _require_whole("episodes", episodes, least=1)
+    _require_whole("n_envs", n_envs, least=1)
+    _require_whole("seed", seed, least=0)
+    # One thread is the command's default, and the threads decide how a product is rounded.
+    with _borrowing_generators(seeds.for_evaluation(int(seed))), using_threads(1):
+        if isinstance(model, str | os.PathLike):
+            model = load(model, env=env, env_kwargs=env_kwargs, **load_options)
+            recipe = model.recipe()
+        else:
+            model = _model_of(model, load_options)
+            recipe = model.recipe_with(choice)
+        return score(
+            model, recipe, int(episodes), int(n_envs), int(seed), deterministic, with_infos=True
+        )
 
 
 def score(
@@ -30,20 +74,19 @@ def score(
     n_envs: int,
     seed: int,
     deterministic: bool | None,
+    with_infos: bool = False,
 ) -> Evaluation:
-    seed, n_envs = seeds.for_evaluation(seed), min(n_envs, episodes)
-    with (
-        offering_a_successor(recipe),
-        seeds.borrowing_globals(seed),
-        ArrayPool(
-            with_backstop(recipe.factory()),
-            n_envs,
-            seed,
-            count_workers(recipe, n_envs),
-            model.needs,
-        ) as pool,
-    ):
-        return evaluate(play(model, pool, deterministic, seed), n_envs, episodes)
+    """Play whole episodes in the recipe's env. `with_infos` gives each its last info."""
+    seed = seeds.for_evaluation(seed)
+    n_envs = min(n_envs, episodes)
+    with offering_a_successor(recipe), _borrowing_generators(seed):
+        make_env = with_backstop(recipe.factory())
+        workers = count_workers(recipe, n_envs)
+        with ArrayPool(make_env, n_envs, seed, workers, model.needs) as pool:
+            if with_infos:
+                pool.arrays.infos.ask_for_episodes()
+            steps = play(model, pool, deterministic, seed, recipe)
+            return collect_episodes(steps, n_envs, episodes)
 
 
 def watch(
@@ -55,15 +98,18 @@ def watch(
     deterministic: bool | None,
     render: bool,
 ) -> Iterator[list[Episode]]:
-    """Plays some steps, in a window if `render`, and yields the episodes that each one ended."""
+    """Play some steps, in a window if `render`, and yield the episodes that each one ended."""
     seed = seeds.for_evaluation(seed)
-    shown = iter(
-        [recipe.with_kwargs({"render_mode": "human"})] if render else []
-    )  # one window is enough
+    # Only the first env gets a window.
+    shown = iter([recipe.with_kwargs({"render_mode": "human"})] if render else [])
+
+    def make_env() -> Any:
+        return next(shown, recipe).factory()()
+
     with (
         offering_a_successor(recipe),
-        seeds.borrowing_globals(seed),
-        ArrayPool(lambda: next(shown, recipe).factory()(), n_envs, seed, needs=model.needs) as pool,
+        _borrowing_generators(seed),
+        ArrayPool(make_env, n_envs, seed, needs=model.needs) as pool,
     ):
         yield from islice(play(model, pool, deterministic, seed), steps)
 
@@ -77,25 +123,53 @@ def film(
     seed: int,
     deterministic: bool | None,
 ) -> Evaluation:
-    """Records whole episodes, or at most `steps` steps, of a model or of random actions."""
+    """Record whole episodes, or at most `steps` steps, of a model or of random actions."""
     from touchline.envs.rendering.video import VideoFile, filmed, prepare_headless_rendering
 
     if not has_display():
         prepare_headless_rendering()
-    seed, drawn = seeds.for_evaluation(seed), recipe.with_kwargs({"render_mode": "rgb_array"})
+    seed = seeds.for_evaluation(seed)
     needs = Needs() if model is None else model.needs
-    with (
-        offering_a_successor(recipe),
-        seeds.borrowing_globals(seed),
-        VideoFile(output) as video,
-        ArrayPool(
-            lambda: filmed(with_backstop(drawn.factory())(), video), 1, seed, needs=needs
-        ) as pool,
-    ):
-        played = (
-            _play_randomly(pool, seed) if model is None else play(model, pool, deterministic, seed)
+    with offering_a_successor(recipe), _borrowing_generators(seed), VideoFile(output) as video:
+        make_env = with_backstop(recipe.with_kwargs({"render_mode": "rgb_array"}).factory())
+        with ArrayPool(lambda: filmed(make_env(), video), 1, seed, needs=needs) as pool:
+            if model is None:
+                played = _play_randomly(pool, seed)
+            else:
+                played = play(model, pool, deterministic, seed)
+            return collect_episodes(islice(played, steps), 1, episodes)
+
+
+def has_display() -> bool:
+    """Tell whether a window can be opened."""
+    if sys.platform != "linux":
+        return True
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def _model_of(given: Any, load_options: dict[str, Any]) -> Model:
+    model = getattr(given, "model", given)
+    if not isinstance(model, Model):
+        raise InputError(f"evaluate takes a Model, a Run or a path, not a {type(given).__name__}.")
+    if load_options:
+        raise InputError(
+            f"evaluate takes no {', '.join(load_options)} with a model that is already loaded. "
+            "It takes env, episodes, seed, env_kwargs, deterministic and n_envs."
         )
-        return evaluate(islice(played, steps), 1, episodes)
+    return model
+
+
+def _require_whole(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+
+
+@contextmanager
+def _borrowing_generators(seed: int) -> Iterator[None]:
+    """Seed the global generators of Python, NumPy and torch, and afterwards put them back."""
+    with seeds.borrowing_globals(seed), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def _play_randomly(pool: ArrayPool, seed: int) -> Iterator[list[Episode]]:

@@ -1,143 +1,152 @@
-"""From what a user hands to `predict`, checked, to one group's rows and back."""
+"""One group's part of a query, as the rows that its network reads. A row is one agent in one env."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from touchline.base.errors import InputError
-from touchline.envs.format.masks import MASK_KEY, flat_mask, without_legal_action
 from touchline.envs.format.spaces import Leaves, choice_counts
-from touchline.envs.format.step_format import Group
+from touchline.models.inputs import blank_action
+from touchline.models.query import Query
 from touchline.parts.experience.policy import Policy
 from touchline.parts.networks.view import Tensors, View, view_in
 
-State = dict[str, Tensors]  # by group
+State = dict[str, Tensors]
+"""What `predict` hands from one step to the next, by group."""
+
+# Beside the columns of a view, a group's state has these.
+_ABSENT = "absent"  # [row], the agents that were not there
+_MISSED_A_STATE = "missed_a_state"  # [env], where a central critic lacks part of the episode
 
 
-@dataclass(frozen=True)
-class Batch:
-    """One agent's inputs, each [env, ...]."""
-
-    shape: tuple[int, ...]  # () if it was given one observation
-    raw: dict[str, np.ndarray]
-    masks: np.ndarray | None
-    starts: np.ndarray
-    absent: np.ndarray
-
-    @classmethod
-    def of(cls, group: Group, observation: Any, mask: Any, episode_start: Any, alive: Any) -> Self:
-        raw, shape = _checked(Leaves(group.observation_space), observation)
-        envs = shape[0] if shape else 1
-        starts, absent = _flags("episode_start", episode_start, envs), ~_flags("alive", alive, envs)
-        masks = _masks(
-            group, raw.get(MASK_KEY) if mask is None and group.masked else mask, absent, bool(shape)
-        )
-        return cls(shape, raw, masks, starts, absent)
+def keeps_state(policy: Policy) -> bool:
+    """Tell whether a policy's answers depend on the earlier steps of an episode."""
+    return policy.pipeline.frame_stack > 1 or policy.settings.is_recurrent
 
 
-def predict_group(
-    policy: Policy,
-    batches: Mapping[str, Batch],
-    state: Tensors | None,
-    generator: np.random.Generator | None,
-) -> tuple[dict[str, Any], Tensors]:
-    """The actions of the group's agents that have a batch, and the state to keep, which may be empty."""
-    agents, leaves = policy.group.agents, Leaves(policy.group.observation_space)
-    given = {slot: batches[agent] for slot, agent in enumerate(agents) if agent in batches}
-    first = next(iter(given.values()))
-    grid = (len(first.starts), len(agents))
+class GroupRows:
+    """A group's agents in one step of some envs. Those without an observation get blank rows.
 
-    def rows(parts: Mapping[int, np.ndarray | None], filler: np.ndarray) -> np.ndarray:
-        columns = [parts.get(slot) for slot in range(len(agents))]
-        blank = np.broadcast_to(filler, (grid[0], *filler.shape))
-        return np.stack([blank if column is None else column for column in columns], 1).reshape(
-            -1, *filler.shape
-        )
+    Attributes:
+        policy: the group's.
+        view: what the actor sees, on the CPU.
+        absent: [row], the agents that are not there.
+    """
 
-    blanks = leaves.split(leaves.blank())
-    raw = {
-        key: rows({slot: b.raw[key] for slot, b in given.items()}, np.asarray(blanks[key]))
-        for key in blanks
-    }
-    absent = rows({slot: batch.absent for slot, batch in given.items()}, np.array(True))
-    starts = rows({slot: batch.starts for slot, batch in given.items()}, np.array(True))
-    masks = None
-    if any(batch.masks is not None for batch in given.values()):
-        everything = np.ones(sum(choice_counts(policy.group.action_space)), bool)
-        masks = torch.from_numpy(
-            rows({slot: batch.masks for slot, batch in given.items()}, everything)
-        )
+    def __init__(self, policy: Policy, query: Query, state: Tensors | None) -> None:
+        self.policy = policy
+        self._query = query
+        self._agents = policy.group.agents
+        inputs = query.inputs
 
-    earlier = None
-    if state is not None:
-        if len(state["absent"]) != len(absent):
+        self.absent = self._rows({agent: inputs[agent].absent for agent in inputs}, True)
+        starts = self._rows({agent: inputs[agent].starts for agent in inputs}, True)
+        memory = policy.network.blank_memory(query.n_envs)
+        self._earlier: View | None = None
+        self._missed_a_state = np.zeros(query.n_envs, bool)
+        if state is not None:
+            if len(state[_ABSENT]) != len(self.absent):
+                raise InputError(
+                    "This state belongs to a batch of another size. "
+                    "Pass state=None to start afresh."
+                )
+            self._earlier = view_in(state)
+            starts = starts | state[_ABSENT].numpy()
+            memory = memory | dict(self._earlier.memory)
+            if _MISSED_A_STATE in state:
+                self._missed_a_state = state[_MISSED_A_STATE].numpy() & ~query.env_starts
+
+        earlier_stacks = self._earlier and self._earlier.observations
+        stacks = policy.pipeline(self._observations(), earlier_stacks, starts)
+        critic_starts = query.env_starts if policy.network.team.has_one_value else starts
+        flags = {"actor": torch.from_numpy(starts), "critic": torch.from_numpy(critic_starts)}
+        self.view = View(stacks, self._masks(), starts=flags, memory=memory)
+
+    def predict(self, generator: np.random.Generator | None) -> tuple[dict[str, Any], Tensors]:
+        """Return the actions by agent, and the state for the next step, which may be empty."""
+        actions, memory = self.policy.choose(self.view, generator)
+        is_needed = memory or keeps_state(self.policy)
+        return self.by_agent(actions), self._next_state(memory) if is_needed else {}
+
+    def critics_view(self) -> View:
+        """Return `view` with the global state if the critic is central, or refuse for lack of it."""
+        view = self._with_global_state()
+        if view is None:
             raise InputError(
-                "This state belongs to a batch of another size. Pass state=None to start afresh."
+                "This model's critic reads the env's global state. Pass global_state=env.state()."
             )
-        earlier, starts = view_in(state), starts | state["absent"].numpy()
-    stacks = policy.pipeline(raw, earlier and earlier.observations, starts)
-    memory = policy.network.blank_memory(grid[0]) if earlier is None else earlier.memory
-    actions, memory = policy.choose(
-        View(stacks, masks, starts={"actor": torch.from_numpy(starts)}, memory=memory), generator
-    )
-
-    actions = actions.reshape(*grid, *actions.shape[1:])
-    chosen = {agents[slot]: actions[:, slot] if first.shape else actions[0, slot] for slot in given}
-    is_needed = memory or policy.pipeline.frame_stack > 1
-    return chosen, View(stacks, memory=memory).columns() | {
-        "absent": torch.from_numpy(absent)
-    } if is_needed else {}
-
-
-def _checked(leaves: Leaves, observation: Any) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
-    try:
-        raw = {key: np.asarray(part) for key, part in leaves.split(observation).items()}
-    except (LookupError, TypeError) as error:
-        raise InputError(f"The observation lacks a part of {leaves.space}: {error!r}") from error
-    key, first = next(iter(raw.items()))
-    batch = first.shape[: max(first.ndim - len(leaves.spaces[key].shape), 0)][:1]
-    for key, array in raw.items():
-        shape = leaves.spaces[key].shape
-        if array.shape != batch + shape:
+        if self._missed_a_state.any():
             raise InputError(
-                f"Expected '{key}' shaped {shape}, or a batch of those, but got {array.shape}. "
-                "Pass observations unstacked, as the model's make_env() gives them."
+                "This model's critic remembers the global state of earlier steps. "
+                "Pass global_state= to predict() too, at every step of the episode."
             )
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
-            raise InputError(f"'{key}' is not finite.")
-        if array.dtype.kind == "f" and leaves.spaces[key].dtype.kind != "f" and (array % 1).any():
-            raise InputError(f"'{key}' must hold whole numbers. Pass observations unnormalised.")
-    return raw if batch else {key: array[None] for key, array in raw.items()}, batch
+        return view
 
+    def actions(self, by_agent: Mapping[str, np.ndarray]) -> Tensor:
+        """Return the agents' actions, each [env, ...], as rows [row, ...]."""
+        return torch.tensor(self._rows(by_agent, blank_action(self.policy.group.action_space)))
 
-def _flags(name: str, given: Any, envs: int) -> np.ndarray:
-    flags = np.asarray(given, bool)  # None is false
-    if flags.shape not in ((), (1,), (envs,)):
-        raise InputError(
-            f"{name} needs one entry for each of {envs} envs, and has the shape {flags.shape}."
-        )
-    return np.broadcast_to(flags, envs)
+    def by_agent(self, rows: np.ndarray) -> dict[str, Any]:
+        """Split rows [row, ...] among the agents in the query: [env, ...] each, or one member."""
+        grid = rows.reshape(self._query.n_envs, len(self._agents), *rows.shape[1:])
+        envs = slice(None) if self._query.batch_shape else 0
+        return {
+            agent: grid[envs, slot]
+            for slot, agent in enumerate(self._agents)
+            if agent in self._query.inputs
+        }
 
+    @torch.no_grad()
+    def _next_state(self, actors_memory: Tensors) -> Tensors:
+        """Keep the critic's history beside the actor's, so that any later step can be valued."""
+        state = {_ABSENT: torch.from_numpy(self.absent)}
+        view = self._with_global_state()
+        if view is None:
+            state[_MISSED_A_STATE] = torch.ones(self._query.n_envs, dtype=torch.bool)
+            return state | View(self.view.observations, memory=actors_memory).columns()
+        if self._missed_a_state.any():
+            state[_MISSED_A_STATE] = torch.from_numpy(self._missed_a_state)
+        memory = actors_memory
+        if view.memory.keys() - memory.keys():
+            memory = memory | self.policy.network.critic_memory(self.policy.on_device(view))
+        return state | View(view.observations, state=view.state, memory=memory).columns()
 
-def _masks(group: Group, mask: Any, absent: np.ndarray, is_batch: bool) -> np.ndarray | None:
-    envs = len(absent)
-    if mask is None:
-        if group.masked:
-            raise InputError(
-                "This model was trained with action masks: pass action_mask=, with all ones for no limit."
-            )
-        return None
-    flat, width = flat_mask(mask, batched=is_batch), sum(choice_counts(group.action_space))
-    if not width:
-        raise InputError("Action masks need Discrete or MultiDiscrete actions.")
-    if flat.size != envs * width:
-        raise InputError(
-            f"Expected {width} mask entries for each of {envs} observations, got {flat.size}."
-        )
-    masks = flat.reshape(envs, width) | absent[:, None]
-    if without_legal_action(masks, group.action_space).any():
-        raise InputError("The action mask leaves no legal action.")
-    return masks
+    def _with_global_state(self) -> View | None:
+        pipeline = self.policy.state_pipeline
+        if pipeline is None:
+            return self.view
+        if self._query.global_state is None:
+            return None
+        earlier_stacks = self._earlier.state if self._earlier and self._earlier.state else None
+        stacks = pipeline(self._query.global_state, earlier_stacks, self._query.env_starts)
+        return self.view._replace(state=stacks)
+
+    def _observations(self) -> dict[str, np.ndarray]:
+        leaves = Leaves(self.policy.group.observation_space)
+        inputs = self._query.inputs
+        given = [agent for agent in self._agents if agent in inputs]
+        return {
+            key: self._rows({agent: inputs[agent].observations[key] for agent in given}, blank)
+            for key, blank in leaves.split(leaves.blank()).items()
+        }
+
+    def _masks(self) -> Tensor | None:
+        masks = {
+            agent: inputs.masks
+            for agent, inputs in self._query.inputs.items()
+            if agent in self._agents and inputs.masks is not None
+        }
+        if not masks:
+            return None
+        all_legal = np.ones(sum(choice_counts(self.policy.group.action_space)), bool)
+        return torch.from_numpy(self._rows(masks, all_legal))
+
+    def _rows(self, by_agent: Mapping[str, np.ndarray], filler: Any) -> np.ndarray:
+        """Interleave the agents' arrays [env, ...] as [row, ...], with `filler` for the missing."""
+        shape = np.shape(filler)
+        blank = np.broadcast_to(filler, (self._query.n_envs, *shape))
+        columns = [by_agent.get(agent, blank) for agent in self._agents]
+        return np.stack(columns, 1).reshape(-1, *shape)

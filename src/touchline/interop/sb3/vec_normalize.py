@@ -9,14 +9,19 @@ import torch
 from touchline.base.errors import InputError
 from touchline.envs.format.spaces import ROOT
 from touchline.interop import fit
+from touchline.interop.sb3.archive import Sb3Zip
 from touchline.interop.sb3.plain_pickle import Record, as_floats, as_mapping, read_plain
+from touchline.interop.sb3.zoo_folder import ZooFolder
 from touchline.parts.experience.policy import Policy
 
+_NO_STATISTICS = "none"  # what the user gives to say that a model had no VecNormalize
 # This stands for a clip at infinity, which settings cannot hold.
 _NO_LIMIT = float(np.finfo(np.float32).max)
 
 
 class VecNormalizeFile:
+    """What `VecNormalize.save` wrote at `path`, read as plain data."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         record = read_plain(path)
@@ -50,7 +55,9 @@ class VecNormalizeFile:
         return {key: _moments(each) for key, each in as_mapping(stored).items()}
 
     def copy_to(self, policy: Policy) -> None:
-        ours, theirs = policy.pipeline.moments, self.observations
+        """Give the policy the statistics of the observations and of the returns."""
+        ours = policy.pipeline.moments
+        theirs = self.observations
         differences = fit.in_weights(
             {key: moments.mean for key, moments in ours.items()},
             {key: moments["mean"] for key, moments in theirs.items()},
@@ -63,6 +70,30 @@ class VecNormalizeFile:
 
     def _number(self, name: str) -> float:
         return as_floats(self._state[name]).item()
+
+
+def find_vec_normalize(
+    model: Sb3Zip, zoo: ZooFolder | None, named: str | None
+) -> VecNormalizeFile | None:
+    """Return the file that the user has `named`, or else the Zoo's. None if the model had none."""
+    if named == _NO_STATISTICS:
+        return None
+    path = None
+    if named:
+        path = Path(named)
+    elif zoo is not None:
+        path = zoo.statistics
+    if path is not None and path.exists():
+        return VecNormalizeFile(path)
+
+    normalize = zoo.settings.get("normalize") if zoo else None
+    if named or model.shows_normalisation or normalize not in (None, False, "False"):
+        raise InputError(
+            f"{model.path} was trained with normalisation, and "
+            f"{path or 'the file of its statistics'} is missing. Without that it would act "
+            "wrongly. Name the file in `touchline import --vecnormalize`."
+        )
+    return None
 
 
 def _moments(record: Record) -> dict[str, torch.Tensor]:

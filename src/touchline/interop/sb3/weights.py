@@ -7,79 +7,80 @@ from torch import Tensor, nn
 
 from touchline.parts.networks.actor_critic import ActorCritic
 from touchline.parts.networks.actors import GaussianActor, SdeActor
-from touchline.parts.networks.continuous_control import ContinuousControl
+from touchline.parts.networks.continuous_control import ContinuousControl, Critics
 from touchline.parts.networks.encoders import ConvNet
 from touchline.parts.networks.network import Network
 from touchline.parts.networks.q_network import QNetwork
 
-# The beginnings of the names of SB3's weights, from input to output.
+# These are the beginnings of the names of SB3's weights, from input to output.
 SHARED_LAYERS = "mlp_extractor.shared_net."
 ACTOR_LAYERS = (SHARED_LAYERS, "mlp_extractor.policy_net.", "action_net.")
 CRITIC_LAYERS = (SHARED_LAYERS, "mlp_extractor.value_net.", "value_net.")
 OFF_POLICY_ACTOR_LAYERS = ("actor.latent_pi.", "actor.mu.")
+# Our modules of a recurrent actor-critic, by SB3's prefix. A network has only some of them.
+_LSTM_MODULES = {
+    "lstm_actor.": "actor_lstm",
+    "lstm_critic.": "critic_lstm",
+    "critic.": "critic_bridge",
+}
 
 
 @torch.no_grad()
 def copy_weights(theirs: dict[str, Tensor], network: Network, with_noise: bool = True) -> None:
-    """Raises ValueError unless every weight on either side finds its match.
+    """Fill the network, or raise ValueError unless every weight on either side finds its match.
 
     Unless `with_noise`, gSDE's weights are left out, and the network keeps its own.
     """
     copier = _Copier(theirs, with_noise)
     if isinstance(network, ActorCritic):
-        _actor_critic(copier, network)
+        _copy_actor_critic(copier, network)
     elif isinstance(network, QNetwork):
-        prefix = "q_net" if network.n_quantiles is None else "quantile_net"
-        copier.encoder(network.encoder, f"{prefix}.features_extractor.")
-        copier.mlp(network.head, f"{prefix}.{prefix}.")
+        _copy_q_network(copier, network)
     elif isinstance(network, ContinuousControl):
-        _actor_and_critics(copier, network)
-    left = [name for name in copier.left if not name.partition(".")[0].endswith("_target")]
-    left += [name for name, weight in network.named_parameters() if weight not in copier.filled]
-    if left:
-        raise ValueError(f"these weights have no match: {', '.join(left)}")
+        _copy_actor(copier, network)
+        _copy_critics(copier, network.critics)
+    # Target networks belong to training.
+    unused = [name for name in copier.left if not name.partition(".")[0].endswith("_target")]
+    unfilled = [name for name, weight in network.named_parameters() if weight not in copier.filled]
+    if unused or unfilled:
+        raise ValueError(f"these weights have no match: {', '.join(unused + unfilled)}")
 
 
 class _Copier:
+    """Keeps count of SB3's weights that are `left`, and of ours that are `filled`."""
+
     def __init__(self, theirs: dict[str, Tensor], with_noise: bool) -> None:
-        self.left, self.filled = dict(theirs), set[Tensor]()
+        self.left = dict(theirs)
+        self.filled: set[Tensor] = set()
         self._with_noise = with_noise
 
     def take(self, *prefixes: str) -> list[Tensor]:
-        return [
-            self.left.pop(name)
-            for prefix in prefixes
-            for name in list(self.left)
-            if name.startswith(prefix)
-        ]
+        """Remove and return the weights whose names begin with the prefixes, in their order."""
+        return self._take_among(list(self.left), prefixes)
 
     def take_slopes(self, *prefixes: str) -> list[Tensor]:
-        """PReLU's weights, which SB3 keeps between the layers, and we after them."""
-        slopes = [
-            name
-            for name, weight in self.left.items()
-            if name.endswith(".weight") and weight.ndim == 1
-        ]
-        return [
-            self.left.pop(name) for prefix in prefixes for name in slopes if name.startswith(prefix)
-        ]
+        """Take only PReLU's weights, which SB3 keeps between the layers, and we after them."""
+        slopes = [name for name in self.left if name.endswith(".weight")]
+        return self._take_among([name for name in slopes if self.left[name].ndim == 1], prefixes)
 
     def fill(self, ours: Iterable[Tensor], theirs: list[Tensor]) -> None:
+        """Copy their weights into ours, one by one."""
         ours = list(ours)
-        if (needed := [tuple(w.shape) for w in ours]) != (
-            found := [tuple(w.shape) for w in theirs]
-        ):
+        needed = [tuple(weight.shape) for weight in ours]
+        found = [tuple(weight.shape) for weight in theirs]
+        if needed != found:
             raise ValueError(
                 f"it has weights shaped {found}, where its settings and its spaces make {needed}"
             )
         for weight, value in zip(ours, theirs, strict=True):
-            self.filled.add(weight.copy_(value))
+            weight.copy_(value)
+            self.filled.add(weight)
 
-    def mlp(self, ours: nn.Module, *prefixes: str) -> None:
+    def copy_mlp(self, ours: nn.Module, *prefixes: str) -> None:
         slopes = self.take_slopes(*prefixes)
         self.fill(ours.parameters(), self.take(*prefixes) + slopes)
 
-    def noise(self, ours: nn.Module, prefix: str) -> None:
+    def copy_noise(self, ours: nn.Module, prefix: str) -> None:
         log_std = self.take(f"{prefix}log_std")
         if self._with_noise:
             self.fill(ours.parameters(), log_std)
@@ -87,64 +88,79 @@ class _Copier:
             self.take(f"{prefix}sde_features_extractor.")
             self.filled.update(ours.parameters())
 
-    def encoder(self, ours: nn.Module, prefix: str) -> None:
+    def copy_encoder(self, ours: nn.Module, prefix: str) -> None:
         self.fill(ours.parameters(), self.take(prefix))
-        for cnn in ours.modules():
-            if isinstance(
-                cnn, ConvNet
-            ):  # SB3 flattens with channels first, and we with channels last
-                channels = [layer for layer in cnn.modules() if isinstance(layer, nn.Conv2d)][
-                    -1
-                ].out_channels
-                cnn.dense.weight.copy_(
-                    cnn.dense.weight.unflatten(1, (channels, -1)).transpose(1, 2).flatten(1).clone()
-                )
+        for module in ours.modules():
+            if isinstance(module, ConvNet):
+                _reorder_dense_layer(module)
+
+    def _take_among(self, names: list[str], prefixes: tuple[str, ...]) -> list[Tensor]:
+        chosen = [name for prefix in prefixes for name in names if name.startswith(prefix)]
+        return [self.left.pop(name) for name in chosen]
 
 
-def _actor_critic(copier: _Copier, network: ActorCritic) -> None:
-    copier.encoder(network.encoder, "features_extractor.")
+def _reorder_dense_layer(cnn: ConvNet) -> None:
+    """Reorder the inputs, since SB3 flattens with the channels first, and we with them last."""
+    convolutions = [layer for layer in cnn.modules() if isinstance(layer, nn.Conv2d)]
+    channels = convolutions[-1].out_channels
+    by_channel = cnn.dense.weight.unflatten(1, (channels, -1))
+    cnn.dense.weight.copy_(by_channel.transpose(1, 2).flatten(1).clone())
+
+
+def _copy_actor_critic(copier: _Copier, network: ActorCritic) -> None:
+    copier.copy_encoder(network.encoder, "features_extractor.")
     copier.take("pi_features_extractor.")  # the same under another name
-    if not hasattr(network, "critic_encoder"):
-        copier.take("vf_features_extractor.")
+    if hasattr(network, "critic_encoder"):
+        copier.copy_encoder(network.critic_encoder, "vf_features_extractor.")
     else:
-        copier.encoder(network.critic_encoder, "vf_features_extractor.")
-    copier.noise(network.distribution, "")
+        copier.take("vf_features_extractor.")
+    copier.copy_noise(network.distribution, "")
+
     # Before SB3 1.8 the actor and the critic could share their first layers. Each gets a copy.
-    shared = {
-        name: weight for name, weight in copier.left.items() if name.startswith(SHARED_LAYERS)
-    }
-    copier.mlp(network.actor, *ACTOR_LAYERS)
+    shared = {name: copier.left[name] for name in copier.left if name.startswith(SHARED_LAYERS)}
+    copier.copy_mlp(network.actor, *ACTOR_LAYERS)
     copier.left |= shared
-    copier.mlp(network.critic, *CRITIC_LAYERS)
-    parts = {
-        "lstm_actor.": getattr(network, "actor_lstm", None),
-        "lstm_critic.": getattr(network, "critic_lstm", None),
-        "critic.": getattr(network, "critic_bridge", None),
-    }
-    for prefix, part in parts.items():
-        copier.fill(() if part is None else part.parameters(), copier.take(prefix))
+    copier.copy_mlp(network.critic, *CRITIC_LAYERS)
+
+    for prefix, name in _LSTM_MODULES.items():
+        ours = getattr(network, name).parameters() if hasattr(network, name) else ()
+        copier.fill(ours, copier.take(prefix))
 
 
-def _actor_and_critics(copier: _Copier, network: ContinuousControl) -> None:
-    actor, critics = network.actor, network.critics
-    copier.encoder(actor.encoder, "actor.features_extractor.")
-    copier.encoder(critics.encoder, "critic.features_extractor.")
+def _copy_q_network(copier: _Copier, network: QNetwork) -> None:
+    prefix = "q_net" if network.n_quantiles is None else "quantile_net"
+    copier.copy_encoder(network.encoder, f"{prefix}.features_extractor.")
+    copier.copy_mlp(network.head, f"{prefix}.{prefix}.")
+
+
+def _copy_actor(copier: _Copier, network: ContinuousControl) -> None:
+    actor = network.actor
+    copier.copy_encoder(actor.encoder, "actor.features_extractor.")
     slopes = copier.take_slopes(*OFF_POLICY_ACTOR_LAYERS)
     layers = copier.take(*OFF_POLICY_ACTOR_LAYERS)
-    if isinstance(actor, GaussianActor):  # one layer of ours gives both the mean and the deviation
-        layers[-2:] = [
-            torch.cat(pair) for pair in zip(layers[-2:], copier.take("actor.log_std."), strict=True)
-        ]
+    if isinstance(actor, GaussianActor):
+        # One layer of ours gives both the mean and the deviation.
+        pairs = zip(layers[-2:], copier.take("actor.log_std."), strict=True)
+        layers[-2:] = [torch.cat(pair) for pair in pairs]
     elif isinstance(actor, SdeActor):
-        copier.noise(actor.noise, "actor.")
+        copier.copy_noise(actor.noise, "actor.")
     copier.fill(actor.head.parameters(), layers + slopes)
-    prefixes = [f"critic.qf{index}." for index in range(len(critics.weights[0]))]
+
+
+def _copy_critics(copier: _Copier, critics: Critics) -> None:
+    copier.copy_encoder(critics.encoder, "critic.features_extractor.")
+    n_critics = len(critics.weights[0])
+    prefixes = [f"critic.qf{index}." for index in range(n_critics)]
+
     # Our critics share their activations, so a PReLU gets the mean of their slopes.
-    slopes_by_layer = zip(*map(copier.take_slopes, prefixes), strict=True)
-    copier.fill(
-        critics.activations.parameters(), [torch.stack(layer).mean(0) for layer in slopes_by_layer]
-    )
-    each = [copier.take(prefix) for prefix in prefixes]
-    stacked = [torch.stack(tensors) for tensors in zip(*each, strict=True)]
-    copier.fill(critics.weights, [weight.transpose(1, 2) for weight in stacked[::2]])
-    copier.fill(critics.biases, [bias[:, None] for bias in stacked[1::2]])
+    slopes = _stacked([copier.take_slopes(prefix) for prefix in prefixes])
+    copier.fill(critics.activations.parameters(), [layer.mean(0) for layer in slopes])
+
+    weights_and_biases = _stacked([copier.take(prefix) for prefix in prefixes])
+    copier.fill(critics.weights, [weight.transpose(1, 2) for weight in weights_and_biases[::2]])
+    copier.fill(critics.biases, [bias[:, None] for bias in weights_and_biases[1::2]])
+
+
+def _stacked(by_critic: list[list[Tensor]]) -> list[Tensor]:
+    """Turn each critic's list of tensors into one list of tensors [critic, ...]."""
+    return [torch.stack(tensors) for tensors in zip(*by_critic, strict=True)]

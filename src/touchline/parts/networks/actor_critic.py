@@ -13,7 +13,7 @@ from touchline.parts.networks.distributions import ILLEGAL_LOGIT, StateDependent
 from touchline.parts.networks.encoders import make_encoder, make_state_encoder, store_channels_last
 from touchline.parts.networks.layers import Mlp, StateNoise
 from touchline.parts.networks.memory import Gru, GruMlp, Lstm
-from touchline.parts.networks.network import Network, NetworkSpec, in_space
+from touchline.parts.networks.network import Network, NetworkSpec, from_space, in_space
 from touchline.parts.networks.towers import (
     ActorsMemory,
     GlobalState,
@@ -129,6 +129,24 @@ class ActorCritic(Network):
 
     def blank_memory(self, n_envs: int) -> Tensors:
         return self.actor_tower.blank_memory(n_envs) | self.critic_tower.blank_memory(n_envs)
+
+    def state_values(self, view: View) -> Tensor:
+        values, _ = self.value(view)
+        return values
+
+    def action_values(self, view: View, actions: Tensor | None) -> Tensor:
+        raise InputError("This model has no q_values(), as its critic values states. Use value().")
+
+    def action_probabilities(self, view: View) -> Tensor:
+        outputs, _ = self.act(view)
+        return self.distribution.probabilities(outputs)
+
+    def action_log_probs(self, view: View, actions: Tensor) -> Tensor:
+        outputs, _ = self.act(view)
+        return self.distribution.env_log_prob(outputs, from_space(actions, self.distribution.space))
+
+    def critic_memory(self, view: View) -> Tensors:
+        return {} if self.critic_tower.memory is None else self.critic_tower.trunk(view).memory
 
     def critic_weights(self) -> list[Tensor]:
         """Return the weights that only the critic uses."""

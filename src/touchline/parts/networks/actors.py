@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from touchline.base.errors import InputError
 from touchline.parts.networks.distributions import LOG_SQRT_2PI
 from touchline.parts.networks.encoders import Encoder
 from touchline.parts.networks.layers import Mlp, StateNoise
@@ -47,6 +48,10 @@ class Actor(nn.Module):
         """Return the actions of `explore`, and their log-probabilities [row]."""
         raise NotImplementedError("A deterministic actor takes no draws.")
 
+    def gaussian(self, observations: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """Return the means and the deviations [row, size] of the actions before squashing."""
+        raise InputError("This model has no log_prob(), as its actor is deterministic.")
+
     def metrics(self) -> dict[str, float]:
         """Return what is worth logging of the actor's exploration."""
         return {}
@@ -73,6 +78,10 @@ class GaussianActor(Actor):
         log_std = log_std.clamp(*_LOG_STD_RANGE)
         return _squashed(mean + draws * log_std.exp(), draws, log_std)
 
+    def gaussian(self, observations: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        mean, log_std = self._outputs(observations).chunk(2, 1)
+        return mean, log_std.clamp(*_LOG_STD_RANGE).exp()
+
 
 class SdeActor(Actor):
     """An actor that explores with gSDE. Draws of [feature, size] serve all rows."""
@@ -96,6 +105,10 @@ class SdeActor(Actor):
         offsets = self.noise(features, draws)
         deviation = self.noise.deviation(features)
         return _squashed(mean + offsets, offsets / deviation, deviation.log())
+
+    def gaussian(self, observations: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        mean, features = self._mean_and_features(observations)
+        return mean, self.noise.deviation(features)
 
     def metrics(self) -> dict[str, float]:
         return {"std": self.noise.scales().mean().item()}

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from touchline.base.errors import InputError
 from touchline.parts.networks.actors import Actor, GaussianActor, SdeActor
+from touchline.parts.networks.densities import squashed_log_density
 from touchline.parts.networks.encoders import Encoder, make_encoder, store_channels_last
-from touchline.parts.networks.network import Network, NetworkSpec, clipped, in_space, unsquashed
+from touchline.parts.networks.network import Network, NetworkSpec, clipped, from_space, in_space, squashed, unsquashed
 from touchline.parts.networks.view import Tensors, View
 from touchline.parts.settings.off_policy import (
     ContinuousKwargs,
@@ -133,10 +134,34 @@ class ContinuousControl(Network):
     def likeliest(self, view: View) -> tuple[Tensor, Tensors]:
         return in_space(unsquashed(self.act(view), self.space), self.space), {}
 
+    def state_values(self, view: View) -> Tensor:
+        """Return the Q-value [row] of the likeliest action."""
+        return self._one_value(self.forward(view))
+
+    def action_values(self, view: View, actions: Tensor | None) -> Tensor:
+        """Return the Q-values [row] of the actions."""
+        if actions is None:
+            raise InputError("This model's critics value one action at a time. Pass action=.")
+        inner_actions = squashed(from_space(actions, self.space), self.space)
+        return self._one_value(self.critics(view.observations, inner_actions))
+
+    def action_probabilities(self, view: View) -> Tensor:
+        raise InputError("Box actions have no action_probabilities().")
+
+    def action_log_probs(self, view: View, actions: Tensor) -> Tensor:
+        means, deviations = self.actor.gaussian(view.observations)
+        return squashed_log_density(means, deviations, from_space(actions, self.space), self.space)
+
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         """Turn actions [row, size] in [-1, 1] into members of the space, [row, *space.shape]."""
         stretched = (self._low + (actions + 1) / 2 * self._span).astype(self.space.dtype)
         return clipped(stretched.reshape(-1, *self.space.shape), self.space.low, self.space.high)
+
+    def _one_value(self, values: Tensor) -> Tensor:
+        """Reduce [critic, row, quantile] to [row]: the least critic's, or all quantiles' mean."""
+        if self.n_quantiles is None:
+            return values.amin((0, 2))
+        return values.mean((0, 2))
 
 
 class SoftControl(ContinuousControl):

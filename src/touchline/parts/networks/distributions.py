@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from touchline.base.errors import InputError
 from touchline.envs.format.spaces import choice_counts
+from touchline.parts.networks.densities import clipped_log_density, squashed_log_density
 from touchline.parts.networks.layers import StateNoise
 from touchline.parts.networks.network import clipped, unsquashed
 
@@ -47,6 +48,16 @@ class Distribution(nn.Module, ABC):
     @abstractmethod
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-probabilities of actions [row, size], and the entropies, each [row]."""
+
+    def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        """Return the log-probabilities [row] of actions [row, size] after clipping or squashing."""
+        log_probs, _ = self.log_prob_and_entropy(outputs, actions)
+        is_legal = log_probs > ILLEGAL_LOGIT / 2
+        return log_probs.where(is_legal, -math.inf)
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        """Return the probability of each discrete option, [row, self.width]."""
+        raise InputError("Box actions have no action_probabilities(). Use log_prob().")
 
     def traced_mode(self, outputs: Tensor) -> Tensor:
         """Return `mode` in torch alone, after any squashing."""
@@ -108,6 +119,9 @@ class Categorical(Distribution):
         joined = torch.cat(log_probs, 1)
         return torch.cat(chosen, 1).sum(1), -(joined.exp() * joined).sum(1)
 
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return torch.cat(self._log_probs(outputs), 1).exp()
+
     def log_barrier(self, outputs: Tensor) -> Tensor:
         log_probs = torch.cat(self._log_probs(outputs), 1)
         legal = outputs > ILLEGAL_LOGIT
@@ -143,6 +157,9 @@ class Gaussian(Distribution):
         log_volume = (self.log_std + LOG_SQRT_2PI).sum()
         log_probs = -0.5 * squared_distance - log_volume
         return log_probs, (log_volume + 0.5 * self.width).expand(len(outputs))
+
+    def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        return clipped_log_density(outputs, self.log_std.exp(), actions, self.space)
 
     def metrics(self) -> dict[str, float]:
         return {"std": self.log_std.exp().mean().item()}
@@ -197,6 +214,12 @@ class StateDependent(Distribution):
         # The entropy has no closed form, so each sample stands for it.
         return log_probs, -log_probs
 
+    def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        means = outputs[:, : self.width]
+        deviations = self.noise.deviation(outputs[:, self.width :])
+        log_density = squashed_log_density if self.squash else clipped_log_density
+        return log_density(means, deviations, actions, self.space)
+
     def metrics(self) -> dict[str, float]:
         return {"std": self.noise.scales().mean().item()}
 
@@ -227,6 +250,9 @@ class Bernoulli(Distribution):
         log_total = functional.softplus(outputs)
         log_probs = (actions * outputs - log_total).sum(1)
         return log_probs, (log_total - outputs.sigmoid() * outputs).sum(1)
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid()
 
 
 def distribution_for(space: spaces.Space, log_std_init: float = 0.0) -> Distribution:

@@ -10,6 +10,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from touchline.base.errors import InputError
 from touchline.parts.networks.view import Tensors, View
 from touchline.parts.settings.policy import PolicySettings
 
@@ -77,6 +78,10 @@ class Network(nn.Module, ABC):
 
     Whatever is among its modules and buffers is saved in the model. `settings_class` is the class
     of the policy settings that it reads.
+
+    The methods from `state_values` on are optional, and are what a `Model` answers with. Their
+    values are in the units that the critic learns in, which the model turns into the reward's.
+    Their `actions` are as the env gets them, [row, *space.shape], in int64 or float32.
     """
 
     settings_class: ClassVar[type[PolicySettings]] = PolicySettings
@@ -106,6 +111,32 @@ class Network(nn.Module, ABC):
         """Return the memory at an episode's start, each [row, width]; empty without a memory."""
         return {}
 
+    def state_values(self, view: View) -> Tensor:
+        """Return the values [row] for `model.value`, or [env step] if the team has one value."""
+        raise self._lacks("value", "state_values")
+
+    def action_values(self, view: View, actions: Tensor | None) -> Tensor:
+        """Return Q-values for `model.q_values`: [row] of `actions`, or else [row, option]."""
+        raise self._lacks("q_values", "action_values")
+
+    def action_probabilities(self, view: View) -> Tensor:
+        """Return the chance [row, option] that `choose` draws each discrete option."""
+        raise self._lacks("action_probabilities", "action_probabilities")
+
+    def action_log_probs(self, view: View, actions: Tensor) -> Tensor:
+        """Return the log-probability or log-density [row] that `choose` draws the actions."""
+        raise self._lacks("log_prob", "action_log_probs")
+
+    def critic_memory(self, view: View) -> Tensors:
+        """Return the new memory that `choose` leaves out, which the values of later steps need."""
+        return {}
+
+    def _lacks(self, question: str, method: str) -> InputError:
+        return InputError(
+            f"This model has no {question}(), as its network, {type(self).__name__}, "
+            f"does not define {method}()."
+        )
+
 
 def in_space(actions: Tensor, space: spaces.Space) -> Tensor:
     """Turn actions [row, size], with choices counted from zero, into members of the space."""
@@ -125,6 +156,27 @@ def unsquashed(actions: Tensor, space: spaces.Box) -> Tensor:
     low = torch.tensor(space.low.ravel(), device=actions.device)
     high = torch.tensor(space.high.ravel(), device=actions.device)
     return low + (actions + 1) / 2 * (high - low)
+
+
+def squashed(actions: Tensor, space: spaces.Box) -> Tensor:
+    """Shrink actions [row, size] from the space's bounds to [-1, 1]. Equal bounds give 0."""
+    low, high = bounds_of(space, actions)
+    return ((actions - low) / (high - low) * 2 - 1).where(low < high, 0)
+
+
+def bounds_of(space: spaces.Box, like: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the space's low and high, each [size], in the dtype and on the device of `like`."""
+    low = torch.tensor(space.low.ravel(), dtype=like.dtype, device=like.device)
+    high = torch.tensor(space.high.ravel(), dtype=like.dtype, device=like.device)
+    return low, high
+
+
+def from_space(actions: Tensor, space: spaces.Space) -> Tensor:
+    """Turn members of the space into actions [row, size], with choices counted from zero."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        start = np.array(space.start).astype(np.int64)
+        actions = actions - torch.tensor(start, device=actions.device)
+    return actions.reshape(len(actions), -1)
 
 
 def clipped(values: np.ndarray, low: Any, high: Any) -> np.ndarray:

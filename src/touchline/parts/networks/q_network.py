@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from touchline.base.errors import InputError
 from touchline.parts.networks.encoders import make_encoder, store_channels_last
 from touchline.parts.networks.layers import Mlp
-from touchline.parts.networks.network import Network, NetworkSpec, in_space
+from touchline.parts.networks.network import Network, NetworkSpec, from_space, in_space
 from touchline.parts.networks.view import Tensors, View
 from touchline.parts.settings.off_policy import QPolicySettings
 
@@ -70,9 +70,35 @@ class QNetwork(Network):
         values = legal_values(self.forward(view).mean(1), view.action_masks)
         return in_space(values.argmax(1), self.space), {}
 
+    def state_values(self, view: View) -> Tensor:
+        """Return the value [row] of the best legal action."""
+        return self.action_values(view, None).amax(1)
+
+    def action_values(self, view: View, actions: Tensor | None) -> Tensor:
+        """Return the quantiles' means, [row, action] or [row]. An illegal action's is -inf."""
+        values = self.forward(view).mean(1)
+        if view.action_masks is not None:
+            values = values.where(view.action_masks, -torch.inf)
+        return values if actions is None else self._pick(values, actions)
+
+    def action_probabilities(self, view: View) -> Tensor:
+        """Return the chances [row, action] under epsilon-greedy, at the `exploration_rate`."""
+        values = self.action_values(view, None)
+        legal = torch.ones_like(values) if view.action_masks is None else view.action_masks.float()
+        uniform = legal / legal.sum(1, keepdim=True)
+        greedy = torch.zeros_like(values).scatter(1, values.argmax(1, keepdim=True), 1.0)
+        return self.exploration_rate * uniform + (1 - self.exploration_rate) * greedy
+
+    def action_log_probs(self, view: View, actions: Tensor) -> Tensor:
+        return self._pick(self.action_probabilities(view), actions).log()
+
     def to_env(self, choices: np.ndarray) -> np.ndarray:
         """Turn choices [row], counted from zero, into members of the action space."""
         return choices.astype(self.space.dtype) + self.space.start
+
+    def _pick(self, options: Tensor, actions: Tensor) -> Tensor:
+        """Return the entries [row] of `options` [row, action] for members of the action space."""
+        return options.gather(1, from_space(actions, self.space)).squeeze(1)
 
     def _initialise_cnns_as_pqn_does(self) -> None:
         for layer in self.encoder.modules():
