@@ -62,8 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _recipe_for_random_actions(arguments: argparse.Namespace) -> "EnvRecipe":
     from touchline.envs.recipe import EnvRecipe
-    from touchline.envs.registry import find_family
-    from touchline.settings.zoo_names import ATARI_WRAPPER
+    from touchline.envs.registry import family_of
 
     if arguments.env is None:
         raise InputError("Give a RUN to film, or --env to film random actions.")
@@ -73,7 +72,6 @@ def _recipe_for_random_actions(arguments: argparse.Namespace) -> "EnvRecipe":
         )
     packages = tuple(arguments.gym_packages)
     env_kwargs = flags.parse_pairs(arguments.env_kwargs) or {}
-    if find_family(arguments.env, packages) == "atari":
-        # The wrapper's frame skip makes the game play at its real speed.
-        return EnvRecipe(arguments.env, env_kwargs, ((ATARI_WRAPPER, {}),), packages)
-    return EnvRecipe(arguments.env, env_kwargs, (), packages)
+    # Atari's frame skip, for one, makes a game play at its real speed.
+    wrappers = tuple((path, {}) for path in family_of(arguments.env, packages).usual_wrappers)
+    return EnvRecipe(arguments.env, env_kwargs, wrappers, packages)

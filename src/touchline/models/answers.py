@@ -56,7 +56,7 @@ def log_probs(rows: GroupRows, actions: ByAgent) -> ByAgent:
 
 
 def _in_reward_units(policy: Policy, predictions: np.ndarray) -> np.ndarray:
-    """Undo `normalize_values` and then `norm_reward`, which training applies the other way round."""
+    """Undo `normalize_values` and then `norm_reward`, the reverse of their order in training."""
     returns = predictions
     if policy.value_scale is not None:
         returns = policy.value_scale.to_returns(returns)

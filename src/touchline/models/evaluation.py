@@ -11,6 +11,7 @@ from touchline.base import seeds
 from touchline.envs.format.step_format import Episode
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
+from touchline.envs.registry import is_deterministic_by_default
 from touchline.models.model import Model
 from touchline.parts.experience.feed import Feed
 
@@ -97,8 +98,7 @@ def play(
     stuck in loops. `recipe` is the pool's, if that is not the model's own.
     """
     if deterministic is None:
-        env_name = (recipe or model.recipe()).name
-        deterministic = not (pool.has("ale") or "MiniGrid" in env_name)
+        deterministic = is_deterministic_by_default((recipe or model.recipe()).name, pool.has)
     model.require_fit(pool.layout)
     generator = None if deterministic else np.random.default_rng(seeds.derive(seed, "actions"))
     pool.check("at the start of an evaluation")

@@ -217,3 +217,9 @@ def _joined_agents(description: dict[str, Any], policies: dict[str, Policy]) -> 
     reads_observations = first.settings.team.critic_input == "observations"
     is_central = first.state_space is not None
     return tuple(agents) if is_central and reads_observations and not others else ()
+
+
+def __getattr__(name: str) -> Any:
+    from touchline.models import loading
+
+    return getattr(loading, name)

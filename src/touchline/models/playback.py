@@ -124,7 +124,8 @@ def film(
     deterministic: bool | None,
 ) -> Evaluation:
     """Record whole episodes, or at most `steps` steps, of a model or of random actions."""
-    from touchline.envs.rendering.video import VideoFile, filmed, prepare_headless_rendering
+    from touchline.envs.rendering.encoding import VideoFile
+    from touchline.envs.rendering.video import filmed, prepare_headless_rendering
 
     if not has_display():
         prepare_headless_rendering()

@@ -1,4 +1,4 @@
-"""One group's part of a query, as the rows that its network reads. A row is one agent in one env."""
+"""One group's part of a query, as its network reads it. A row is one agent in one env."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -72,7 +72,7 @@ class GroupRows:
         return self.by_agent(actions), self._next_state(memory) if is_needed else {}
 
     def critics_view(self) -> View:
-        """Return `view` with the global state if the critic is central, or refuse for lack of it."""
+        """Return `view` with the global state that a central critic needs, or refuse."""
         view = self._with_global_state()
         if view is None:
             raise InputError(

@@ -6,7 +6,7 @@ from typing import Any
 from touchline.base.errors import InputError
 from touchline.envs.families.atari.options import AtariOptions
 from touchline.envs.recipe import EnvRecipe, Wrappers
-from touchline.envs.registry import find_family, find_spec
+from touchline.envs.registry import family_of, find_spec
 from touchline.interop.env_choice import EnvChoice
 from touchline.interop.sb3.zoo_folder import ZooFolder
 from touchline.settings.run_settings import RunSettings
@@ -44,7 +44,7 @@ def recipe_for(
     recipe = choice.over(stored, trusted)
     if not isinstance(recipe.source, str):
         return recipe
-    if zoo is None and has_cnn and find_family(recipe.source, recipe.packages) == "atari":
+    if zoo is None and has_cnn and family_of(recipe.source, recipe.packages).name == "atari":
         usual = RunSettings.model_validate({"n_timesteps": 1, "env_wrapper": ATARI_WRAPPER})
         recipe = replace(recipe, wrappers=usual.wrappers)
 

@@ -14,7 +14,15 @@ from touchline.base.errors import InputError
 from touchline.parts.networks.actors import Actor, GaussianActor, SdeActor
 from touchline.parts.networks.densities import squashed_log_density
 from touchline.parts.networks.encoders import Encoder, make_encoder, store_channels_last
-from touchline.parts.networks.network import Network, NetworkSpec, clipped, from_space, in_space, squashed, unsquashed
+from touchline.parts.networks.network import (
+    Network,
+    NetworkSpec,
+    clipped,
+    from_space,
+    in_space,
+    squashed,
+    unsquashed,
+)
 from touchline.parts.networks.view import Tensors, View
 from touchline.parts.settings.off_policy import (
     ContinuousKwargs,
