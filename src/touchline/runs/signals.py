@@ -8,24 +8,26 @@ from types import FrameType
 
 
 class StoppedAtOnce(KeyboardInterrupt):
-    """Its argument is the signal."""
+    """A second signal has come, so nothing more is saved. The argument is that signal."""
 
 
 class StopRequest:
+    """Remembers a signal. Calling it tells whether one has come."""
+
     def __init__(self) -> None:
         self.signal: int | None = None
-
-    def pass_on(self) -> None:
-        """Lets the signal, if one came, take the course that it would have."""
-        if self.signal is not None:
-            signal.raise_signal(self.signal)
 
     def __call__(self) -> bool:
         return self.signal is not None
 
+    def pass_on(self) -> None:
+        """Let the signal, if one came, take the course that it would have taken."""
+        if self.signal is not None:
+            signal.raise_signal(self.signal)
+
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Inside this, a first signal is only noted, and a second raises KeyboardInterrupt."""
+        """Note a first signal, and raise `StoppedAtOnce` at a second."""
         can_listen = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGINT, signal.SIGTERM) if can_listen else ()
         previous = {number: signal.signal(number, self._handle) for number in numbers}
@@ -36,6 +38,7 @@ class StopRequest:
                 signal.signal(number, handler)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        is_second, self.signal = self.signal is not None, number
+        is_second = self.signal is not None
+        self.signal = number
         if is_second:
             raise StoppedAtOnce(number)

@@ -6,53 +6,37 @@ what pickling would keep of it. Nothing is ever unpickled.
 """
 
 import copyreg
-import dis
 import hashlib
 import io
-import site
 import sys
-import sysconfig
 import threading
 import uuid
 import weakref
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache, cached_property, partial
-from pathlib import Path
-from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import FunctionType, MappingProxyType
 from typing import Any
 
 import numpy as np
-import torch
+
+from touchline.runs.identity.code import attributes_of, is_installed, parts_of_code
 
 _DEEPEST = 80
 _MOST_PARTS = 1_000_000
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, type(Ellipsis))
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
-# What Python itself keeps in a class. None of it is behaviour.
-_BOOKKEEPING = {
-    *(
-        "__dict__",
-        "__weakref__",
-        "__doc__",
-        "__module__",
-        "__firstlineno__",
-        "__static_attributes__",
-    ),
-    *("__slotnames__", "__annotations__", "__orig_bases__", "__parameters__", "_abc_impl"),
-    *("__dataclass_fields__", "__dataclass_params__", "__annotate_func__", "__annotations_cache__"),
-}
+
+# By an object's id: what tells when that id is free again, and the object's token.
 _tokens: dict[int, tuple[Any, str]] = {}
 
 
 class _TooLarge(Exception):
-    pass
+    """The object has too many parts or levels."""
 
 
 def fingerprint(value: Any, ignored: tuple[type, ...] = ()) -> str:
-    """Attributes that hold one of the `ignored` types do not count.
+    """Return the digest of `value`. Attributes that hold one of the `ignored` types do not count.
 
-    What cannot be looked into, or has too many parts or levels, equals only itself, in this process.
+    What cannot be looked into, or has too many parts or levels, equals only itself, and only in
+    this process.
     """
     try:
         return _Walk(ignored).whole(value)
@@ -60,50 +44,60 @@ def fingerprint(value: Any, ignored: tuple[type, ...] = ()) -> str:
         return _token(value)
 
 
-def globals_read(function: FunctionType) -> dict[str, Any]:
-    steps = (step for code in _codes(function.__code__) for step in dis.get_instructions(code))
-    names = (step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
-    return {name: function.__globals__[name] for name in names if name in function.__globals__}
+def code_fingerprint(kind: type, without: tuple[str, ...]) -> str | None:
+    """Return the digest of a class's code, or None if it is too large to be known.
 
-
-def captured(function: FunctionType) -> list[Any]:
-    values = []
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # the variable has no value yet
-            values.append(cell.cell_contents)
-    return values
+    It is the same whether the class's file was imported or run as a script. Objects that cannot
+    be looked into count by their type. Class attributes that are named in `without` do not count.
+    """
+    try:
+        return _CodeWalk(without).whole(kind)
+    except Exception:
+        return None
 
 
 class _Walk:
+    """One pass over an object and all that it reaches."""
+
     def __init__(self, ignored: tuple[type, ...]) -> None:
-        self._ignored, self._count = ignored, 0
-        self._above: list[int] = []
+        self._ignored = ignored
+        self._count = 0
+        self._above: list[int] = []  # the ids of the objects that hold the current one
         self._definitions: dict[int, Any] = {}  # the user's named functions and classes
         self._waiting: list[Any] = []
 
     def whole(self, value: Any) -> str:
-        """Definitions are taken in turn and not nested, as a program's calls may go to any depth."""
-        first, others = self.digest(value), []
+        """Return the digest of `value`, with that of each definition which it reaches."""
+        first = self._digest(value)
+        others = []
+        # Definitions are taken in turn and not nested, as a program's calls may go to any depth.
         while self._waiting:
             definition = self._waiting.pop()
-            others.append(self.digest([_path(definition), *self._parts(definition)]))
+            others.append(self._digest([self._name(definition), *self._parts(definition)]))
         return _hashed(" ".join([first, *sorted(others)]).encode())
 
-    def digest(self, value: Any) -> str:
+    def _name(self, definition: type | FunctionType) -> str:
+        return f"{definition.__module__}:{definition.__qualname__}"
+
+    def _opaque(self, value: Any) -> Any:
+        """Return what stands for an object that cannot be looked into."""
+        return _token(value)
+
+    def _digest(self, value: Any) -> str:
         self._count += 1
         if self._count > _MOST_PARTS or len(self._above) > _DEEPEST:
             raise _TooLarge
         if type(value) in _ATOMS:
             return _hashed(repr(value).encode())
         if isinstance(value, type | FunctionType) and "<" not in value.__qualname__:
-            if id(value) not in self._definitions and not _is_installed(value):
+            if id(value) not in self._definitions and not is_installed(value):
                 self._definitions[id(value)] = value
                 self._waiting.append(value)
-            return _path(value)
+            return self._name(value)
         if id(value) in self._above:
             return f"{len(self._above) - self._above.index(id(value))} levels up"
         self._above.append(id(value))
-        parts = [type(value).__name__, *map(self.digest, self._parts(value))]
+        parts = [type(value).__name__, *map(self._digest, self._parts(value))]
         self._above.pop()
         return _hashed(" ".join(parts).encode())
 
@@ -113,125 +107,70 @@ class _Walk:
         if type(value) in (dict, MappingProxyType):
             return [item for item in value.items() if not isinstance(item[1], self._ignored)]
         if type(value) in (set, frozenset):  # their order differs from process to process
-            return sorted(map(self.digest, value))
-        if isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_meta:
-            content = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
-            return [str(value.dtype), tuple(value.shape), content]
-        if type(value) in (np.ndarray, np.memmap) and not value.dtype.hasobject:
-            return [
-                str(value.dtype),
-                value.shape,
-                _hashed(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data),
-            ]
+            return sorted(map(self._digest, value))
         if isinstance(value, _LOCKS + self._ignored):
             return []
         if isinstance(value, io.IOBase) and hasattr(value, "name"):
             return [str(value.name)]
-        return self._parts_of_code(value) or _pickled_parts(value)
-
-    def _parts_of_code(self, value: Any) -> list[Any] | None:
-        match value:
-            case ModuleType():
-                return [value.__name__]
-            case type():
-                own = {name: part for name, part in vars(value).items() if name not in _BOOKKEEPING}
-                return [value.__name__, value.__bases__, own]
-            case FunctionType():
-                defaults = value.__defaults__, value.__kwdefaults__
-                return [value.__code__, defaults, captured(value), *_reached_by(value)]
-            case CodeType():  # without its file and lines, so that moving it changes nothing
-                arguments = value.co_argcount, value.co_varnames
-                return [value.co_code, value.co_consts, value.co_names, arguments]
-            case MethodType():
-                return [value.__func__, value.__self__]
-            case partial():
-                return [value.func, value.args, sorted(value.keywords.items())]
-            case staticmethod() | classmethod():
-                return [value.__func__]
-            case property():
-                return [value.fget, value.fset]
-            case cached_property():
-                return [value.func]
-        return (
-            [value.__wrapped__] if type(value) is type(_library_folders) else None
-        )  # a cached function
+        parts = _parts_of_array(value) or parts_of_code(value) or _pickled_parts(value)
+        return parts or [self._opaque(value)]
 
 
-def _reached_by(function: FunctionType) -> Iterator[Any]:
-    """Its globals, and what it may read from the user's own modules, as in `config.LEVEL`."""
-    read = globals_read(function)
-    yield read
-    names = sorted({name for code in _codes(function.__code__) for name in code.co_names})
-    modules = [
-        value for value in (*read.values(), *captured(function)) if isinstance(value, ModuleType)
-    ]
-    for module in modules:  # which grows by their submodules
-        if not _is_library(module):
-            found = {name: vars(module)[name] for name in names if name in vars(module)}
-            inner = {name: value for name, value in found.items() if isinstance(value, ModuleType)}
-            modules.extend(value for value in inner.values() if value not in modules)
-            yield {name: value for name, value in found.items() if name not in inner}
+class _CodeWalk(_Walk):
+    """A pass whose result holds nothing that is particular to this process."""
+
+    def __init__(self, without: tuple[str, ...]) -> None:
+        super().__init__(ignored=())
+        self._without = without
+
+    def _parts(self, value: Any) -> list[Any]:
+        if not isinstance(value, type):
+            return super()._parts(value)
+        attributes = attributes_of(value).items()
+        kept = {name: part for name, part in attributes if name not in self._without}
+        return [value.__name__, value.__bases__, sorted(kept.items())]
+
+    def _name(self, definition: type | FunctionType) -> str:
+        return super()._name(definition) if is_installed(definition) else definition.__qualname__
+
+    def _opaque(self, value: Any) -> Any:
+        return type(value).__name__
 
 
-def _pickled_parts(value: Any) -> list[Any]:
+def _parts_of_array(value: Any) -> list[Any] | None:
+    torch = sys.modules.get("torch")  # no tensor exists before it is imported, which takes seconds
+    if torch is not None and isinstance(value, torch.Tensor):
+        if value.layout != torch.strided or value.is_meta:
+            return None
+        content = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+        return [str(value.dtype), tuple(value.shape), content]
+    if type(value) in (np.ndarray, np.memmap) and not value.dtype.hasobject:
+        content = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+        return [str(value.dtype), value.shape, _hashed(content.data)]
+    return None
+
+
+def _pickled_parts(value: Any) -> list[Any] | None:
+    """Return what pickling would keep of an object, or None if it cannot be pickled."""
     try:
         reducer: Any = copyreg.dispatch_table.get(type(value))
         reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     except Exception:  # each extension refuses in its own way
-        return [_token(value)]
+        return None
     if isinstance(reduced, str):
         return [getattr(value, "__module__", None), reduced]
     make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
     return [make, arguments, state or {}, list(items or ()), list(pairs or ())]
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
-
-
-def _is_installed(definition: type | FunctionType) -> bool:
-    module = sys.modules.get(definition.__module__)
-    return module is not None and _is_library(module)
-
-
-def _path(definition: type | FunctionType) -> str:
-    return f"{definition.__module__}:{definition.__qualname__}"
-
-
-def _is_library(module: ModuleType) -> bool:
-    if module.__name__ == "__main__":
-        return False
-    file = vars(module).get("__file__")
-    if file is None:  # it is built in, or a folder of modules
-        return all(
-            str(folder).startswith(_library_folders())
-            for folder in vars(module).get("__path__", ())
-        )
-    return file.startswith(_library_folders())
-
-
-@cache
-def _library_folders() -> tuple[str, ...]:
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    added = [
-        entry
-        for entry in map(str, sys.path)
-        if Path(entry).name in ("site-packages", "dist-packages")
-    ]
-    return (*installed, *added, str(Path(__file__).parents[1]))
-
-
 def _token(value: Any) -> str:
-    """Random, and the same for as long as the object lives, after which another may get its id."""
+    """Return random text that stays the same for as long as the object lives."""
     key = id(value)
     if key not in _tokens:
         try:
             holder = weakref.ref(value, lambda _: _tokens.pop(key, None))
         except TypeError:
-            holder = value
+            holder = value  # it is kept alive, so that no other object gets its id
         _tokens[key] = holder, uuid.uuid4().hex[:16]
     return _tokens[key][1]
 

@@ -1,1 +1,1 @@
-"""What a run will need of memory, worked out before it is allocated. `docs/memory.md` gives the method."""
+"""What a run will need of memory, worked out beforehand. `docs/memory.md` gives the method."""

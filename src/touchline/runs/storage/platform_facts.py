@@ -24,6 +24,7 @@ _PACKAGES = (
 
 @cache
 def versions() -> dict[str, str]:
+    """Return the versions of Python and of the installed packages that bear on a result."""
     found = {"touchline": __version__, "python": platform.python_version()}
     for name in _PACKAGES:
         with suppress(PackageNotFoundError):
@@ -32,21 +33,21 @@ def versions() -> dict[str, str]:
 
 
 def platform_facts(device: torch.device, threads: int, workers: int) -> dict[str, str]:
-    processor = f"{torch.cpu.get_capabilities().get('cpu_name')} ({torch.backends.cpu.get_cpu_capability()})"
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
-    # Each card has a generator of its own, so even one of the same kind is a change.
-    card = {"the GPU": f"cuda:{device.index or 0}"} if device.type == "cuda" else {}
-    return {
-        **versions(),
-        **card,
-        "the processor": processor,
-        "the device": name,
-        "threads": str(threads),
-        "workers": str(workers),
-    }
+    """Return the versions and the hardware, each under the name by which a message calls it."""
+    facts = dict(versions())
+    is_gpu = device.type == "cuda"
+    if is_gpu:  # each card has a generator of its own, so even one of the same kind is a change
+        facts["the GPU"] = f"cuda:{device.index or 0}"
+    processor = torch.cpu.get_capabilities().get("cpu_name")
+    facts["the processor"] = f"{processor} ({torch.backends.cpu.get_cpu_capability()})"
+    facts["the device"] = torch.cuda.get_device_name(device) if is_gpu else "cpu"
+    facts["threads"] = str(threads)
+    facts["workers"] = str(workers)
+    return facts
 
 
 def differences(then: dict[str, str], now: dict[str, str]) -> list[str]:
+    """Say which facts have changed. One that only one side has is no change."""
     return [
         f"{name} was {value} and is {now[name]}"
         for name, value in then.items()

@@ -8,14 +8,15 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from touchline.base.errors import InputError
 from touchline.base.files import reading
-from touchline.runs.storage.run_folder import runs_below
+from touchline.models.locating import runs_below
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
+CONFIG = "config.yml"  # the settings again, as a file that `--conf-file` takes
 
 
 class _Shape(BaseModel):
-    """The keys that must be there. Others may be too."""
+    """Lists the keys that must be there. Others may be there too."""
 
     model_config = ConfigDict(strict=True, defer_build=True)
 
@@ -32,6 +33,7 @@ class _Env(_Shape):
 class _Record(_Shape):
     algo: str
     env: _Env
+    eval_env: _Env | None = None
     seed: int
     trained_agent: str | None
     settings: dict[str, Any]
@@ -62,7 +64,7 @@ class _WithNotes(_Shape):
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    """Returns the record. Its notes are not checked, as only training needs them."""
+    """Return a run's record. Its notes are not checked, as only training needs them."""
     path = folder / RECORD
     if not folder.is_dir():
         raise InputError(f"There is no run folder at {folder}.")
@@ -89,7 +91,7 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def read_notes(folder: Path) -> dict[str, Any]:
-    """Returns what the run wanted remembered: its resumes, and where its curves and tracker are."""
+    """Return a run's notes: its resumes, its marks, and where its curves and tracker are."""
     record = read_record(folder)
     _require(_WithNotes, record, folder / RECORD)
     return record["notes"]

@@ -14,18 +14,22 @@ logger = logging.getLogger("touchline")
 
 
 class SetAside:
-    """One start of a run has one such folder, which is made when it is first needed."""
+    """The folder for one start of a run. It is made when it is first needed."""
 
     def __init__(self, run_folder: Path) -> None:
         self._run_folder = run_folder
         self._folder: Path | None = None
 
     def keep(self, paths: Iterable[Path], what: str) -> None:
-        """Copies those of the files that exist, each to the place that it has in the run."""
+        """Copy the files that exist, each to the place that it has in the run.
+
+        `what` names them in the warning that says where they are.
+        """
         paths = [path for path in paths if path.is_file()]
         if not paths:
             return
-        self._folder = self._folder or create_numbered(self._run_folder, "set_aside")
+        if self._folder is None:
+            self._folder = create_numbered(self._run_folder, "set_aside")
         copies = {path: self._folder / self._place_of(path) for path in paths}
         new = {path: copy for path, copy in copies.items() if not copy.exists()}
         for path, copy in new.items():

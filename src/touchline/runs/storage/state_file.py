@@ -1,4 +1,8 @@
-"""A nested state as one checksummed safetensors file. Its arrays are written from where they lie, without a copy."""
+"""A nested state as one checksummed safetensors file.
+
+Each array is named by its path in the state, as in `store/frames/observation`, and is written from
+where it lies, without a copy. The rest is JSON in the file's metadata.
+"""
 
 import json
 import zlib
@@ -17,31 +21,30 @@ from touchline.base.errors import InputError, RunError
 from touchline.base.files import reading, replacing
 
 FORMAT_VERSION = 1
-_STATE, _CHECKSUM = "touchline_state", "touchline_checksum"
+_STATE = "touchline_state"
+_CHECKSUM = "touchline_checksum"
 
 Arrays = dict[str, np.ndarray]
 
 
 class CannotWrite(RunError):
-    """The fault is the disk's, not the run's."""
+    """A file could not be written. The fault is the disk's, and not the run's."""
 
 
 class Damaged(InputError):
-    """The file is not what was written."""
+    """A file is missing, or is not what was written."""
 
 
 def save_state(
     state: dict[str, Any], path: Path, arrays: Arrays | None = None, **metadata: str
 ) -> str:
-    """Returns the checksum. Each array is named by its path, as in `store/frames/observation`; the rest is JSON.
+    """Write `state` to `path`, and return its checksum.
 
     `arrays` and `metadata` go into the file as they are.
     """
     arrays = dict(arrays or {})
-    description = plain_data.encode(
-        {"format_version": FORMAT_VERSION, "state": _set_aside(state, "", arrays)}
-    )
-    metadata[_STATE] = json.dumps(description)
+    description = {"format_version": FORMAT_VERSION, "state": _without_arrays(state, "", arrays)}
+    metadata[_STATE] = json.dumps(plain_data.encode(description))
     checksum = _checksum(arrays, metadata)
     try:
         with replacing(path) as draft:
@@ -52,10 +55,10 @@ def save_state(
 
 
 def size_in_a_state(value: Any) -> int | None:
-    """Returns about how many bytes the value would take, or None if a state cannot hold it."""
+    """Return about how many bytes the value would take, or None if a state cannot hold it."""
     arrays: Arrays = {}
     try:
-        text = json.dumps(plain_data.encode(_set_aside(value, "", arrays)))
+        text = json.dumps(plain_data.encode(_without_arrays(value, "", arrays)))
     except (InputError, TypeError, RecursionError):
         return None
     return len(text) + sum(array.nbytes for array in arrays.values())
@@ -64,23 +67,25 @@ def size_in_a_state(value: Any) -> int | None:
 def load_state(
     path: Path, checksum: str | None = None, device: torch.device | None = None
 ) -> dict[str, Any]:
-    """With a `checksum`, only the very file that `save_state` returned it for will do.
+    """Read the state in a file, or raise `Damaged`.
 
-    Tensors that were on a GPU go to `device`. Without one they go back to that GPU, or to the CPU
-    if this machine lacks it.
+    With a `checksum`, only the very file that `save_state` returned it for will do. Tensors that
+    were on a GPU go to `device`. Without one they go back to that GPU, or to the CPU if this
+    machine lacks it.
     """
     with _opened(path) as file:
         metadata = file.metadata() or {}
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        expected = metadata.pop(_CHECKSUM, None)  # the first replay files had none
-        # Before the format's version is believed, since that may be what was damaged.
-        if (checksum or expected) not in (None, _checksum(arrays, metadata)):
+        stored = metadata.pop(_CHECKSUM, None)  # the first replay files had none
+        expected = checksum or stored
+        # This comes before the format's version is believed, since that may be what was damaged.
+        if expected is not None and expected != _checksum(arrays, metadata):
             raise ValueError("its checksum does not match")
-        return _put_back(_described(path, metadata), arrays, device)
+        return _with_arrays(_described(path, metadata), arrays, device)
 
 
 def peek(path: Path) -> dict[str, Any]:
-    """The state without its arrays, unchecked."""
+    """Return the state in a file without its arrays, and without checking its checksum."""
     with _opened(path) as file:
         return _described(path, file.metadata())
 
@@ -104,8 +109,8 @@ def _described(path: Path, metadata: Mapping[str, str]) -> Any:
     description = plain_data.decode(json.loads(metadata[_STATE]))
     if description["format_version"] != FORMAT_VERSION:
         raise InputError(
-            f"{path} is in format {description['format_version']}. This version reads format {FORMAT_VERSION}: "
-            "upgrade it."
+            f"{path} is in format {description['format_version']}. "
+            f"This version reads format {FORMAT_VERSION}: upgrade it."
         )
     return description["state"]
 
@@ -118,8 +123,8 @@ def _checksum(arrays: Arrays, metadata: Mapping[str, str]) -> str:
     return f"{total:08x}"
 
 
-def _set_aside(value: Any, name: str, arrays: Arrays) -> Any:
-    """`value` with a reference in place of each array, which goes into `arrays`."""
+def _without_arrays(value: Any, name: str, arrays: Arrays) -> Any:
+    """Return `value` with a reference in place of each array, which goes into `arrays`."""
 
     def stored(array: np.ndarray) -> str:
         if array.dtype.kind not in "biuf":
@@ -133,16 +138,16 @@ def _set_aside(value: Any, name: str, arrays: Arrays) -> Any:
     match value:
         case Mapping():
             return {
-                key: _set_aside(item, f"{name}/{key}".lstrip("/"), arrays)
+                key: _without_arrays(item, f"{name}/{key}".lstrip("/"), arrays)
                 for key, item in value.items()
             }
         case list() | tuple():
             items = [
-                _set_aside(item, f"{name}/{index}", arrays) for index, item in enumerate(value)
+                _without_arrays(item, f"{name}/{index}", arrays) for index, item in enumerate(value)
             ]
             return items if isinstance(value, list) else tuple(items)
         case torch.Tensor():
-            # With its order in memory, as fused optimisers take their state's to be that of the weights.
+            # Its order in memory is kept, as fused optimisers take it to be that of the weights.
             order = list(value.dim_order())
             return {
                 "!tensor": stored(value.permute(order).numpy(force=True)),
@@ -163,7 +168,8 @@ def _set_aside(value: Any, name: str, arrays: Arrays) -> Any:
     )
 
 
-def _put_back(value: Any, arrays: Arrays, device: torch.device | None) -> Any:
+def _with_arrays(value: Any, arrays: Arrays, device: torch.device | None) -> Any:
+    """Undo `_without_arrays`."""
     match value:
         case {"!array": name}:
             return arrays[name]
@@ -172,13 +178,13 @@ def _put_back(value: Any, arrays: Arrays, device: torch.device | None) -> Any:
         case {"!bytes": name}:
             return arrays[name].tobytes()
         case {"!tensor": name, "order": order, "on": saved_on}:
-            # A copy, as rounding depends on the alignment that torch gives its own memory.
+            # It is copied, as rounding depends on the alignment that torch gives its own memory.
             tensor = torch.tensor(arrays[name], device=_place_for(saved_on, device))
             return tensor.permute(np.argsort(order).tolist())
         case dict():
-            return {key: _put_back(item, arrays, device) for key, item in value.items()}
+            return {key: _with_arrays(item, arrays, device) for key, item in value.items()}
         case list() | tuple():
-            return type(value)(_put_back(item, arrays, device) for item in value)
+            return type(value)(_with_arrays(item, arrays, device) for item in value)
     return value
 
 
