@@ -187,7 +187,8 @@ class ExperimentManager:
     def dry_run(self) -> str:
         """Make all the checks that need no running env, and return the settings as a file."""
         spec = self.spec()
-        from touchline.runs.training import check_before_starting, with_warm_start
+        from touchline.runs.assembly.checks import check_before_starting
+        from touchline.runs.warm_start import with_warm_start
 
         if self._tuning.optimize_hyperparameters:
             self._search()  # which leaves the device to be checked where the trials run

@@ -58,7 +58,7 @@ def test_it_takes_eval_env_kwargs(train):
     ("options", "message"),
     [
         ({"eval_env": "Acrobot-v1"}, r"eval_env, Acrobot-v1, does not fit.*\(4,\) against \(6,\)"),
-        ({"eval_env": "CartPoll-v1"}, "eval_env: .*CartPole"),
+        ({"eval_env": "CartPoll-v1"}, "Did you mean 'CartPole-v1'"),
         ({"eval_env": Pays, "eval_freq": 0}, "eval_freq turns off"),
     ],
 )

@@ -207,9 +207,9 @@ def pretends_to_compile(function, arguments):
     ],
 )
 def test_a_change_of_driver_is_named(train, monkeypatch, before, after, save_freq, reason):
-    monkeypatch.setattr("touchline.learning.compiled.compile_natively", before)
+    monkeypatch.setattr("touchline.parts.optimise.drivers.compiled.compile_natively", before)
     path = broken(train, compile="on", save_freq=save_freq)
-    monkeypatch.setattr("touchline.learning.compiled.compile_natively", after)
+    monkeypatch.setattr("touchline.parts.optimise.drivers.compiled.compile_natively", after)
     run = resume(path)
     if reason is None:
         assert (run.summary["mode"], run.summary["exact"]) == ("eager", True)

@@ -12,7 +12,7 @@ from touchline import InputError
 from touchline.algorithms import ALGORITHMS
 from touchline.runs.options import RunOptions
 from touchline.runs.spec import RunSpec
-from touchline.runs.training import with_warm_start
+from touchline.runs.warm_start import with_warm_start
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve, setting_names
 

@@ -49,8 +49,7 @@ def import_run(
     if whole_run is not None and whole_run.best_model.exists():
         files[BEST_MODEL] = whole_run.best_model
     models = {
-        name: load_for(file, env, trust, statistics=statistics)
-        for name, file in files.items()
+        name: load_for(file, env, trust, statistics=statistics) for name, file in files.items()
     }
     _write_models(models, output)
     model = models[FINAL_MODEL]

@@ -3,20 +3,25 @@
 import logging
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from touchline.base.errors import InputError
 from touchline.envs.recipe import EnvFactory
-from touchline.models.model_file import FINAL_MODEL
+from touchline.models.locating import FINAL_MODEL, checkpoints_in
+from touchline.models.model import Model
 from touchline.parts.hardware import choose_device
+from touchline.runs.assembly.recorded import recorded_spec
+from touchline.runs.identity.marks import NOTE
 from touchline.runs.signals import StopRequest
-from touchline.runs.spec import RunSpec, recorded_spec
-from touchline.runs.storage.checkpoints import checkpoints_in, newest_whole
-from touchline.runs.storage.going_back import require_little_lost
+from touchline.runs.spec import RunSpec
+from touchline.runs.storage.checkpoints import newest_whole
 from touchline.runs.storage.record import read_notes, read_record
 from touchline.runs.storage.run_folder import RunFolder, read_summary
 from touchline.runs.training import Training
+from touchline.runs.training.going_back import require_little_lost
+from touchline.runs.training.setup import Reopened
 
 logger = logging.getLogger("touchline")
 
@@ -29,72 +34,105 @@ def reopen(
     callbacks: Sequence[Any] = (),
     patience: float = 0,
     stop_request: StopRequest | None = None,
+    *,
+    eval_env: str | EnvFactory | None = None,
+    algo: str | type | None = None,
+    trained_model: Model | None = None,
     **options: Any,
 ) -> Training:
-    """`patience` is the seconds to wait for another process to let go of the run."""
-    read_notes(path)  # before a lock is put into what may be no run
+    """Return the run in `path`, ready to go on from its newest whole checkpoint.
+
+    `env`, `eval_env` and `algo` stand in for what the record cannot name. `trained_model` is the
+    model in memory that the run starts from, if it has not begun. `patience` is the seconds to
+    wait for another process to let go of the run. `options` replace the recorded ones.
+    """
+    notes = read_notes(path)  # before a lock is put into what may be no run
     with ExitStack() as on_failure:
         folder = on_failure.enter_context(RunFolder(path, patience))
-        spec = recorded_spec(path, env, trust)
+        spec = recorded_spec(path, tuple(trust), env, eval_env, algo)
         recorded_device = spec.options.device
-        needs_workers = spec.options.vec_env == "dummy" and (
-            options.get("env_timeout") or options.get("restart_workers")
-        )
-        spec = spec.with_options(**options, **({"vec_env": "auto"} if needs_workers else {}))
+        spec = _with_options(spec, options)
         missing_device = None
-        try:
-            device = choose_device(spec.options.device)
-        except InputError:  # a run that has begun goes on where it can, and records the difference
-            if "device" in options or not checkpoints_in(path):
-                raise
-            missing_device, device = recorded_device, choose_device("auto")
+        if "device" not in options and checkpoints_in(path) and not _is_usable(recorded_device):
+            # A run that has begun goes on where it can, and records the difference.
+            missing_device = recorded_device
             spec = spec.with_options(device="auto")
-        saved, faults = newest_whole(path, None if str(device) == recorded_device else device)
-        require_little_lost(path, saved, faults)
-        if saved is not None:
-            for fault in faults:
-                logger.warning(
-                    "%s Falling back to %s.", fault, checkpoints_in(path)[saved["steps"]].name
-                )
+
+        saved = _newest_state(path, spec.options.device, recorded_device)
+        if saved is None and "trained_model" in notes.get(NOTE, {}):
+            spec = _starting_from(spec, trained_model, path)
         if n_timesteps is not None:
             spec = _stretched(spec, n_timesteps, saved["steps"] if saved else 0)
-        training = Training(spec, callbacks, folder, saved, stop_request, missing_device)
+        training = Training(spec, callbacks, Reopened(folder, saved, missing_device), stop_request)
         on_failure.pop_all()
     return training
 
 
 def is_finished(path: Path, n_timesteps: int | None = None) -> bool:
-    """Whether a resume, to that total, would have nothing to do."""
-    summary, total = read_summary(path), read_record(path)["settings"].get("n_timesteps")
-    if (
-        summary.get("status") != "finished"
-        or n_timesteps not in (None, total)
-        or not (path / FINAL_MODEL).exists()
-    ):
+    """Tell whether a resume, to that total, would have nothing to do."""
+    summary = read_summary(path)
+    total = read_record(path)["settings"].get("n_timesteps")
+    if summary.get("status") != "finished" or not (path / FINAL_MODEL).exists():
         return False
-    return bool(summary.get("stopped_by")) or (
-        isinstance(total, int) and summary.get("steps", 0) >= total
-    )
+    if n_timesteps not in (None, total):
+        return False
+    if summary.get("stopped_by"):
+        return True
+    return isinstance(total, int) and summary.get("steps", 0) >= total
 
 
-def _stretched(spec: RunSpec, total: int, steps: int) -> RunSpec:
-    stretched, before = (
-        spec.with_settings({"n_timesteps": total}, "-n"),
-        spec.settings.run.n_timesteps,
-    )
-    total, settings = stretched.settings.run.n_timesteps, spec.settings.algorithm
+def _with_options(spec: RunSpec, options: dict[str, Any]) -> RunSpec:
+    needs_workers = options.get("env_timeout") or options.get("restart_workers")
+    if needs_workers and spec.options.vec_env == "dummy":
+        options = options | {"vec_env": "auto"}
+    return spec.with_options(**options)
+
+
+def _is_usable(device: str) -> bool:
+    try:
+        choose_device(device)
+    except InputError:
+        return False
+    return True
+
+
+def _newest_state(path: Path, device_name: str, recorded_device: str) -> dict[str, Any] | None:
+    """Return the state to go on from, or None if the run has not begun."""
+    device = choose_device(device_name)
+    saved, faults = newest_whole(path, None if str(device) == recorded_device else device)
+    require_little_lost(path, saved, faults)
+    if saved is not None:
+        for fault in faults:
+            checkpoint = checkpoints_in(path)[saved["steps"]]
+            logger.warning("%s Falling back to %s.", fault, checkpoint.name)
+    return saved
+
+
+def _starting_from(spec: RunSpec, model: Model | None, path: Path) -> RunSpec:
+    if model is None:
+        raise InputError(
+            f"{path} was to start from a model in memory, and ended before its first checkpoint. "
+            "Start it again with trained_agent=."
+        )
+    return replace(spec, trained_model=model)
+
+
+def _stretched(spec: RunSpec, n_timesteps: int, steps: int) -> RunSpec:
+    """Raise the run's total, and say how its schedules jump at `steps`."""
+    stretched = spec.with_settings({"n_timesteps": n_timesteps}, "-n")
+    before = spec.settings.run.n_timesteps
+    total = stretched.settings.run.n_timesteps
     if total < before:
         raise InputError(
             f"-n is the run's total, and can only be raised: it is {before:,} already."
         )
     if total > before:
-        earlier = settings.by_progress(steps / before)
-        later = settings.by_progress(steps / total)
-        values = {name: (earlier[name], later[name]) for name in earlier}
+        old = spec.settings.algorithm.by_progress(steps / before)
+        new = spec.settings.algorithm.by_progress(steps / total)
         jumps = "".join(
-            f"; {name} jumps from {old:.3g} to {new:.3g}"
-            for name, (old, new) in values.items()
-            if old != new
+            f"; {name} jumps from {old[name]:.3g} to {new[name]:.3g}"
+            for name in old
+            if old[name] != new[name]
         )
         logger.warning("The total rises from %s to %s steps%s.", f"{before:,}", f"{total:,}", jumps)
     return stretched

@@ -1,43 +1,68 @@
-"""All that a run is made from, and its record in the run's folder."""
+"""All that a run is made from, and its record in the run's folder. It needs no torch."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import ValidationError
-
-from touchline.base.errors import InputError
+from touchline.algorithms import find_algorithm
 from touchline.base.files import write_json, write_whole
 from touchline.base.processes import usable_cores
-from touchline.base.references import import_object, module_of, require_trust
 from touchline.envs.pool.array_pool import count_workers
 from touchline.envs.recipe import EnvFactory, EnvRecipe
-from touchline.envs.wrappers.entries import require_trusted_functions
-from touchline.parts.hardware import choose_device
 from touchline.runs.options import RunOptions
-from touchline.runs.storage.record import FORMAT_VERSION, RECORD, read_record
-from touchline.settings.entries import Entry, sole_entry
-from touchline.settings.resolve import ResolvedSettings, differing, resolve, revised, varied
+from touchline.runs.storage.record import CONFIG as CONFIG
+from touchline.runs.storage.record import FORMAT_VERSION, RECORD
+from touchline.settings.entries import Entry
+from touchline.settings.resolve import ResolvedSettings, resolve, revised, varied
 
-CONFIG = "config.yml"
+if TYPE_CHECKING:
+    from touchline.models.model import Model
 
 
 @dataclass(frozen=True)
 class RunSpec:
+    """What a run learns, where, and how it is carried out.
+
+    Attributes:
+        algo: the name of a built-in algorithm, or of a user's that has been admitted.
+        eval_env: the env of the run's evaluations, if that is not `env`.
+        trained_model: a model in memory to start from. `options.trained_agent` names one on disk.
+    """
+
     algo: str
     env: str | EnvFactory
     settings: ResolvedSettings
     options: RunOptions
+    eval_env: str | EnvFactory | None = None
+    trained_model: "Model | None" = None
+
+    @property
+    def label(self) -> str:
+        """The algorithm's short name, which folders take."""
+        return find_algorithm(self.algo).label
+
+    @property
+    def modules(self) -> list[str]:
+        """The modules that the run's envs and wrappers are imported from by name."""
+        return [*self.training_recipe().modules, *self.recipe(eval_env=True).modules]
 
     def recipe(self, eval_env: bool = False) -> EnvRecipe:
+        """Return the env that the model keeps, or with `eval_env` the one that evaluates it."""
         run = self.settings.run
-        kwargs = (
-            run.eval_env_kwargs if eval_env and run.eval_env_kwargs is not None else run.env_kwargs
-        )
-        return EnvRecipe(self.env, kwargs, run.wrappers, self.options.gym_packages)
+        recipe = EnvRecipe(self.env, run.env_kwargs, run.wrappers, self.options.gym_packages)
+        if eval_env and self.eval_env is not None:
+            recipe = replace(recipe, source=self.eval_env)
+        if eval_env and run.eval_env_kwargs is not None:
+            recipe = replace(recipe, kwargs=run.eval_env_kwargs)
+        return recipe
+
+    def training_recipe(self) -> EnvRecipe:
+        """Return the env that the run learns in: the model's, inside any `training_wrapper`."""
+        recipe = self.recipe()
+        return replace(recipe, wrappers=recipe.wrappers + self.settings.run.training_wrappers)
 
     def workers(self, n_envs: int) -> int:
+        """Return the number of worker processes for a pool of `n_envs`."""
         options = self.options
         # Only a worker can be timed out or restarted.
         vec_env = "subproc" if options.guards_envs else options.vec_env
@@ -45,96 +70,58 @@ class RunSpec:
         return workers if options.workers else self.share_of_cores(workers)
 
     def share_of_cores(self, wanted: int) -> int:
-        """Of threads or workers. Where learning and collecting go on at once, each has half of the cores."""
-        return (
-            min(wanted, max(usable_cores() // 2, 1))
-            if self.settings.learns_while_collecting
-            else wanted
-        )
-
-    def check(self) -> None:
-        """All the checks that need no running env."""
-        self.recipe().factory()
-        self.workers(self.settings.run.n_envs)
-        choose_device(self.options.device)
-        if encoder := self.settings.policy.policy_kwargs.own_encoder:
-            import_object(encoder)
+        """Limit threads or workers to half of the cores, if learning and collecting overlap."""
+        if not self.settings.learns_while_collecting:
+            return wanted
+        return min(wanted, max(usable_cores() // 2, 1))
 
     def with_settings(self, changes: dict[str, Any], source: str) -> Self:
+        """Return the spec with other settings. Messages name `source` as the place of a fault."""
         return replace(self, settings=revised(self.algo, self.settings, changes, source))
 
     def with_values(self, values: dict[str, Any], source: str) -> Self:
-        """As `with_settings`, where a key such as `policy_kwargs.net_arch` replaces only that part of its setting."""
+        """Do as `with_settings`, where a key such as `policy_kwargs.net_arch` names one part."""
         return replace(self, settings=varied(self.algo, self.settings, values, source))
 
     def with_options(self, **changes: Any) -> Self:
+        """Return the spec with other options."""
         return replace(self, options=RunOptions.checked(self.options.model_dump() | changes))
 
     def identity(self) -> dict[str, Any]:
-        """The plain facts of which, with its settings and objects, an `Identity` is made."""
-        env, start = self.recipe().to_data(), self.options.trained_agent
-        return {
+        """Return the plain facts of which, with the settings and marks, an `Identity` is made."""
+        start = self.options.trained_agent
+        facts = {
             "algo": self.algo,
-            "env": {"id": env["id"], "factory": env["factory"]},
+            "env": _source_of(self.recipe()),
             "seed": self.options.seed,
-            "trained_agent": start and str(start.resolve()),
+            "trained_agent": None if start is None else str(start.resolve()),
         }
+        if self.eval_env is not None:
+            facts["eval_env"] = _source_of(self.recipe(eval_env=True))
+        return facts
 
 
 def write_record(spec: RunSpec, folder: Path, notes: dict[str, Any]) -> None:
-    """`notes` are what the run itself wants remembered."""
+    """Write `run.json` and `config.yml`. `notes` are what the run itself wants remembered."""
     write_whole(folder / CONFIG, spec.settings.to_yaml(spec.recipe().name).encode())
-    options = spec.options.model_dump(
-        mode="json", exclude={"seed", "trained_agent", "trust", "log_folder"}
-    )
-    content = {
+    not_recorded = {"seed", "trained_agent", "trust", "log_folder"}  # the first two are facts
+    record = {
+        "format_version": FORMAT_VERSION,
+        **spec.identity(),
         "settings": spec.settings.to_data(),
         "origin": spec.settings.origin,
-        "options": options,
+        "options": spec.options.model_dump(mode="json", exclude=not_recorded),
         "notes": notes,
     }
-    write_json(folder / RECORD, {"format_version": FORMAT_VERSION, **spec.identity(), **content})
+    write_json(folder / RECORD, record)
 
 
 def settings_in(folder: Path, record: dict[str, Any]) -> ResolvedSettings:
+    """Return a record's settings. Those that are newer than the record take their defaults."""
     entry = Entry(record["settings"], str(folder / RECORD), record["algo"])
     return replace(resolve(record["algo"], entry, {}), origin=record["origin"])
 
 
-def recorded_spec(folder: Path, env: str | EnvFactory | None, trust: Iterable[str]) -> RunSpec:
-    """`env` stands in for a function that the record cannot name."""
-    record = read_record(folder)
-    try:
-        if env is None and (factory := record["env"]["factory"]):
-            require_trust([module_of(factory)], trust)  # it is called, with arguments from the file
-            env = import_object(factory)
-        env = env or record["env"]["id"]
-        if env is None:
-            raise InputError(
-                "This run's env came from a lambda or a local function. In Python, pass it as env=."
-            )
-        own = {
-            "seed": record["seed"],
-            "trained_agent": record["trained_agent"],
-            "trust": tuple(trust),
-        }
-        spec = RunSpec(
-            record["algo"], env, settings_in(folder, record), RunOptions(**record["options"] | own)
-        )
-    except (LookupError, TypeError, ValidationError) as error:
-        raise InputError(f"{folder / RECORD} is damaged: {error!r}") from error
-    require_trusted_functions(spec.settings.run.wrappers, spec.options.trust)
-    if (folder / CONFIG).exists():
-        _require_unedited(spec, folder / CONFIG)
-    return spec
-
-
-def _require_unedited(spec: RunSpec, config: Path) -> None:
-    written = resolve(spec.algo, sole_entry(config), {}).to_data()
-    # The total is left out, as a kill may fall between the writing of the two files.
-    changed = [key for key in differing(spec.settings.to_data(), written) if key != "n_timesteps"]
-    if changed:
-        raise InputError(
-            f"{config} has been edited ({', '.join(changed)}), but a run goes on with the settings that it began with. "
-            "Undo that, or start a new run from this one with `touchline train -i`."
-        )
+def _source_of(recipe: EnvRecipe) -> dict[str, str | None]:
+    data = recipe.to_data()
+    return {"id": data["id"], "factory": data["factory"]}

@@ -1,114 +1,164 @@
 """A new run that begins with an earlier model's weights, normalisation and replay."""
 
 import logging
-from collections.abc import Iterable
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from touchline.algorithms import find_algorithm
 from touchline.base.errors import InputError
+from touchline.base.references import module_of
 from touchline.envs.format.step_format import Layout
-from touchline.envs.recipe import EnvRecipe
 from touchline.interop import fit
 from touchline.interop.env_choice import EnvChoice
-from touchline.models import model_file
+from touchline.models.loading import load_for
+from touchline.models.locating import REPLAY_BUFFER
+from touchline.models.model import Model
 from touchline.parts.experience.policy import Policy
 from touchline.parts.experience.replay.buffer import ReplayBuffer
+from touchline.runs.spec import RunSpec
 from touchline.runs.storage.state_file import load_state
 from touchline.settings.resolve import ResolvedSettings, revised
 from touchline.settings.zoo_names import ATARI_WRAPPER
 
-_STAY_THE_RUNS = ("optimizer_class", "optimizer_kwargs")
+# These settings stay the new run's, as they bear on learning and not on the network.
+_OF_THE_OPTIMISER = ("optimizer_class", "optimizer_kwargs")
+_OF_THE_REWARD = ("norm_reward", "clip_reward", "gamma")
 
 logger = logging.getLogger("touchline")
 
 
-class WarmStart:
-    def __init__(
-        self, path: Path, trust: Iterable[str], env: str | None, recipe: EnvRecipe | None = None
-    ) -> None:
-        """`env` is the new run's id, and `recipe` its whole env, with the arguments and the wrappers."""
-        self._path, self._folder = path, path if path.is_dir() else path.parent
-        choice = EnvChoice(env, packages=recipe.packages if recipe else ())
-        self._model = model_file.load_for(path, choice, trust, to_train_in=recipe)
+def with_warm_start(spec: RunSpec) -> "tuple[RunSpec, WarmStart | None]":
+    """Return the spec as it follows the model that the run starts from, and that start, if any."""
+    path = spec.options.trained_agent
+    if spec.trained_model is not None:
+        start = WarmStart(spec.algo, spec.trained_model, None)
+    elif path is not None:
+        start = WarmStart(spec.algo, _load(path, spec), path)
+    else:
+        return spec, None
+    return replace(spec, settings=start.fitted(spec.settings)), start
 
-    def fitted(self, algo: str, settings: ResolvedSettings) -> ResolvedSettings:
-        """The settings, with the model's architecture and preprocessing of observations in place of their own."""
-        ours, theirs = (
-            settings.to_data(),
-            next(iter(self._model.policies.values())).settings.model_dump(mode="json"),
-        )
+
+class WarmStart:
+    """Hands an earlier `model` over to a run of `algo`. The model itself is never changed.
+
+    `path` is the file or folder that the model came from, or None for one that was in memory.
+    """
+
+    def __init__(self, algo: str, model: Model, path: Path | None) -> None:
+        self._algo = algo
+        self._model = model
+        self._path = path
+        self._name = "trained_agent" if path is None else str(path)
+
+    def fitted(self, settings: ResolvedSettings) -> ResolvedSettings:
+        """Return the settings with the model's architecture and preprocessing of observations."""
+        ours = settings.to_data()
+        theirs = next(iter(self._model.policies.values())).settings.model_dump(mode="json")
         given = settings.given.get("policy_kwargs", {})
-        network = {
-            key: value
-            for key, value in theirs["policy_kwargs"].items()
-            if key not in _STAY_THE_RUNS
-        }
-        theirs["policy_kwargs"] = network | {
-            key: given[key] for key in _STAY_THE_RUNS if key in given
-        }
+        theirs["policy_kwargs"] = _policy_kwargs(theirs["policy_kwargs"], given)
         if ours["normalize"] and theirs["normalize"]:
-            theirs["normalize"] |= {
-                key: ours["normalize"][key] for key in ("norm_reward", "clip_reward", "gamma")
-            }
+            theirs["normalize"] |= {key: ours["normalize"][key] for key in _OF_THE_REWARD}
         theirs["env_wrapper"] = [self._with_its_grey(wrapper) for wrapper in ours["env_wrapper"]]
-        fitted = revised(algo, settings, theirs, f"the {self._model.algo} model {self._path}")
-        unset = ("policy",) if ours["policy"] is None else ()
-        if replaced := [
-            key
-            for key, value in fitted.to_data().items()
-            if ours.get(key) != value and key not in unset
-        ]:
-            logger.warning("These settings follow %s: %s.", self._path, ", ".join(replaced))
+        source = f"the {self._model.algo} model {self._name}"
+        fitted = revised(self._algo, settings, theirs, source)
+
+        replaced = [key for key, value in fitted.to_data().items() if ours.get(key) != value]
+        if ours["policy"] is None:  # it was left to the observations, so nothing is overruled
+            replaced = [key for key in replaced if key != "policy"]
+        if replaced:
+            logger.warning("These settings follow %s: %s.", self._name, ", ".join(replaced))
         return fitted
 
     def require_fit(self, layout: Layout) -> None:
-        """Refuse an env for which a new network would not take the model's weights, or would misread them."""
+        """Refuse an env for which a new network would not take the weights, or misread them."""
         differences = self._model.differences(layout)
         for name, policy in self._model.policies.items():
             if name in layout.groups:
-                differences += fit.in_order(
-                    policy.group.observation_space, layout.groups[name].observation_space
-                )
+                observations = layout.groups[name].observation_space
+                differences += fit.in_order(policy.group.observation_space, observations)
             if policy.state_space is not None and layout.state_space is not None:
                 states = policy.state_space, layout.state_space
                 in_state = [*fit.in_observations(*states), *fit.in_order(*states)]
                 differences += [f"the global state's {difference}" for difference in in_state]
-        fit.refuse(differences, f"The env does not fit {self._path}")
+        fit.refuse(differences, f"The env does not fit {self._name}")
 
-    def give_weights(self, policies: dict[str, Policy], layout: Layout) -> None:
-        self.require_fit(layout)
+    def give_weights(self, policies: dict[str, Policy]) -> None:
+        """Copy the model's weights, normalisation and carried tensors into new policies."""
         for name, policy in policies.items():
             earlier = self._model.policies[name]
-            weights = earlier.state_dict()
-            fit.refuse(
-                fit.in_weights(weights, policy.state_dict()),
-                f"This run's network does not fit {self._path}",
-            )
-            policy.load_state_dict(weights)
-            policy.carried = dict(earlier.carried)
+            policy.load_state_dict(self._weights_for(earlier.state_dict(), policy.state_dict()))
+            policy.carried = {key: tensor.clone() for key, tensor in earlier.carried.items()}
 
     def give_replay(self, replay: ReplayBuffer) -> None:
-        """As in the Zoo, a buffer that was saved beside the model comes with it."""
-        if (path := self._folder / model_file.REPLAY_BUFFER).exists():
-            state = load_state(path)
+        """Fill `replay` from a buffer that was saved beside the model, as the Zoo does."""
+        if self._path is None:
+            return
+        folder = self._path if self._path.is_dir() else self._path.parent
+        ours = folder / REPLAY_BUFFER
+        pickled = folder / "replay_buffer.pkl"
+        if ours.exists():
+            state = load_state(ours)
             try:
                 replay.inherit(state["store"])
             except InputError as error:
                 raise InputError(
-                    f"{path} does not fit: {error}. Move it away to start without it."
+                    f"{ours} does not fit: {error}. Move it away to start without it."
                 ) from None
-            logger.info("Starting with the replay buffer in %s.", path)
-        elif (path := self._folder / "replay_buffer.pkl").exists():
+            logger.info("Starting with the replay buffer in %s.", ours)
+        elif pickled.exists():
             logger.warning(
-                "%s is a pickle, and is not loaded: the replay buffer starts empty.", path
+                "%s is a pickle, and is not loaded: the replay buffer starts empty.", pickled
             )
 
+    def _weights_for(self, stored: dict[str, Any], built: dict[str, Any]) -> dict[str, Any]:
+        """Return the tensors for a new policy, which are all the model's unless heads differ.
+
+        A user's algorithm may add heads to a model's network, and another may leave those out.
+        Where both happen at once, layers have more likely been renamed, so that is refused.
+        """
+        added = [name for name in built if name not in stored]
+        left_out = [name for name in stored if name not in built]
+        if added and not left_out and not find_algorithm(self._algo).is_built_in:
+            logger.warning("%s lacks %s, so these start afresh.", self._name, _modules_of(added))
+            stored = stored | {name: built[name] for name in added}
+        elif left_out and not added and not find_algorithm(self._model.algo).is_built_in:
+            logger.warning("This run leaves out %s of %s.", _modules_of(left_out), self._name)
+            stored = {name: stored[name] for name in built}
+        fit.refuse(fit.in_weights(stored, built), f"This run's network does not fit {self._name}")
+        return stored
+
     def _with_its_grey(self, wrapper: dict[str, Any]) -> dict[str, Any]:
-        """SB3's Atari frames differ a little from ours, and a model should go on seeing its own."""
-        theirs = (
-            dict(self._model.recipe().wrappers).get(ATARI_WRAPPER)
-            if ATARI_WRAPPER in wrapper
-            else None
-        )
-        order = {"grayscale_before_max": theirs["grayscale_before_max"]} if theirs else None
-        return wrapper if order is None else {ATARI_WRAPPER: wrapper[ATARI_WRAPPER] | order}
+        """Keep the model's way of greying Atari frames, since SB3's differs a little from ours."""
+        if ATARI_WRAPPER not in wrapper:
+            return wrapper
+        theirs = dict(self._model.recipe().wrappers).get(ATARI_WRAPPER)
+        if not theirs:
+            return wrapper
+        order = {"grayscale_before_max": theirs["grayscale_before_max"]}
+        return {ATARI_WRAPPER: wrapper[ATARI_WRAPPER] | order}
+
+
+def _load(path: Path, spec: RunSpec) -> Model:
+    # Whatever this run imports anyway, the model may import too.
+    trust = [*spec.options.trust, *spec.modules]
+    if encoder := spec.settings.policy.policy_kwargs.own_encoder:
+        trust.append(module_of(encoder))
+    env_id = spec.env if isinstance(spec.env, str) else None
+    choice = EnvChoice(env_id, packages=spec.options.gym_packages)
+    return load_for(path, choice, trust, to_train_in=spec.recipe())
+
+
+def _policy_kwargs(of_the_model: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Join the model's network with the run's optimiser, and with keys that the model lacks."""
+    network = {key: value for key, value in of_the_model.items() if key not in _OF_THE_OPTIMISER}
+    return network | {key: value for key, value in given.items() if key not in network}
+
+
+def _modules_of(tensors: list[str]) -> str:
+    """Name the modules that hold these tensors: `network.aux.0.weight` lies in `aux`."""
+    names = (name.removeprefix("network.") for name in tensors)
+    modules = (re.sub(r"(\.\d+)*\.\w+$", "", name) for name in names)
+    return ", ".join(dict.fromkeys(modules))

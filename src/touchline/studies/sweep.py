@@ -13,16 +13,16 @@ from rich.console import Console
 from rich.progress import track
 
 from touchline.base.errors import InputError
+from touchline.models.locating import CHECKPOINTS, checkpoints_in
+from touchline.runs.assembly.checks import check_before_starting
 from touchline.runs.identity.work import Identity, objects_of
 from touchline.runs.memory.forecast import require_room_together
 from touchline.runs.resuming import is_finished
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec, settings_in
-from touchline.runs.storage.checkpoints import FOLDER as CHECKPOINTS
-from touchline.runs.storage.checkpoints import checkpoints_in
 from touchline.runs.storage.record import RECORD, read_record
 from touchline.runs.storage.run_folder import RunFolder, create_for, read_summary
-from touchline.runs.training import check_before_starting, with_warm_start
+from touchline.runs.warm_start import with_warm_start
 from touchline.studies.options import Resources
 from touchline.studies.runners.jobs import Job, Result, RunJob, claim
 from touchline.studies.runners.scheduling import carry_out, check_resources, local_slots, on_the_cpu

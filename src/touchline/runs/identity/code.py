@@ -13,8 +13,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-
-
 # What Python itself keeps in a class. None of it is behaviour.
 _BOOKKEEPING = {
     "__annotate_func__",

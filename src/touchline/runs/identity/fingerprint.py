@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from touchline.envs.wrappers.paths import public_path
 from touchline.runs.identity.code import attributes_of, is_installed, parts_of_code
 
 _DEEPEST = 80
@@ -77,7 +78,10 @@ class _Walk:
         return _hashed(" ".join([first, *sorted(others)]).encode())
 
     def _name(self, definition: type | FunctionType) -> str:
-        return f"{definition.__module__}:{definition.__qualname__}"
+        name = definition.__qualname__
+        # So that a digest outlives a move of one of Touchline's own wrappers.
+        module = public_path(f"{definition.__module__}.{name}").removesuffix(f".{name}")
+        return f"{module}:{name}"
 
     def _opaque(self, value: Any) -> Any:
         """Return what stands for an object that cannot be looked into."""

@@ -117,12 +117,14 @@ def _plain_arguments(factory: Any) -> Iterator[str]:
         if isinstance(value, type | FunctionType):
             if not str(value.__module__).startswith("gymnasium"):
                 yield f"{prefix}{_name_of(value)}"
-        elif isinstance(value, int | float):
-            yield f"{prefix}{value}"
-        elif isinstance(value, str) and _ENV_ID.fullmatch(value):
+        elif isinstance(value, int | float) or _is_env_id(value):
             yield f"{prefix}{value}"
         elif isinstance(value, str):  # it may be a password, and reports are passed around
             yield f"{prefix}#{fingerprint(value)[:4]}"
+
+
+def _is_env_id(value: Any) -> bool:
+    return isinstance(value, str) and _ENV_ID.fullmatch(value) is not None
 
 
 def _bound_values(factory: Any) -> list[tuple[str, Any]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from touchline.base.errors import InputError
+from touchline.envs.wrappers.paths import public_path
 from touchline.models.locating import checkpoints_in
 from touchline.runs.identity.marks import FORMAT_VERSION
 from touchline.runs.identity.marks import NOTE as NOTE
@@ -76,12 +77,13 @@ class Identity:
         if "trained_model" in objects:
             model = Mark(*objects["trained_model"])
             trained_agent = f"{model.label} #{model.digest}"
-        eval_source = facts.get("eval_env")
+        source = _by_public_path(facts["env"])
+        eval_source = _by_public_path(facts["eval_env"]) if facts.get("eval_env") else None
         return cls(
             algo=facts["algo"],
-            env=_env_mark(facts["env"], objects.get("env")),
+            env=_env_mark(source, objects.get("env")),
             settings=settings,
-            source=facts["env"],
+            source=source,
             callbacks=tuple(Mark(*callback) for callback in objects.get("callbacks", ())),
             name=name,
             trained_agent=trained_agent,
@@ -128,6 +130,12 @@ class Identity:
 
 def _made_otherwise(env: Mark, source: Source) -> str:
     return f"{env.label} was {'registered' if source.get('id') else 'made'} otherwise then."
+
+
+def _by_public_path(source: Source) -> Source:
+    """Name a factory of Touchline's own in one way, wherever it has lived."""
+    factory = source["factory"]
+    return source | {"factory": public_path(factory) if factory else None}
 
 
 def _env_mark(source: Source, recorded: list[Any] | None) -> Mark:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from touchline.base.errors import InputError, RunError
+from touchline.runs.assembly.notes import first_notes
 from touchline.runs.identity.work import NOTE
 from touchline.runs.resuming import is_finished, reopen
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec, write_record
 from touchline.runs.storage.state_file import CannotWrite
-from touchline.runs.training import first_notes
 
 _SECONDS_FOR_A_DEAD_NODE_TO_LET_GO = 60
 _CHANGE_NO_RESULT = {

@@ -19,14 +19,15 @@ from touchline.base import seeds
 from touchline.base.errors import InputError, RunError
 from touchline.base.files import write_whole
 from touchline.base.processes import usable_cores
-from touchline.runs.assembly import build_loop, training_pool
+from touchline.models.locating import CHECKPOINTS, checkpoints_in
+from touchline.runs.assembly.checks import check_before_starting
+from touchline.runs.assembly.learning import build_loop
+from touchline.runs.assembly.pools import training_pool
 from touchline.runs.identity.work import NOTE, Identity, objects_of
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
-from touchline.runs.storage.checkpoints import FOLDER as CHECKPOINTS
-from touchline.runs.storage.checkpoints import checkpoints_in
 from touchline.runs.storage.record import RECORD
-from touchline.runs.training import check_before_starting, with_warm_start
+from touchline.runs.warm_start import with_warm_start
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import differing, resolve
 from touchline.studies.history import OWNER, History, Tried

@@ -9,7 +9,13 @@ from safetensors import SafetensorError, safe_open
 
 from touchline.base.errors import InputError
 from touchline.base.files import Unreadable, reading
-from touchline.models.locating import BEST_MODEL, CHECKPOINTS, FINAL_MODEL, REPLAY_BUFFER, checkpoints_in
+from touchline.models.locating import (
+    BEST_MODEL,
+    CHECKPOINTS,
+    FINAL_MODEL,
+    REPLAY_BUFFER,
+    checkpoints_in,
+)
 from touchline.runs.storage.checkpoints import files_after
 from touchline.runs.storage.record import CONFIG, RECORD
 from touchline.runs.storage.run_folder import SUMMARY, read_summary

@@ -1,0 +1,1 @@
+"""Checks a run's spec, and builds its envs, model and loop."""

@@ -1,0 +1,43 @@
+"""The checks of a run that need no running env. They import torch only to look for a GPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from touchline.base.errors import InputError
+from touchline.base.references import import_object, require_extra
+from touchline.runs.observers.callback_checks import gather_callbacks
+from touchline.runs.spec import RunSpec
+
+
+def check_before_starting(spec: RunSpec, callbacks: Sequence[Any] = ()) -> None:
+    """Refuse a run that could not start. Its callbacks are made for that, and then dropped."""
+    check_spec(spec)
+    gather_callbacks(spec.settings.run, callbacks, spec.algo)
+
+
+def check_spec(spec: RunSpec) -> None:
+    """Refuse a run whose envs, wrappers, encoder, tracker or device cannot be had."""
+    spec.training_recipe().factory()
+    spec.workers(spec.settings.run.n_envs)
+    if spec.eval_env is not None:
+        _check_eval_env(spec)
+    if spec.options.track:
+        require_extra("wandb", "wandb")
+    if encoder := spec.settings.policy.policy_kwargs.own_encoder:
+        import_object(encoder)
+    if spec.options.device not in ("auto", "cpu"):
+        from touchline.parts.hardware import choose_device
+
+        choose_device(spec.options.device)
+
+
+def _check_eval_env(spec: RunSpec) -> None:
+    if spec.settings.run.eval_freq <= 0:
+        raise InputError(
+            "eval_env is for the evaluations during training, which eval_freq turns off here. "
+            "Set eval_freq above 0, or leave eval_env out."
+        )
+    try:
+        spec.recipe(eval_env=True).factory()
+    except InputError as error:
+        raise InputError(f"eval_env: {error}") from error

@@ -1,0 +1,86 @@
+"""Builds a run's policies, its algorithm and the loop that drives them."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from touchline.algorithms import find_algorithm
+from touchline.algorithms.protocol.trainer import Plan
+from touchline.base import seeds
+from touchline.base.errors import InputError
+from touchline.envs.format.step_format import Layout
+from touchline.envs.pool.array_pool import ArrayPool
+from touchline.models.model import Model
+from touchline.parts.hardware import choose_device, using_threads
+from touchline.runs.assembly.pools import require_spaces_unchanged
+from touchline.runs.assembly.precision import Bf16Loop, cnns_in_bf16
+from touchline.runs.loop import Loop
+from touchline.runs.memory.checks import require_room_for_learning
+from touchline.runs.spec import RunSpec
+from touchline.runs.warm_start import WarmStart
+
+
+def build_loop(
+    spec: RunSpec, pool: ArrayPool, start: WarmStart | None, *, trains: bool = True
+) -> Loop:
+    """Build the loop that learns in `pool`, with new weights or with those of `start`.
+
+    A run that is only built, as a check, and never `trains`, needs no room for learning.
+    """
+    _require_trainable(spec, pool)
+    require_spaces_unchanged(spec, pool.layout)
+    if start is not None:
+        start.require_fit(pool.layout)
+    require_room_for_learning(spec, pool.layout, trains)
+
+    device = choose_device(spec.options.device)
+    model = _new_model(spec, pool.layout, device)
+    if start is not None:
+        start.give_weights(model.policies)
+
+    run = spec.settings.run
+    compute_reward = None
+    if pool.has("compute_reward"):
+        compute_reward = partial(pool.call_first, "compute_reward")
+    plan = Plan(
+        run.n_timesteps, run.n_envs, spec.options.seed, spec.options.compile, compute_reward
+    )
+    build = partial(find_algorithm(spec.algo).algorithm.build, spec.settings.algorithm, plan=plan)
+    cnns = cnns_in_bf16(model.policies.values(), run.precision, device)
+    make_loop = partial(Bf16Loop, cnns) if cnns else Loop
+    loop = make_loop(pool, model, build, run.n_timesteps)
+    if start is not None and loop.replay is not None:
+        start.give_replay(loop.replay)
+    return loop
+
+
+def _new_model(spec: RunSpec, layout: Layout, device: torch.device) -> Model:
+    record = find_algorithm(spec.algo)
+    torch.manual_seed(seeds.derive(spec.options.seed, "weights"))
+    with using_threads(1):  # orthogonal weights would otherwise depend on the machine's cores
+        policies = {
+            name: record.make_policy(group, spec.settings.policy, device, layout.state_space)
+            for name, group in layout.groups.items()
+        }
+    # A model must not keep alive the one that it started from.
+    recipe = replace(spec, trained_model=None).recipe
+    model = Model(spec.algo, policies, recipe, spec.options.seed, layout.is_team)
+    model.joined_agents = layout.joined_agents
+    return model
+
+
+def _require_trainable(spec: RunSpec, pool: ArrayPool) -> None:
+    if pool.has("obs_rms"):
+        raise InputError(
+            "The env normalises its own observations, with statistics that a model cannot keep. "
+            "Remove NormalizeObservation, and set normalize: true."
+        )
+    if pool.layout.is_team and not find_algorithm(spec.algo).traits.teams:
+        raise InputError(
+            f"{spec.algo} trains one agent, and this env has a team. Use mappo, rmappo or ippo."
+        )
+    if pool.layout.is_team and spec.settings.run.info_keys:
+        raise InputError(
+            "monitor_kwargs: info_keywords needs one agent's info, and this env has a team."
+        )

@@ -1,0 +1,127 @@
+"""Puts a run together. Its folder is made last, so that bad input leaves nothing behind."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from touchline.envs.adapters.global_state import warn_of_unwrapped_state
+from touchline.parts.hardware import choose_device, choose_threads
+from touchline.runs.assembly.checks import check_spec
+from touchline.runs.assembly.learning import build_loop
+from touchline.runs.assembly.notes import first_notes
+from touchline.runs.assembly.pools import evaluation_pool, require_fit_for_evaluation, training_pool
+from touchline.runs.identity.marks import NOTE, objects_of
+from touchline.runs.loop import Loop
+from touchline.runs.observers.callback_list import CallbackList
+from touchline.runs.observers.env_calls import EnvCalls
+from touchline.runs.observers.periodic_evaluation import Evaluator
+from touchline.runs.signals import StopRequest
+from touchline.runs.spec import RunSpec
+from touchline.runs.storage.checkpoints import Checkpoints
+from touchline.runs.storage.record import read_notes
+from touchline.runs.storage.run_folder import RunFolder, create_for
+from touchline.runs.storage.set_aside import SetAside
+from touchline.runs.training.journal import Journal
+from touchline.runs.warm_start import with_warm_start
+from touchline.settings.faults import describe
+
+logger = logging.getLogger("touchline")
+
+
+class Reopened(NamedTuple):
+    """A run that has its folder already.
+
+    Attributes:
+        saved: the state in its newest whole checkpoint, or None if it has not begun.
+        missing_device: a recorded device that it cannot have today. The record keeps that one,
+            as it may be back.
+    """
+
+    folder: RunFolder
+    saved: dict[str, Any] | None
+    missing_device: str | None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a run is made of. Its `spec` has the threads, device and workers filled in."""
+
+    spec: RunSpec
+    path: Path
+    loop: Loop
+    callbacks: CallbackList
+    env_calls: EnvCalls
+    evaluator: Evaluator | None
+    checkpoints: Checkpoints
+    aside: SetAside
+    journal: Journal
+
+
+def set_up(
+    spec: RunSpec,
+    callbacks: Sequence[Any],
+    reopened: Reopened | None,
+    stop_request: StopRequest,
+    resources: ExitStack,
+) -> Setup:
+    """Check and build a run. `resources` gets its envs, and the lock on its folder."""
+    check_spec(spec)
+    callback_list = CallbackList(spec.settings.run, callbacks, spec.algo)
+    start = None
+    if reopened is None or reopened.saved is None:
+        spec, start = with_warm_start(spec)
+    for fault in spec.settings.idle():
+        logger.warning("%s.", describe(fault))
+
+    loop = build_loop(spec, resources.enter_context(training_pool(spec)), start)
+    warn_of_unwrapped_state(loop.pool.layout)
+    eval_pool = None
+    if spec.settings.run.eval_freq > 0:
+        eval_pool = resources.enter_context(evaluation_pool(spec))
+        require_fit_for_evaluation(spec, loop.model, eval_pool)
+    spec = _with_choices_made(spec, loop)
+
+    recorded = spec
+    if reopened is None:
+        notes = first_notes(spec) | {NOTE: objects_of(spec, callbacks)}
+        path = resources.enter_context(RunFolder(create_for(spec))).path
+    else:
+        notes = read_notes(reopened.folder.path)
+        path = resources.enter_context(reopened.folder).path
+        if reopened.missing_device is not None:
+            recorded = spec.with_options(device=reopened.missing_device)
+
+    evaluator = None
+    if eval_pool is not None:
+        seed = spec.options.seed
+        evaluator = Evaluator(loop.model, eval_pool, spec.settings.run, path, seed, stop_request)
+    return Setup(
+        spec=spec,
+        path=path,
+        loop=loop,
+        callbacks=callback_list,
+        env_calls=EnvCalls(loop.pool),
+        evaluator=evaluator,
+        checkpoints=Checkpoints(path, None if loop.replay is None else loop.replay.store),
+        aside=SetAside(path),
+        journal=Journal(recorded, path, notes),
+    )
+
+
+def _with_choices_made(spec: RunSpec, loop: Loop) -> RunSpec:
+    """Fix the threads, device and workers, so that a resumed run uses the same ones."""
+    choices: dict[str, Any] = {"device": str(choose_device(spec.options.device))}
+    if spec.options.num_threads is None:
+        threads = max(
+            choose_threads(loop.model.policies[group].operations, batch_size)
+            for group, batch_size in loop.algorithm.batch_sizes().items()
+        )
+        choices["num_threads"] = spec.share_of_cores(threads)
+    if loop.pool.workers:
+        choices["workers"] = loop.pool.workers
+    else:
+        choices["vec_env"] = "dummy"
+    return spec.with_options(**choices)

@@ -1,0 +1,68 @@
+"""Describes a run: the content of `summary.json`, and the lines that it prints at its start."""
+
+from typing import Any
+
+from touchline.envs.adapters.global_state import critic_sees
+from touchline.models.evaluation import Evaluation
+from touchline.runs.storage.platform_facts import versions
+from touchline.runs.storage.run_folder import FORMAT_VERSION
+from touchline.runs.training.setup import Setup
+
+
+def last_evaluation(setup: Setup) -> tuple[int, Evaluation] | None:
+    """Return the step of the latest evaluation and its result, or None if there has been none."""
+    if setup.evaluator is None:
+        return None
+    return next(reversed(setup.evaluator.history.items()), None)
+
+
+def summarise(setup: Setup, status: str, seconds: float) -> dict[str, Any]:
+    """Return the summary after `seconds` of training, without what the observers add to it."""
+    spec = setup.spec
+    pool = setup.loop.pool
+    steps = setup.loop.model.steps
+    last = last_evaluation(setup)
+    return {
+        "format_version": FORMAT_VERSION,
+        "status": status,
+        "name": spec.options.name,
+        "algo": spec.algo,
+        "env": spec.recipe().name,
+        "eval_env": None if spec.eval_env is None else spec.recipe(eval_env=True).name,
+        "steps": steps,
+        "seed": spec.options.seed,
+        "wall_seconds": round(seconds, 3),
+        "steps_per_second": round(steps / seconds, 1) if seconds else None,
+        "last_evaluation": None if last is None else {"steps": last[0], **last[1].to_data()},
+        "stopped_by": setup.callbacks.stopped_by,
+        "exact": all(resume["exact"] for resume in setup.journal.resumes),
+        "resumes": setup.journal.resumes,
+        "worker_restarts": pool.restarts,
+        "settings": spec.settings.origin,
+        "device": spec.options.device,
+        "threads": spec.options.num_threads,
+        "workers": pool.workers,
+        "mode": "compiled" if setup.loop.is_compiled else "eager",
+        "action_masks": any(group.masked for group in pool.layout.groups.values()),
+        "versions": versions(),
+    }
+
+
+def opening_lines(setup: Setup, summary: dict[str, Any]) -> str:
+    """Return the lines that say what is about to be trained, and how."""
+    action = f"Resuming at {summary['steps']:,} steps:" if summary["resumes"] else "Training"
+    what = f"{summary['algo']} on {summary['env']}"
+    masks = ", with the env's action masks" if summary["action_masks"] else ""
+    lines = [
+        f"{action} {what} into {setup.path}, with {summary['settings']}",
+        f"seed {summary['seed']}, envs {setup.loop.pool.n_envs}, workers {summary['workers']}, "
+        f"threads {summary['threads']}, {summary['device']}, {summary['mode']}{masks}",
+    ]
+    if summary["eval_env"] is not None:
+        lines.append(f"evaluations are on {summary['eval_env']}")
+    layout = setup.loop.pool.layout
+    if layout.is_team:
+        groups = (f"{name} ({len(group.agents)})" for name, group in layout.groups.items())
+        lines.append(f"policies (and their agents): {', '.join(groups)}")
+        lines.append(f"the critic sees {critic_sees(layout)}")
+    return "\n".join(lines)
