@@ -66,6 +66,7 @@ class Trainer(ABC):
         plan: the facts of the run.
         device: where the networks are.
         generator: the source of all of the algorithm's own random numbers.
+        progress: the share of the run that had passed when `learn` was last called.
         batch_size: the env steps in a minibatch, by which the run chooses its threads.
         planned_updates: roughly how many updates each updater will make, by which `auto` compiles.
     """
@@ -116,6 +117,7 @@ class Trainer(ABC):
         self.generator = np.random.default_rng(plan.seed)
         self.batch_size: int = getattr(settings, "batch_size", None) or plan.n_envs
         self.planned_updates = plan.n_timesteps // self.batch_size
+        self.progress = 0.0
         self.updaters: list[Updater] = []
         self._feeds = feeds
         for feed in feeds:
@@ -207,6 +209,7 @@ class Trainer(ABC):
 
     def learn_and_report(self, progress: float) -> dict[str, float]:
         """Call `learn`, and return its metrics with the means of all updaters'."""
+        self.progress = progress
         own = self.learn(progress) or {}
         metrics: dict[str, float] = {}
         for updater in self._updaters_at_rest():

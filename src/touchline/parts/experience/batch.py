@@ -12,6 +12,7 @@ from touchline.parts.networks.view import Tensors, View, view_in
 
 NEXT = "next_"
 _SHARED = "shared/"
+_PART = "parts/"
 
 
 class Batch:
@@ -29,6 +30,28 @@ class Batch:
 
     def __init__(self, columns: Mapping[str, Tensor]) -> None:
         vars(self).update(columns=dict(columns), _form=None)
+
+    @staticmethod
+    def joined(batches: Mapping[str, "Batch"]) -> "Batch":
+        """Join batches of equal length, such as each group's, so that one loss can read them all."""
+        lengths = {name: len(batch) for name, batch in batches.items()}
+        if len(set(lengths.values())) > 1:
+            raise InputError(f"Joined batches share their rows, but these have {lengths} of them.")
+        return Batch(
+            {
+                f"{_PART}{name}/{key}": column
+                for name, batch in batches.items()
+                for key, column in batch.columns.items()
+            }
+        )
+
+    def part(self, name: str) -> "Batch":
+        """Return one of the batches that were `joined`."""
+        prefix = f"{_PART}{name}/"
+        own = [key for key in self.columns if key.startswith(prefix)]
+        if not own:
+            raise InputError(f"This batch was not joined from one named '{name}'.")
+        return Batch({key.removeprefix(prefix): self.columns[key] for key in own})
 
     @property
     def view(self) -> View:

@@ -27,6 +27,7 @@ class Steps(Batch):
         actions: as the algorithm holds them. PPO's and A2C's are [time, row, size], with choices
             counted from zero and Box actions unclipped. PQN's are [time, row].
         present: [time, row], false where an agent of a team was absent. PQN has no such column.
+        group: the name of the group of agents, in a callback's `on_rollout`.
     """
 
     rewards: Tensor
@@ -34,6 +35,7 @@ class Steps(Batch):
     truncated: Tensor
     actions: Tensor
     present: Tensor
+    group: str
 
     def flattened(self) -> Batch:
         """Return the same steps as a batch [time x row, ...], for a network or an updater."""
