@@ -177,7 +177,9 @@ class SummedValues(Algorithm):
 
     def __init__(self, settings, feeds, plan):
         super().__init__(settings, feeds, plan)
-        self.rollouts = {name: parts.Rollout(feed, settings.n_steps) for name, feed in feeds.items()}
+        self.rollouts = {
+            name: parts.Rollout(feed, settings.n_steps) for name, feed in feeds.items()
+        }
         self.updater = self.make_updater(self.loss)
 
     def act(self):

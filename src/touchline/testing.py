@@ -209,7 +209,9 @@ class _Trial:
                 faults.append(difference)
             if faults:
                 advice = "Keep all state in attributes that the constructor makes"
-                return Check("resumes", "failed", f"from step {stop}: {'; '.join(faults)}. {advice}.")
+                return Check(
+                    "resumes", "failed", f"from step {stop}: {'; '.join(faults)}. {advice}."
+                )
         return Check("resumes", "ok", f"exactly, from steps {rounds[1]:,} and {between:,}")
 
     def _check_driver(self, name: str, device: str, total: int) -> Check:

@@ -76,7 +76,9 @@ def test_it_resumes_exactly_without_any_code_for_that(algo, env, settings):
 def test_what_follows_from_the_runs_length_is_worked_out_again(monkeypatch):
     totals = []
     path = train(toys.Hoarding).path
-    monkeypatch.setattr(toys.Hoarding, "on_rollout", lambda self, _: totals.append(self.total_steps))
+    monkeypatch.setattr(
+        toys.Hoarding, "on_rollout", lambda self, _: totals.append(self.total_steps)
+    )
     touchline.resume(path, n_timesteps=160, verbose=0)
     assert totals == [160]
 

@@ -27,7 +27,6 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
         )
         self.target = Target(self.network)
         self._target_period = max(settings.target_update_interval // plan.n_envs, 1)
-        self.planned_updates = self.replay.schedule.expected_updates(plan.n_timesteps)
         self.updater = self.make_updater(
             self.loss, name="loss", max_grad_norm=settings.max_grad_norm, adam_eps=self.adam_eps()
         )

@@ -69,6 +69,7 @@ class Trainer(ABC):
         progress: the share of the run that had passed when `learn` was last called.
         batch_size: the env steps in a minibatch, by which the run chooses its threads.
         planned_updates: roughly how many updates each updater will make, by which `auto` compiles.
+            Unset, it follows from the replay's schedule, or is one for each `batch_size` steps.
     """
 
     Settings: ClassVar[Any] = AlgorithmSettings
@@ -116,7 +117,7 @@ class Trainer(ABC):
         self.device = feeds[0].policy.device
         self.generator = np.random.default_rng(plan.seed)
         self.batch_size: int = getattr(settings, "batch_size", None) or plan.n_envs
-        self.planned_updates = plan.n_timesteps // self.batch_size
+        self.planned_updates: int | None = None
         self.progress = 0.0
         self.updaters: list[Updater] = []
         self._feeds = feeds
@@ -285,7 +286,14 @@ class Trainer(ABC):
         if has_cnn or obstacle_to_compiling(networks, optimiser):
             return False
         operations = sum(feed.policy.operations for feed in self._feeds)
-        return repays_compiling(operations, self.batch_size, self.planned_updates)
+        updates = self.planned_updates
+        if updates is None:
+            replays = self.replays()
+            total = self.plan.n_timesteps
+            updates = (
+                replays[0].schedule.expected_updates(total) if replays else total // self.batch_size
+            )
+        return repays_compiling(operations, self.batch_size, updates)
 
 
 def _merged(inherited: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

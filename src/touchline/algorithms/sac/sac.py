@@ -48,7 +48,6 @@ class SAC(Learner[SoftControl], record=sac_settings.SAC):
         if self.temperature.log is not None:
             self.policy.carry("log_temperature", self.temperature.log)
 
-        self.planned_updates = self.explorer.replay.schedule.expected_updates(plan.n_timesteps)
         self.critic_updater = self.make_updater(
             self.critic_loss, self.critic_weights(), name="critic_loss"
         )

@@ -21,7 +21,6 @@ class TD3(Learner[ContinuousControl], record=td3_settings.TD3):
         super().__init__(settings, feed, plan)
         self.explorer = Explorer(settings, feed, self.generator, self.acting, plan.compute_reward)
         self.target = Target(self.network)
-        self.planned_updates = self.explorer.replay.schedule.expected_updates(plan.n_timesteps)
         self.critic_updater = self.make_updater(
             self.critic_loss, self.critic_weights(), name="critic_loss"
         )
