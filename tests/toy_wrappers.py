@@ -1,11 +1,11 @@
-"""Wrappers of teams, and wrappers that are functions. Workers import this module, so it must not import torch."""
+"""Wrappers of teams, and wrappers that are functions. Workers import this, so it has no torch."""
 
 import gymnasium as gym
 from pettingzoo.utils import BaseParallelWrapper
 
 
 class Recast(BaseParallelWrapper):
-    """Shows the agents in `names` under the names given there, and plays action 0 for the others."""
+    """Shows the agents in `names` under their new names, and plays action 0 for the others."""
 
     def __init__(self, env, names):
         super().__init__(env)

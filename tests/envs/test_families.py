@@ -15,6 +15,7 @@ from touchline.envs.families.protocol import Family
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.wrappers.entries import name_wrapper
 from touchline.envs.wrappers.paths import public_path
+from touchline.settings.run_settings import RunSettings
 
 ENTRIES = ("default", "football", "mpe", "gymnasium")
 
@@ -114,6 +115,13 @@ def test_files_name_our_own_wrappers_by_their_public_paths(name):
 def test_a_released_path_is_the_same_as_the_public_one(path):
     assert public_path(path) == f"touchline.envs.{path.rpartition('.')[2]}"
     assert import_object(path) is import_object(public_path(path))
+
+
+def test_every_way_to_name_our_wrapper_gives_the_same_settings():
+    ways = (envs.FrameSkip, partial(envs.FrameSkip), "touchline.envs.wrappers.FrameSkip")
+    for way in ways:
+        settings = RunSettings(n_timesteps=1, env_wrapper=way)
+        assert settings.env_wrapper == [{"touchline.envs.FrameSkip": {}}]
 
 
 def test_a_users_wrapper_keeps_its_path_whatever_its_name():

@@ -1,4 +1,4 @@
-"""Football on the real engine, held to gfootball's own wrappers. Skipped where the engine is not installed."""
+"""Football on the real engine, held to gfootball's own wrappers. Skipped without the engine."""
 
 import subprocess
 import sys
@@ -49,14 +49,14 @@ def stall(env, generator):
 @pytest.mark.parametrize(
     ("scenario", "agents", "seeds", "steps", "strategy"),
     [
-        (THREE_ON_ONE, 3, range(4), 400, attack),
+        pytest.param(THREE_ON_ONE, 3, range(4), 400, attack, marks=pytest.mark.slow),
         (THREE_ON_ONE, 1, [2**31 + 1], 400, attack),
         ("academy_empty_goal_close", 1, range(3), 400, attack),
         ("academy_empty_goal", 2, [0], 401, stall),
         ("academy_corner", 10, [1], 60, stall),
-        ("academy_counterattack_easy", 4, [0], 100, attack),
-        ("11_vs_11_stochastic", 11, [0, 2], 60, stall),
-        ("5_vs_5", 2, [3], 400, attack),
+        pytest.param("academy_counterattack_easy", 4, [0], 100, attack, marks=pytest.mark.slow),
+        pytest.param("11_vs_11_stochastic", 11, [0, 2], 60, stall, marks=pytest.mark.slow),
+        pytest.param("5_vs_5", 2, [3], 400, attack, marks=pytest.mark.slow),
     ],
 )
 def test_observations_rewards_and_ends_are_gfootballs_own(
@@ -157,6 +157,7 @@ def trajectory(pool, steps):
 
 
 @needs_engine
+@pytest.mark.slow
 def test_a_seed_decides_the_trajectory_and_a_snapshot_continues_it():
     make, needs = EnvRecipe(f"football/{THREE_ON_ONE}").factory(), Needs(state="state")
     with ArrayPool(make, 2, 3, needs=needs) as first, ArrayPool(make, 2, 3, 2, needs) as second:
@@ -172,6 +173,7 @@ def test_a_seed_decides_the_trajectory_and_a_snapshot_continues_it():
 
 
 @needs_engine
+@pytest.mark.slow
 def test_a_team_trains_is_scored_by_wins_and_is_filmed_without_importing_gym(train):
     run = train(
         f"football/{THREE_ON_ONE}",
@@ -183,7 +185,8 @@ def test_a_team_trains_is_scored_by_wins_and_is_filmed_without_importing_gym(tra
     )
     assert run.summary["last_evaluation"]["success_rate"] in (0, 0.5, 1)
     assert touchline.load(run.path).agents == ["player_0", "player_1", "player_2"]
-    film = f"from touchline.cli import main; import sys; main(['video', '{run.path}', '-o', 'a.mp4', '-n', '5'])"
+    arguments = ["video", str(run.path), "-o", "a.mp4", "-n", "5"]
+    film = f"from touchline.cli import main; import sys; main({arguments})"
     subprocess.run([sys.executable, "-c", film + "; assert 'gym' not in sys.modules"], check=True)
     with av.open("a.mp4") as video:
         frames = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
@@ -192,6 +195,7 @@ def test_a_team_trains_is_scored_by_wins_and_is_filmed_without_importing_gym(tra
 
 
 @needs_engine
+@pytest.mark.slow
 def test_the_engines_own_view_is_filmed_without_a_display():
     words = [
         "video",
@@ -258,3 +262,18 @@ def test_progress_adds_up_to_the_distance_from_the_goal_whatever_the_way(footbal
         assert total == pytest.approx(won + (0.23 * 54.4 - left) / 25, abs=1e-3)
         goals += won
     assert goals
+
+
+@needs_engine
+def test_a_snapshot_continues_an_episode_step_for_step():
+    env = FootballEnv(THREE_ON_ONE, rewards="scoring,checkpoints,progress")
+    env.reset(seed=0)
+    run_right = dict.fromkeys(env.agents, ACTIONS.index("right"))
+    for _ in range(3):
+        env.step(run_right)
+    state = env.state_dict()
+    played = [env.step(run_right) for _ in range(5)]
+    env.reset(seed=1)
+    env.load_state_dict(state)
+    np.testing.assert_equal([env.step(run_right) for _ in range(5)], played)
+    env.close()

@@ -28,12 +28,6 @@ def family_of(env_id: str, packages: Iterable[str] = ()) -> Family:
     raise gymnasium_ids.no_such_env(env_id, suggestions)
 
 
-def find_family(env_id: str, packages: Iterable[str] = ()) -> str | None:
-    """Return the name of the id's family, or None for a plain Gymnasium env."""
-    name = family_of(env_id, packages).name
-    return None if name == Gymnasium.name else name
-
-
 def find_source(env_id: str, packages: Iterable[str] = ()) -> Source:
     """Return Gymnasium's record of an id, or else the function that makes its env."""
     return family_of(env_id, packages).find(env_id)

@@ -42,11 +42,11 @@ def play_side_by_side(env_id, steps, kwargs=None, **options):
 @pytest.mark.parametrize(
     ("env_id", "steps", "has_lives"),
     [
-        ("PongNoFrameskip-v4", 1100, False),
+        pytest.param("PongNoFrameskip-v4", 1100, False, marks=pytest.mark.slow),
         ("BreakoutNoFrameskip-v4", 700, True),
         ("QbertNoFrameskip-v4", 800, True),
-        ("ALE/SpaceInvaders-v5", 1200, True),
-        ("ALE/MsPacman-v5", 900, True),  # no FIRE
+        pytest.param("ALE/SpaceInvaders-v5", 1200, True, marks=pytest.mark.slow),
+        pytest.param("ALE/MsPacman-v5", 900, True, marks=pytest.mark.slow),  # no FIRE
     ],
 )
 def test_equals_the_chain_across_lives_and_games(env_id, steps, has_lives):
@@ -74,7 +74,7 @@ def test_equals_the_chain_under_each_option(options):
     assert ends
 
 
-@pytest.mark.parametrize("cap", [5, 13, 34, 42])
+@pytest.mark.parametrize("cap", [pytest.param(5, marks=pytest.mark.slow), 13, 34, 42])
 def test_equals_the_chain_when_games_end_in_noops_fire_or_a_skip(cap):
     _, games = play_side_by_side("BreakoutNoFrameskip-v4", 25, {"max_num_frames_per_episode": cap})
     assert {game["l"] for game in games} == {cap}
@@ -150,6 +150,7 @@ def test_what_cannot_work_is_refused(make, message):
         make()
 
 
+@pytest.mark.slow
 def test_starting_envs_is_silent_and_needs_no_torch():
     script = (
         "import sys; from touchline.envs import Pool, make_atari_env\n"
