@@ -114,7 +114,7 @@ class ExperimentManager:
         """
         spec = self.spec()
         options = spec.options
-        recipe = spec.recipe(eval_env=True) if eval_env else spec.recipe()
+        recipe = spec.recipe(eval_env=True) if eval_env else spec.training_recipe()
         arguments: dict[str, Any] = {
             "seed": seeds.for_evaluation(options.seed) if eval_env else options.seed,
             "vec_env": options.vec_env,
@@ -223,8 +223,9 @@ class ExperimentManager:
         return settings
 
     def _spec_with(self, settings: ResolvedSettings) -> RunSpec:
-        given = _without_none({"eval_env": self._eval_env, "trained_model": self._trained_model})
-        return RunSpec(self._algo, self._env, settings, self._options, **given)
+        return RunSpec(
+            self._algo, self._env, settings, self._options, self._eval_env, self._trained_model
+        )
 
     def _search(self) -> "Tuning":
         spec = self.spec()
@@ -275,7 +276,7 @@ def resume(
     given = {"n_timesteps": n_timesteps, "verbose": verbose, "device": device, **sb3_spellings}
     given = sb3_habits.respelt(given)
     n_timesteps = given.pop("n_timesteps")
-    options = {key: given.pop(key) for key in ("verbose", "device")}
+    options = _without_none({key: given.pop(key) for key in ("verbose", "device")})
     objects = _checked_callbacks([*as_list(callbacks), *as_list(given.pop("callback", None))])
     if given:
         raise InputError(
@@ -286,8 +287,6 @@ def resume(
         sb3_habits.check_env(env)
     if eval_env is not None:
         sb3_habits.check_env(eval_env, "eval_env")
-    if algo is not None:
-        algo = sb3_habits.algorithm_name(algo)
     trusted = [trust] if isinstance(trust, str) else list(trust)
 
     from touchline.models.loading import load
@@ -296,9 +295,11 @@ def resume(
 
     folder = Path(path)
     if is_finished(folder, n_timesteps):
-        return Run(folder, load(folder, trust=trusted), read_summary(folder))
-    options = _without_none(options | {"eval_env": eval_env, "algo": algo})
-    return _carry_out(reopen(folder, n_timesteps, env, trusted, objects, **options))
+        return Run(folder, load(folder, trust=trusted, algo=algo), read_summary(folder))
+    training = reopen(
+        folder, n_timesteps, env, trusted, objects, eval_env=eval_env, algo=algo, **options
+    )
+    return _carry_out(training)
 
 
 def _carry_out(training: "Training") -> Run:

@@ -7,7 +7,8 @@ import pytest
 import touchline
 from touchline import ExperimentManager, InputError
 from touchline.settings.entries import sole_entry
-from touchline.settings.resolve import resolve, varied
+from touchline.settings.resolve import resolve
+from touchline.settings.revisions import varied
 
 POINTS = {0: 0, 0.05: 3e-4, 1: 0}
 TEXT = "{0: 0, 0.05: 3e-4, 1: 0}"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from touchline.base.errors import InputError
-from touchline.cli import flags
+from touchline.cli import flags, model_flags
 
 if TYPE_CHECKING:
     from touchline.envs.format.step_format import Episode
@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="as in the Zoo, this changes nothing: no object is unpickled",
     )
     flags.add_display(parser)
-    flags.add_playing(parser)
+    model_flags.add_playing(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -106,14 +106,14 @@ def _play(arguments: argparse.Namespace, path: Path) -> None:
 
     # Without RUN, --env has found the run, and does not replace its env.
     other_env = arguments.env if arguments.run else None
-    model, recipe = flags.load_for_playing(arguments, path, other_env)
+    model, recipe = model_flags.load_for_playing(arguments, path, other_env)
     steps = watch(
         model,
         recipe,
         steps=arguments.n_timesteps,
         n_envs=arguments.n_envs,
         seed=arguments.seed,
-        deterministic=flags.is_deterministic(arguments),
+        deterministic=model_flags.is_deterministic(arguments),
         render=not arguments.no_render,
     )
     if arguments.reward_log is not None:

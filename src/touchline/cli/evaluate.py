@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from touchline.cli import flags
+from touchline.cli import flags, model_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,21 +20,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--env", help="play this env instead, under the same wrappers")
     add("--json", action="store_true", help="print one JSON object")
-    flags.add_playing(parser)
+    model_flags.add_playing(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Play the episodes and print their score. Returns the exit status."""
     from touchline.models.playback import score
 
-    model, recipe = flags.load_for_playing(arguments, arguments.run, arguments.env)
+    model, recipe = model_flags.load_for_playing(arguments, arguments.run, arguments.env)
     result = score(
         model,
         recipe,
         episodes=arguments.episodes,
         n_envs=arguments.n_envs,
         seed=arguments.seed,
-        deterministic=flags.is_deterministic(arguments),
+        deterministic=model_flags.is_deterministic(arguments),
     )
     print(json.dumps(result.to_data()) if arguments.json else f"{recipe.name}: {result}")
     return 0

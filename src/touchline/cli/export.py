@@ -6,7 +6,7 @@ from pathlib import Path
 
 from touchline.base.errors import InputError
 from touchline.base.references import require_extra
-from touchline.cli import flags
+from touchline.cli import model_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--env",
         help="the env that it is for, which must fit. It shows how a zip's frames are stacked",
     )
-    flags.add_env_arguments(parser)
-    flags.add_choice_of_model(parser)
+    model_flags.add_env_arguments(parser)
+    model_flags.add_choice_of_model(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,9 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
     if output.suffix != ".onnx":
         raise InputError(f"The output must be an .onnx file, not {output}.")
     require_extra("onnx", "onnx", "onnxscript", needed_by="Exporting")
-    env = flags.chosen_env(arguments, arguments.env)
+    env = model_flags.chosen_env(arguments, arguments.env)
     trust = [*arguments.trust, *arguments.gym_packages]
-    model = load_for(flags.chosen_model(arguments, arguments.run), env, trust)
+    model = load_for(model_flags.chosen_model(arguments, arguments.run), env, trust)
     if env.changes_the_env:
         model.require_fit()
 

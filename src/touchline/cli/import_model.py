@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from touchline.cli import flags
+from touchline.cli import flags, model_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the env that it is to play; "
         "a zip outside a Zoo folder needs one to play, and for Atari",
     )
-    flags.add_env_arguments(parser)
+    model_flags.add_env_arguments(parser)
     add(
         "--vecnormalize",
         metavar="FILE",
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     from touchline.runs.importing import import_run
 
     output = arguments.output
-    env = flags.chosen_env(arguments, arguments.env)
+    env = model_flags.chosen_env(arguments, arguments.env)
     model = import_run(arguments.source, output, env, arguments.trust, arguments.vecnormalize)
     print(f"Imported {model.algo} after {model.steps:,} steps.\nRun: {output}")
     return 0

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from touchline.base.errors import InputError
-from touchline.cli import flags
+from touchline.cli import flags, model_flags
 
 if TYPE_CHECKING:
     from touchline.envs.recipe import EnvRecipe
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="stop after this many steps at the latest",
     )
-    flags.add_playing(parser)
+    model_flags.add_playing(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         model = None
         recipe = _recipe_for_random_actions(arguments)
     else:
-        model, recipe = flags.load_for_playing(arguments, arguments.run, arguments.env)
+        model, recipe = model_flags.load_for_playing(arguments, arguments.run, arguments.env)
     with keeping_the_earlier(arguments.output):
         result = film(
             model,
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
             episodes=arguments.episodes,
             steps=arguments.n_timesteps,
             seed=arguments.seed,
-            deterministic=flags.is_deterministic(arguments),
+            deterministic=model_flags.is_deterministic(arguments),
         )
     score = f" ({result})" if result.episodes else ""
     print(f"Video: {arguments.output}{score}")

@@ -13,7 +13,8 @@ from touchline.runs.options import RunOptions
 from touchline.runs.storage.record import CONFIG as CONFIG
 from touchline.runs.storage.record import FORMAT_VERSION, RECORD
 from touchline.settings.entries import Entry
-from touchline.settings.resolve import ResolvedSettings, resolve, revised, varied
+from touchline.settings.resolve import ResolvedSettings, resolve
+from touchline.settings.revisions import revised, varied
 
 if TYPE_CHECKING:
     from touchline.models.model import Model

@@ -19,8 +19,9 @@ from touchline.parts.experience.policy import Policy
 from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.runs.spec import RunSpec
 from touchline.runs.storage.state_file import load_state
-from touchline.settings.resolve import ResolvedSettings, revised
-from touchline.settings.zoo_names import ATARI_WRAPPER
+from touchline.settings.resolve import ResolvedSettings
+from touchline.settings.revisions import revised
+from touchline.settings.zoo.names import ATARI_WRAPPER
 
 # These settings stay the new run's, as they bear on learning and not on the network.
 _OF_THE_OPTIMISER = ("optimizer_class", "optimizer_kwargs")

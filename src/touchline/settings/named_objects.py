@@ -10,7 +10,7 @@ from touchline.base.fields import Arguments
 from touchline.base.references import path_of
 from touchline.envs.families.atari.options import AtariOptions
 from touchline.envs.wrappers.entries import name_wrapper
-from touchline.settings.zoo_names import ATARI_WRAPPER, our_callback, our_wrapper
+from touchline.settings.zoo.names import ATARI_WRAPPER, our_callback, our_wrapper
 
 KEYS = ("env_wrapper", "training_wrapper", "callback")
 """The settings that name objects."""

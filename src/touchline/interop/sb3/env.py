@@ -10,7 +10,7 @@ from touchline.envs.registry import family_of, find_spec
 from touchline.interop.env_choice import EnvChoice
 from touchline.interop.sb3.zoo_folder import ZooFolder
 from touchline.settings.run_settings import RunSettings
-from touchline.settings.zoo_names import ATARI_WRAPPER, our_wrapper
+from touchline.settings.zoo.names import ATARI_WRAPPER, our_wrapper
 
 _OLD_ZOO_WRAPPERS = "utils.wrappers"  # the module's name before the Zoo became the package rl_zoo3
 _ENV_KEYS = ("env_wrapper", "env_kwargs", "frame_stack")

@@ -7,7 +7,7 @@ from touchline.algorithms import ALGORITHMS, find_algorithm
 from touchline.base.errors import InputError
 from touchline.base.references import import_object
 from touchline.settings.run_settings import RunSettings
-from touchline.settings.zoo_names import SB3_PACKAGES
+from touchline.settings.zoo.names import SB3_PACKAGES
 
 _OUR_CALLBACKS = "touchline.callbacks"
 

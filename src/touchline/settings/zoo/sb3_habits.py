@@ -11,7 +11,7 @@ import gymnasium as gym
 
 from touchline.algorithms import admit
 from touchline.base.errors import InputError
-from touchline.settings.zoo_names import SB3_PACKAGES, our_callback
+from touchline.settings.zoo.names import SB3_PACKAGES, our_callback
 
 CALL = 'as in train("ppo", "CartPole-v1", policy="MlpPolicy", n_timesteps=10_000)'
 """The end of a message that shows how a run is started."""
