@@ -9,7 +9,10 @@ from torch import nn
 
 
 class Sized(gym.Env):
-    """`seen` and `done` give the spaces: a number for a Discrete, a list for a MultiDiscrete, or {"box": shape}."""
+    """`seen` and `done` give the spaces.
+
+    Each is a number for a Discrete, a list for a MultiDiscrete, or {"box": shape}.
+    """
 
     def __init__(self, seen=2, done=2, ballast=0):
         self.observation_space, self.action_space = _space(seen), _space(done)

@@ -88,6 +88,7 @@ def test_past_the_limit_the_last_call_of_each_method_is_kept(train, monkeypatch)
     assert (run.path / "levels").read_text() == "[6, 6]"
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_replaced_gets_the_level(train):
     class Dooms(Calls):
         def on_step(self, progress):

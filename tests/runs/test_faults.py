@@ -33,7 +33,10 @@ def workers_of(process):
     ]
 
 
-@pytest.mark.parametrize("fault", CAUSES)
+@pytest.mark.parametrize(
+    "fault",
+    [each if each == "raise" else pytest.param(each, marks=pytest.mark.slow) for each in CAUSES],
+)
 def test_a_failed_worker_is_named_and_the_run_resumes_exactly(train, fault):
     options = {
         "workers": 2,
@@ -50,12 +53,20 @@ def test_a_failed_worker_is_named_and_the_run_resumes_exactly(train, fault):
     assert contents_of(touchline.resume(path).path) == contents_of(train(FLAKY, **options).path)
 
 
-@pytest.mark.parametrize("fault", ["raise", "kill"])
+@pytest.mark.parametrize("fault", [pytest.param("raise", marks=pytest.mark.slow), "kill"])
 def test_a_restarted_workers_episode_counts_as_truncated(fault):
     manager = touchline.ExperimentManager(
-        "ppo", FLAKY, hyperparams={"n_envs": 2, "n_steps": 64}, n_timesteps=128, env_kwargs={"fault": fault, "at": 7},
-        restart_workers=1, workers=2, seed=0, eval_freq=0, verbose=0,
-    )  # fmt: skip
+        "ppo",
+        FLAKY,
+        hyperparams={"n_envs": 2, "n_steps": 64},
+        n_timesteps=128,
+        env_kwargs={"fault": fault, "at": 7},
+        restart_workers=1,
+        workers=2,
+        seed=0,
+        eval_freq=0,
+        verbose=0,
+    )
     seen = []
 
     class Watch(Callback):
@@ -109,6 +120,7 @@ def test_nothing_that_is_not_finite_is_saved(train, fault, settings):
     assert all(weight.isfinite().all() for weight in weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signals", [[signal.SIGKILL], [signal.SIGINT, signal.SIGTERM]])
 def test_no_worker_outlives_a_run_that_is_stopped_while_an_env_hangs(signals):
     words = [

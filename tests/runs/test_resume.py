@@ -71,17 +71,25 @@ CASES = {
     ),
     "particles": ("rmappo", "mpe/simple_speaker_listener", {}),
     "pettingzoo": ("ippo", "pettingzoo/mpe2.simple_tag_v4", {}),
-    "football": pytest.param(
+    "football": (
         "mappo",
         "football/academy_3_vs_1_with_keeper",
         {"vec_env": "dummy", "eval_freq": 0},
-        marks=needs_football,
     ),
 }
 
 
-@pytest.mark.parametrize(("algo", "env", "settings"), CASES.values(), ids=CASES)
-def test_a_resumed_run_equals_the_unbroken_one(train, algo, env, settings):
+SLOW = ("pettingzoo", "sac", "a2c", "atari", "football", "two groups, behind", "qrdqn")
+
+
+def marked(case):
+    marks = [pytest.mark.slow] if case in SLOW else []
+    return pytest.param(case, marks=[*marks, needs_football] if case == "football" else marks)
+
+
+@pytest.mark.parametrize("case", list(map(marked, CASES)))
+def test_a_resumed_run_equals_the_unbroken_one(train, case):
+    algo, env, settings = CASES[case]
     settings = {
         "eval_freq": 70,
         "eval_episodes": 1,
@@ -228,7 +236,9 @@ def test_two_processes_cannot_write_one_run(train):
         resume(path)
 
 
-@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGKILL", -9)])
+@pytest.mark.parametrize(
+    ("name", "status"), [("SIGTERM", 143), pytest.param("SIGKILL", -9, marks=pytest.mark.slow)]
+)
 def test_the_command_resumes_after_a_signal(command, name, status):
     def words(at):
         settings = [

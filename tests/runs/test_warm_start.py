@@ -1,8 +1,11 @@
+import copy
+
 import pytest
 import torch
 
 import touchline
 from touchline import InputError
+from touchline.runs.identity.work import Identity
 
 
 def started(algo, env, **options):
@@ -38,7 +41,7 @@ def test_the_temperature_and_a_saved_replay_buffer_come_along(train):
     settings = {"n_envs": 2, "buffer_size": 10_000}
     sac = started(
         "sac", "Pendulum-v1", trained_agent=first.path, hyperparams=settings
-    ).loop.algorithms["agent"]
+    ).loop.algorithm.learners["agent"]
     assert sac.temperature.log == first.model.policies["agent"].carried["log_temperature"] != 0
     assert (sac.replay.store.time, sac.replay.steps) == (64, 0)
 
@@ -50,3 +53,34 @@ def test_the_temperature_and_a_saved_replay_buffer_come_along(train):
 def test_a_model_that_does_not_fit_is_refused(train, algo, env, message):
     with pytest.raises(InputError, match=message):
         started(algo, env, trained_agent=train().path)
+
+
+def test_a_model_in_memory_starts_the_run_that_its_file_would_and_stays_as_it_was(
+    train, same_weights
+):
+    first = train("Pendulum-v1", normalize=True, policy_kwargs={"net_arch": [7]})
+    carried = copy.deepcopy(first.model.policies["agent"].carried)
+    from_memory = train("Pendulum-v1", normalize=True, trained_agent=first.model)
+    from_file = train("Pendulum-v1", normalize=True, trained_agent=first.path)
+    assert same_weights(from_memory.model, from_file.model)
+    assert not same_weights(from_memory.model, first.model)
+    assert same_weights(first.model, touchline.load(first.path))
+    assert first.model.policies["agent"].carried == carried
+    assert touchline.resume(from_memory.path, n_timesteps=192, verbose=0).summary["exact"]
+
+
+def test_a_run_that_never_got_its_model_from_memory_does_not_start_afresh(train):
+    training = started("ppo", "CartPole-v1", trained_agent=train().model)
+    training.close()
+    with pytest.raises(InputError, match="was to start from a model in memory"):
+        touchline.resume(training.path)
+
+
+def test_a_model_in_memory_is_known_by_its_weights(train):
+    def key(model):
+        manager = touchline.ExperimentManager("ppo", "CartPole-v1", trained_agent=model)
+        return Identity.of(manager.spec()).key
+
+    run = train()
+    assert key(run.model) == key(touchline.load(run.path))
+    assert len({key(run.model), key(train(seed=1).model), key(None)}) == 3

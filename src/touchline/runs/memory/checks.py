@@ -1,4 +1,4 @@
-"""The moments at which memory is judged: before a run's envs are made, and before its networks are."""
+"""Judges a run's memory twice: before its envs are made, and before its networks are."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -9,29 +9,34 @@ import torch
 
 from touchline.algorithms import find_algorithm
 from touchline.base.memory_limit import Limit, in_units, memory_limit
+from touchline.envs.adapters.protocol import BatchedFactory, MakeEnv
 from touchline.envs.format.step_format import Layout, Needs
 from touchline.envs.pool.metering import resident_bytes
-from touchline.envs.pool.slices import Batched, MakeEnv
 from touchline.parts.hardware import choose_device
 from touchline.parts.sizing.footprint import Footprint, unbuilt, weigh
 from touchline.runs.memory.estimate import Estimate, Place, Share
-from touchline.runs.memory.shares import GroupShares, process_shares
+from touchline.runs.memory.learning import GroupShares
+from touchline.runs.memory.processes import process_shares
 from touchline.runs.spec import RunSpec
 
 logger = logging.getLogger("touchline")
 
 
 def require_room_for_envs(spec: RunSpec, make_env: MakeEnv, needs: Needs, trains: bool) -> None:
-    """Before any env is made. Only a batched env, which is made all at once, is looked at beforehand."""
+    """Refuse a run that its settings alone show to be too large.
+
+    Only a batched env, which is made all at once, is looked at beforehand.
+    """
     _judged(estimate(spec, None), trains).require_room()
-    if isinstance(make_env, Batched):
+    if isinstance(make_env, BatchedFactory):
         layout = make_env.make_slice(range(1), 0, needs).layouts()[0]
         _judged(_estimate(spec, layout, unbuilt, {}), trains).require_room()
 
 
 def require_room_for_learning(spec: RunSpec, layout: Layout, trains: bool) -> None:
-    """Once the spaces are known. It also warns of a run that may fit, but is not expected to."""
-    found = _judged(estimate(spec, layout, {"process": resident_bytes()}, trains), trains)
+    """Refuse a run that cannot fit with these spaces, and warn of one that is not expected to."""
+    measured = {"process": resident_bytes()}
+    found = _judged(estimate(spec, layout, measured, trains), trains)
     found.require_room()
     for place, limit in found.limits.items():
         if found.likely(place) > limit.size:
@@ -47,16 +52,27 @@ def estimate(
     measured: Mapping[str, int] | None = None,
     trains: bool = True,
 ) -> Estimate:
-    """Without a `layout`, it is what the settings alone show."""
-    rough = _estimate(spec, layout, unbuilt, measured or {})
-    # Weighing encodes one real observation, which a run that is already too large may have no room for.
+    """Estimate a run's memory. Without a `layout`, that is what the settings alone show.
+
+    `measured` may give the bytes of this `process`, of a `worker` and of an `env`.
+    """
+    measured = measured or {}
+    rough = _estimate(spec, layout, unbuilt, measured)
+    # Weighing encodes a real observation, for which a run that is too large may have no room.
     if layout is None or _judged(rough, trains).refusal():
         return rough
     network = find_algorithm(spec.algo).algorithm.Network
-    return _estimate(spec, layout, partial(weigh, make_network=network), measured or {})
+    return _estimate(spec, layout, partial(weigh, make_network=network), measured)
+
+
+def limit_for(spec: RunSpec) -> Limit:
+    """Return the host's limit, for the run's process and the workers of its two pools."""
+    run = spec.settings.run
+    return memory_limit(1 + spec.workers(run.n_envs) + spec.workers(run.n_eval_envs))
 
 
 def _judged(found: Estimate, trains: bool) -> Estimate:
+    """Return the part of an estimate by which the run is to be judged."""
     return found if trains else found.without_training()
 
 
@@ -66,36 +82,36 @@ def _estimate(
     find_footprint: Callable[..., Footprint],
     measured: Mapping[str, int],
 ) -> Estimate:
-    settings, device = spec.settings, choose_device(spec.options.device)
+    policy = spec.settings.policy
+    device = choose_device(spec.options.device)
     place: Place = "gpu" if device.type == "cuda" else "host"
-    shares = process_shares(spec, layout, isinstance(spec.recipe().factory(), Batched), measured)
+    shares = process_shares(spec, layout, measured)
     if layout is None:
-        shares += GroupShares(spec, None, Footprint(view=settings.policy.frame_stack), place)
+        shares += GroupShares(spec, None, Footprint(view=policy.frame_stack), place)
     else:
         for group in layout.groups.values():
-            footprint = find_footprint(group, settings.policy, layout.state_space)
+            footprint = find_footprint(group, policy, layout.state_space)
             shares += GroupShares(spec, group, footprint, place)
     limits: dict[Place, Limit] = {"host": limit_for(spec)}
     if place == "gpu" and layout is not None:
-        limits["gpu"] = Limit(torch.cuda.mem_get_info(device)[1], f"the GPU ({device}) has")
+        _, total = torch.cuda.mem_get_info(device)
+        limits["gpu"] = Limit(total, f"the GPU ({device}) has")
     return Estimate(_joined(shares), limits)
 
 
-def limit_for(spec: RunSpec) -> Limit:
-    """The host's, for the run's process and the workers of its two pools."""
-    run = spec.settings.run
-    return memory_limit(1 + spec.workers(run.n_envs) + spec.workers(run.n_eval_envs))
-
-
 def _joined(shares: Sequence[Share]) -> list[Share]:
-    """One share for all groups' parts of a kind. Groups gather and learn in turn, so only what stays adds up."""
+    """Make one share of all groups' parts of a kind."""
     joined: dict[str, Share] = {}
     for share in shares:
-        if (earlier := joined.get(share.name)) is not None:
-            join: Callable[..., int] = sum if share.phase is None or share.stays else max
-            least, likely = join([earlier.least, share.least]), join([earlier.likely, share.likely])
-            share = replace(
-                max(earlier, share, key=lambda each: each.least), least=least, likely=likely
-            )
-        joined[share.name] = share
+        earlier = joined.get(share.name)
+        joined[share.name] = share if earlier is None else _both(earlier, share)
     return list(joined.values())
+
+
+def _both(first: Share, second: Share) -> Share:
+    # Groups gather and learn in turn, so only what stays adds up.
+    join: Callable[..., int] = sum if second.phase is None or second.stays else max
+    larger = first if first.least >= second.least else second
+    least = join([first.least, second.least])
+    likely = join([first.likely, second.likely])
+    return replace(larger, least=least, likely=likely)

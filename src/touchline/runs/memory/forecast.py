@@ -11,7 +11,7 @@ from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.pool.metering import resident_bytes
 from touchline.runs.memory.checks import estimate
 from touchline.runs.memory.estimate import Estimate
-from touchline.runs.memory.shares import NETWORKS
+from touchline.runs.memory.learning import NETWORKS
 from touchline.runs.spec import RunSpec
 from touchline.runs.warm_start import with_warm_start
 

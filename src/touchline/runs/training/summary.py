@@ -39,6 +39,7 @@ def summarise(setup: Setup, status: str, seconds: float) -> dict[str, Any]:
         "resumes": setup.journal.resumes,
         "worker_restarts": pool.restarts,
         "settings": spec.settings.origin,
+        "policy": next(iter(setup.loop.model.policies.values())).settings.policy,
         "device": spec.options.device,
         "threads": spec.options.num_threads,
         "workers": pool.workers,

@@ -1,0 +1,216 @@
+"""What learning holds. The parts follow from an algorithm's traits, and never from its name."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gymnasium import spaces
+
+from touchline.algorithms import find_algorithm
+from touchline.envs.format.spaces import Leaves, choice_counts
+from touchline.envs.format.step_format import Group
+from touchline.parts.settings.learning import RolloutSettings
+from touchline.parts.settings.replay import ReplaySettings
+from touchline.parts.sizing.footprint import FLOAT, Footprint, numbers_in, optimiser_copies
+from touchline.runs.memory.estimate import Place, Share
+from touchline.runs.spec import RunSpec
+
+NETWORKS = "the networks"
+
+# In bytes.
+_A_TENSOR = 200  # the Python object, without its numbers. This is below what was measured
+_OBJECTS_OF_A_ROLLOUT_STEP = 3_000  # as is usual
+_ROLLOUT_NUMBERS = 10  # of an agent's step: its action, reward and flags
+_REPLAY_NUMBERS = 17  # of a step: its reward, flag and three counters
+_A_PRIORITY = 8
+_A_STEP_OF_A_RETURN = 20  # its time, reward and discount
+_AN_INDEX = 8
+
+_SMALL_SPACE = 100_000  # numbers. A space is named as a cause only if it has more
+
+
+class GroupShares:
+    """The shares of one group. Without a `group`, they are those that the settings alone show."""
+
+    def __init__(
+        self, spec: RunSpec, group: Group | None, footprint: Footprint, place: Place
+    ) -> None:
+        self._settings = spec.settings
+        self._run = spec.settings.run
+        self._algorithm: Any = spec.settings.algorithm
+        self._group = group
+        self._footprint = footprint
+        self._place = place
+        self._agents = len(group.agents) if group else 1
+
+        # A user's algorithm may size its experience by settings of its own, which tell us nothing.
+        traits = find_algorithm(spec.algo).traits
+        self._has_replay = traits.replay and isinstance(self._algorithm, ReplaySettings)
+        has_length = isinstance(getattr(self._algorithm, "n_steps", None), int)
+        self._has_rollouts = traits.rollouts and has_length
+
+        self._view_causes = {"frame_stack": spec.settings.policy.frame_stack}
+        self._output_causes = {}
+        if group is not None:
+            observations = group.observation_space
+            self._view_causes |= _if_large("the size of the env's observations", observations)
+            self._view_causes["the number of agents"] = self._agents
+            self._output_causes = _if_large("the size of the env's actions", group.action_space)
+        network = spec.settings.policy.policy_kwargs.model_dump(exclude={"optimizer_kwargs"})
+        self._network_causes = _counts_in(network) | self._view_causes | self._output_causes
+
+    def __iter__(self) -> Iterator[Share]:
+        n_envs = self._run.n_envs
+        views = n_envs * (self._footprint.view + self._footprint.memory)
+        causes = {"n_envs": n_envs} | self._view_causes
+        yield Share("the current observations", views, 2 * views, causes)
+        yield from self._networks()
+        if self._has_replay:
+            yield self._replay(self._algorithm)
+            if self._learns:
+                yield from self._replay_updates(self._algorithm)
+        elif self._has_rollouts:
+            yield from self._rollout(self._algorithm.n_steps)
+            yield from self._rollout_updates(self._algorithm.n_steps)
+
+    @property
+    def _learns(self) -> bool:
+        """Whether the run is sure to make an update."""
+        if not self._has_replay:
+            return True
+        gets_past_warm_up = self._run.n_timesteps > self._algorithm.learning_starts
+        return gets_past_warm_up and self._algorithm.gradient_steps != 0
+
+    def _networks(self) -> Iterator[Share]:
+        weights = self._footprint.weights
+        causes = self._network_causes
+        if not weights:
+            return
+        held = 2 * weights if self._settings.learns_while_collecting else weights
+        # An algorithm with replay need not have a target network, so that is only likely.
+        target = self._footprint.followed if self._has_replay else 0
+        yield Share(NETWORKS, held, held + target, causes, place=self._place)
+        if self._place == "gpu":
+            name = "the networks, on their way to the GPU"
+            yield Share(name, weights, weights, causes, "building")
+        if self._learns:
+            state = weights * (1 + optimiser_copies(self._settings.policy.policy_kwargs))
+            name = "the gradients and the optimiser"
+            yield Share(name, state, state, causes, "learning", self._place, stays=True)
+            yield Share("a checkpoint, while it is written", 0, state, causes, "learning")
+
+    def _rollout(self, n_steps: int) -> Iterator[Share]:
+        footprint = self._footprint
+        steps = n_steps * self._run.n_envs
+        length = {"n_steps": n_steps, "n_envs": self._run.n_envs}
+        causes = length | self._view_causes
+        from_the_env = footprint.view + self._agents * _ROLLOUT_NUMBERS
+        from_the_network = footprint.memory
+        if isinstance(self._algorithm, RolloutSettings):  # an actor-critic keeps its outputs
+            from_the_network += footprint.outputs
+            causes |= self._output_causes
+        size = steps * (from_the_env + from_the_network)
+
+        # It counts twice, as its steps are stacked while they are still held one by one.
+        on_the_host = size if self._place == "host" else steps * from_the_env
+        least = 2 * on_the_host + n_steps * _A_TENSOR
+        likely = 2 * size + n_steps * _OBJECTS_OF_A_ROLLOUT_STEP
+        yield Share("the rollout, and its copy for learning", least, likely, causes, "gathering")
+
+        layer = steps * footprint.widest_in_critic
+        name = "the critic's pass over the rollout"
+        yield Share(name, layer, 2 * layer, self._network_causes | length, "valuing", self._place)
+
+        # The host's allocator seldom gives the single steps back.
+        kept = likely if self._place == "host" else size
+        yield Share("the rollout", steps * footprint.view, kept, causes, "learning", self._place)
+
+    def _rollout_updates(self, n_steps: int) -> Iterator[Share]:
+        steps = n_steps * self._run.n_envs
+        batch_size = getattr(self._algorithm, "batch_size", None) or steps
+        if batch_size < steps:
+            yield self._batch(batch_size, 1, {"batch_size": batch_size})
+        else:
+            yield self._batch(steps, 1, {"n_steps": n_steps, "n_envs": self._run.n_envs})
+        may_end_early = getattr(self._algorithm, "target_kl", None) is not None
+        if not may_end_early:
+            epochs = getattr(self._algorithm, "n_epochs", 1)
+            yield _metrics(epochs, {"n_epochs": epochs})
+
+    def _replay(self, settings: ReplaySettings) -> Share:
+        a_step = _REPLAY_NUMBERS
+        if getattr(settings, "prioritized_replay", False):
+            a_step += _A_PRIORITY
+        if self._group is not None:
+            a_step += _stored_bytes(self._group)
+        steps = min(settings.buffer_size, self._run.n_timesteps)  # it gets memory only as it fills
+        name = f"the replay buffer, at {steps:,} steps"
+        if steps < settings.buffer_size:
+            name += f" of {settings.buffer_size:,}"
+        causes = {"buffer_size": settings.buffer_size}
+        return Share(name, steps * a_step, steps * a_step, causes, is_filled_by_training=True)
+
+    def _replay_updates(self, settings: ReplaySettings) -> Iterator[Share]:
+        causes = {"batch_size": settings.batch_size}
+        yield self._batch(settings.batch_size, 2, causes)
+
+        stack = self._settings.policy.frame_stack
+        size = settings.batch_size * (_A_STEP_OF_A_RETURN * settings.n_steps + _AN_INDEX * stack)
+        causes = causes | {"n_steps": settings.n_steps, "frame_stack": stack}
+        yield Share("drawing a batch", size, size, causes, "gathering")
+
+        updates = settings.gradient_steps
+        yield _metrics(max(updates, 1), {"gradient_steps": updates})
+
+    def _batch(self, steps: int, views: int, causes: Mapping[str, int]) -> Share:
+        """Return the share of a batch of `steps`, each of which has that many `views`."""
+        footprint = self._footprint
+        data = steps * views * footprint.view
+        # bf16, a compiled step, or a loss that runs only some of the network may keep just half.
+        least = data + steps * (footprint.activations // 2 + footprint.quantile_pairs)
+        # The backward pass holds a gradient on each side of the widest layer, and a loss holds a
+        # few copies of the outputs.
+        passing = 2 * footprint.widest + 4 * footprint.outputs + 6 * footprint.quantile_pairs
+        likely = views * data + steps * (footprint.activations + passing)
+        causes = {**self._network_causes, **causes}
+        name = "a batch, with its activations"
+        return Share(name, least, likely, causes, "learning", self._place)
+
+
+def _metrics(updates: int, causes: Mapping[str, int]) -> Share:
+    """Return the share of the tensor of metrics that each update leaves, until the round ends."""
+    least = updates * _A_TENSOR
+    return Share("the metrics of a round of updates", least, 3 * least, causes, "learning")
+
+
+def _stored_bytes(group: Group) -> int:
+    """Return the bytes of a step in replay, which holds each frame once, as the env gave it."""
+    leaves = Leaves(group.observation_space).spaces.values()
+    frame = sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
+    masks = sum(choice_counts(group.action_space)) if group.masked else 0
+    action = FLOAT * math.prod(group.action_space.shape or ())
+    return frame + masks + action
+
+
+def _if_large(name: str, space: spaces.Space) -> dict[str, int]:
+    return {name: numbers_in(space)} if numbers_in(space) > _SMALL_SPACE else {}
+
+
+def _counts_in(policy_kwargs: dict[str, Any]) -> dict[str, int]:
+    """Return, for each key that may size the network, the largest count under it."""
+    values = dict(policy_kwargs)
+    for key, value in values.pop("features_extractor_kwargs").items():
+        # The encoder's arguments are as they were typed, so 1e8 is still a float.
+        is_whole = isinstance(value, float) and value.is_integer()
+        values[key] = int(value) if is_whole else value
+    shrink_it = ("kernels", "strides")
+    return {key: _largest(value) for key, value in values.items() if key not in shrink_it}
+
+
+def _largest(value: Any) -> int:
+    """Return the largest whole number in `value`, or the length of a list if that is more."""
+    if isinstance(value, dict):
+        return max(map(_largest, value.values()), default=0)
+    if isinstance(value, list | tuple):
+        return max([len(value), *map(_largest, value)])
+    return value if type(value) is int else 0
