@@ -37,9 +37,10 @@ class AtariWrapper(gym.Wrapper):
         self.options = AtariOptions(**options)
         self._stickiness = take_over_emulator(env, self.options)
         _require_unwrapped(env)
-        self._game: Any = env.unwrapped
-        self._ale = self._game.ale
-        self._action_set = self._game._action_set
+        game: Any = env.unwrapped
+        self._game = game
+        self._ale = game.ale
+        self._action_set = game._action_set
         self._opening = opening_actions(env) if self.options.fire_reset else []
 
         if self.options.reads_grey_screen:

@@ -51,7 +51,7 @@ def make_registered(spec: EnvSpec, kwargs: dict[str, Any]) -> gym.Env:
 
 def _require_render_modes(spec: EnvSpec, render_mode: str) -> None:
     """Refuse to draw an env whose class declares no metadata of its own."""
-    creator = spec.entry_point
+    creator: Any = spec.entry_point
     if isinstance(creator, str):
         creator = load_env_creator(creator)
     if getattr(creator, "metadata", None) is gym.Env.metadata:
