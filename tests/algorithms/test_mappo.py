@@ -20,17 +20,18 @@ from touchline.parts.networks.view import View
 
 QUICK = {"n_envs": 8, "n_steps": 16, "n_epochs": 5, "learning_rate": "lin_5e-3", "compile": "off"}
 FINAL = {"eval_freq": 10**6, "eval_episodes": 40}
-TEAM_ALGORITHMS = ["mappo", "rmappo", "ippo"]
+SLOW = pytest.mark.slow
 
 
 def collect(loop, steps, group="agent"):
     """The data that the next update would learn from."""
-    ppo, feed = loop.algorithms[group], loop.feeds[group]
+    ppo, feed = loop.algorithm.learners[group], loop.feeds[group]
     for _ in range(steps):
         ppo.act()
         loop.pool.step()
         ppo.record(feed.advance())
-    return ppo.collector.take(ppo._chunk_length, ppo.settings.normalize_advantage == "rollout")[0]
+    standardise = ppo.settings.normalize_advantage == "rollout"
+    return ppo.collector.take(ppo.chunk_length, standardise, ppo.policy.value_scale)[0]
 
 
 def values_of(model, observations, state=None):
@@ -49,9 +50,11 @@ def values_of(model, observations, state=None):
 
 
 @pytest.mark.parametrize("share_reward", [False, True])
-@pytest.mark.parametrize("algo", TEAM_ALGORITHMS)
+@pytest.mark.parametrize(
+    "algo", ["mappo", pytest.param("rmappo", marks=SLOW), pytest.param("ippo", marks=SLOW)]
+)
 def test_one_state_with_a_time_limit_is_worth_ten(train, algo, share_reward):
-    """A GRU is given more room: its memory at the time limit is one that it never learns a value for."""
+    """A GRU is given more room, as it never learns a value for its memory at the time limit."""
     env = partial(Toy, length=5, truncates=True)
     run = train(
         env, algo, **QUICK, n_timesteps=6000, gamma=0.9, gae_lambda=1, share_reward=share_reward
@@ -61,6 +64,7 @@ def test_one_state_with_a_time_limit_is_worth_ten(train, algo, share_reward):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share_reward", [False, True])
 def test_a_central_critic_values_what_a_local_one_cannot(train, share_reward):
     options = QUICK | {"n_timesteps": 4000, "share_reward": share_reward}
@@ -117,9 +121,9 @@ def test_absent_agents_reach_no_statistic(set_up):
         Relay,
         **PLAIN_RETURNS | {"normalize": {"norm_reward": False}, "normalize_values": True},
     )
-    loop.algorithms["agent"].settings = loop.algorithms["agent"].settings.model_copy(
-        update={"normalize_advantage": "rollout"}
-    )
+    loop.algorithm.learners["agent"].settings = loop.algorithm.learners[
+        "agent"
+    ].settings.model_copy(update={"normalize_advantage": "rollout"})
     data, policy = collect(loop, 10), loop.model.policies["agent"]
     assert policy.pipeline.lanes[0].moments.count.item() == pytest.approx(2 * 9 + 2, abs=1e-3)
     assert policy.value_scale.mean.item() == pytest.approx(
@@ -133,19 +137,20 @@ def test_absent_agents_reach_no_statistic(set_up):
 def test_chunks_replay_exactly_what_the_network_did_when_acting(set_up, share_reward):
     settings = {"n_envs": 3, "n_steps": 13, "chunk_length": 4, "frame_stack": 2, "agent_ids": True}
     loop = set_up("rmappo", partial(Relay, truncates=True), share_reward=share_reward, **settings)
-    ppo = loop.algorithms["agent"]
+    ppo = loop.algorithm.learners["agent"]
     ppo.network.actor.output.weight.data.normal_()
     collect(loop, 13)  # so that the next rollout starts in mid-episode
     data = collect(loop, 13)
     data["returns"] = data["values"]
-    now = {name: torch.tensor(0.2) for name in ("clip_range", "clip_range_vf", "ent_coef")}
-    figures = dict(
-        zip(FIGURES, ppo.updaters[0].measure(data, torch.randperm(12), now).tolist(), strict=True)
-    )
+    coefficients = dict.fromkeys(["learning_rate", "clip_range", "clip_range_vf", "ent_coef"], 0.2)
+    metrics = ppo.updater.measure(data, coefficients, torch.randperm(12))
     assert data["present"].sum() == 3 * (2 * 9 + 5 + 1)
-    assert (figures["approx_kl"], figures["value_loss"]) == pytest.approx((0, 0), abs=1e-7)
+    assert (metrics["approx_kl"].item(), metrics["value_loss"].item()) == pytest.approx(
+        (0, 0), abs=1e-7
+    )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "low", "high"), [("rmappo", 1, 1), ("mappo", 0.3, 0.7)])
 def test_only_a_recurrent_policy_remembers(train, algo, low, high):
     run = train(Recall, algo, **QUICK, **FINAL, n_timesteps=4000)
@@ -154,7 +159,10 @@ def test_only_a_recurrent_policy_remembers(train, algo, low, high):
 
 @pytest.mark.parametrize(
     "actions",
-    [Unequal.actions, (spaces.MultiDiscrete([3, 2]), spaces.Box(-1, 1, (2,)))],
+    [
+        Unequal.actions,
+        pytest.param((spaces.MultiDiscrete([3, 2]), spaces.Box(-1, 1, (2,))), marks=SLOW),
+    ],
     ids=["discrete", "multi-discrete and continuous"],
 )
 def test_unequal_spaces_get_a_policy_each(train, actions):
@@ -231,7 +239,7 @@ def test_masks_hold_for_every_agent(train, via):
 def test_the_value_loss_against_worked_numbers():
     values, old, returns = torch.tensor([[1.0, 1, -30, 0.1], [0, 0, 0, 0], [2, 0, 0, 0.1]])
     clip = torch.tensor(0.2)
-    # Clipped, the values are 0.2, 0.2, -0.2 and 0.1. Far below its target, a value's loss is still there.
+    # Clipped, the values are 0.2, 0.2, -0.2 and 0.1. One far below its target still has a loss.
     assert value_errors(values, old, returns, clip, 10.0).tolist() == pytest.approx(
         [1.62, 0.5, 250, 0]
     )
@@ -257,6 +265,7 @@ def test_actor_and_critic_have_their_own_rates_and_clips(train):
         assert moved.norm().item() == pytest.approx(distance, rel=1e-2)
 
 
+@pytest.mark.slow
 def test_the_compiled_update_agrees_with_the_eager_one(train):
     settings = {
         "critic_learning_rate": 3e-3,
@@ -271,6 +280,7 @@ def test_the_compiled_update_agrees_with_the_eager_one(train):
     )
 
 
+@pytest.mark.slow
 def test_workers_and_evaluation_do_not_change_the_weights(train, same_weights):
     env = "pettingzoo/mpe2.simple_adversary_v3"
     assert same_weights(

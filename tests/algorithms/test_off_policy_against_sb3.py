@@ -1,4 +1,4 @@
-"""On the same batch and weights, the off-policy algorithms compute what Stable-Baselines3's and sb3-contrib's do."""
+"""On the same batch and weights, the off-policy algorithms compute what SB3's do."""
 
 from functools import partial
 from itertools import islice
@@ -13,7 +13,7 @@ from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from toy_envs import Scripted
 
 import touchline
-from touchline.algorithms.dqn.settings import DQNSettings
+from touchline.parts import ReplayBatch
 from touchline.parts.experience.exploration import ActionNoise
 from touchline.parts.networks.view import View
 from touchline.parts.settings.exploration import NoiseSettings
@@ -96,7 +96,7 @@ def test_losses_and_updates_match(set_up, tmp_path, monkeypatch, algo, extra):
         compile="off",
     )
     manager.setup_experiment()
-    ours = manager.training().loop.algorithms["agent"]
+    ours = manager.training().loop.algorithm.learners["agent"]
     for name, weight in oracle.policy.named_parameters():
         weight.data += 0.02 * torch.randn_like(weight) * ("target" in name)
     for targets in (False, True):
@@ -114,25 +114,26 @@ def test_losses_and_updates_match(set_up, tmp_path, monkeypatch, algo, extra):
     discounts = (0.99 if batch.discounts is None else batch.discounts) * (1 - batch.dones)
     data = {
         "observations/observation": batch.observations,
-        "next observations/observation": batch.next_observations,
+        "next_observations/observation": batch.next_observations,
         "actions": batch.actions.flatten() if algo.endswith("dqn") else batch.actions,
         "rewards": batch.rewards.flatten(),
         "discounts": discounts.flatten(),
     }
     for update in range(4):
         torch.manual_seed(update)
-        noise = {
-            name: torch.empty(BATCH, 1).normal_() for name in ("noise", "following noise")
-        }  # in SB3's order
-        monkeypatch.setattr(
-            ours.replay, "batches", lambda *_, noise=noise: [(data | noise, torch.arange(BATCH))]
-        )
+        # In the order of SB3's draws. TD3 makes only the second.
+        names = ["noise", "next_noise"] if algo in ("sac", "tqc") else ["next_noise"]
+        noisy = ReplayBatch(data | {name: torch.empty(BATCH, 1).normal_() for name in names})
+        (replay,) = ours.replays()
+        monkeypatch.setattr(replay, "batches", lambda *_, noisy=noisy: [(noisy, noisy.all_rows())])
         torch.manual_seed(update)
         oracle.train(1, BATCH)
-        figures = {name: value for name, value in ours.learn(0).items() if "/" not in name}
-        assert any(name.endswith("loss") for name in figures)
-        assert figures == pytest.approx(
-            {name: oracle.logger.name_to_value[f"train/{name}"] for name in figures},
+        metrics = {
+            name: value for name, value in ours.learn_and_report(0).items() if "/" not in name
+        }
+        assert any(name.endswith("loss") for name in metrics)
+        assert metrics == pytest.approx(
+            {name: oracle.logger.name_to_value[f"train/{name}"] for name in metrics},
             rel=1e-3,
             abs=1e-5,
         )
@@ -209,7 +210,7 @@ def test_steps_updates_and_target_copies_are_counted_as_in_sb3(
     )
     oracle.learn(100)
     loop, our_copies = set_up("dqn", env, n_envs=n_envs, n_timesteps=100, **settings), []
-    dqn = loop.algorithms["agent"]
+    dqn = loop.algorithm.learners["agent"]
     monkeypatch.setattr(dqn.target, "follow", lambda _: our_copies.append(loop.model.steps))
     list(loop)
     assert (loop.model.steps, dqn.updaters[0].count, our_copies) == (
@@ -232,38 +233,32 @@ def test_ornstein_uhlenbeck_noise_is_sb3s():
         np.testing.assert_allclose(ours(np.zeros((1, 2)), draws)[0], oracle(), atol=1e-6)
 
 
-def test_double_q_masks_and_weights_against_worked_numbers():
-    class Table(torch.nn.Module):
-        n_quantiles = None
-
-        def __init__(self, values):
-            super().__init__()
-            self.values = torch.tensor([[values]])
-
-        def forward(self, view):
-            return self.values
-
-    networks = torch.nn.ModuleDict({"online": Table([1.0, 5, 9]), "target": torch.nn.ModuleDict()})
-    networks.target.__dict__["copy"] = Table([6.0, 2, 20])
-    batch = {
+@pytest.mark.parametrize(("double_q", "loss", "error"), [(False, 0.25, 3), (True, 0.05, 1)])
+def test_double_q_masks_and_weights_against_worked_numbers(set_up, double_q, loss, error):
+    loop = set_up("dqn", partial(Scripted, [3]), double_q=double_q, policy_kwargs={"net_arch": []})
+    dqn = loop.algorithm.learners["agent"]
+    for network, values in ((dqn.network, [1.0, 5, 9]), (dqn.target.copy, [6.0, 2, 20])):
+        network.head.output.weight.data.zero_()
+        network.head.output.bias.data[:] = torch.tensor(values)
+    columns = {
+        "observations/observation": [[1.0]],
+        "next_observations/observation": [[1.0]],
         "actions": [0],
         "rewards": [1.0],
         "discounts": [0.5],
-        "next action_masks": [[True, True, False]],
+        "next_action_masks": [[True, True, False]],
         "weights": [0.1],
     }
-    batch = {name: torch.tensor(column) for name, column in batch.items()}
-    # Among the legal actions the target's best is worth 6, and the online network's best is worth 2 to the target.
-    assert dqn_loss(DQNSettings(), networks, batch, {})[1].tolist() == pytest.approx([0.25, 3])
-    assert dqn_loss(DQNSettings(double_q=True), networks, batch, {})[1].tolist() == pytest.approx(
-        [0.05, 1]
-    )
+    batch = ReplayBatch({name: torch.tensor(column) for name, column in columns.items()})
+    # To the target, its best legal action is worth 6, and the online network's is worth 2.
+    found, metrics = dqn.loss(batch, {})
+    assert [found.item(), metrics["errors"].item()] == pytest.approx([loss, error])
 
 
 def test_a_duelling_head_adds_centred_advantages_to_a_value(set_up):
     network = (
         set_up("dqn", partial(Scripted, [3]), policy_kwargs={"dueling": True, "net_arch": []})
-        .algorithms["agent"]
+        .algorithm.learners["agent"]
         .network
     )
     network.head.output.weight.data[:], network.head.output.bias.data[:] = (
@@ -278,7 +273,7 @@ def test_q_lambda_returns_follow_the_papers_recursion(set_up):
         "pqn", partial(Scripted, [3, -4]), n_steps=99, gamma=0.9, q_lambda=0.6, normalize=False
     )
     list(islice(loop, 12))
-    pqn, played = loop.algorithms["agent"], loop.pool.call("played")[0]
+    pqn, played = loop.algorithm.learners["agent"], loop.pool.call("played")[0]
     expected, later = [], None
     for frames, _, reward, terminated, ended in reversed(played):
         best = pqn.network(View({"observation": torch.tensor(frames[-1])[None]})).max().item()
@@ -286,4 +281,4 @@ def test_q_lambda_returns_follow_the_papers_recursion(set_up):
             best if ended or later is None else 0.6 * later + 0.4 * best
         )
         expected.insert(0, later)
-    np.testing.assert_allclose(pqn._training_data()["returns"], expected, rtol=1e-5)
+    np.testing.assert_allclose(pqn.returns(pqn.rollout.take()).ravel(), expected, rtol=1e-5)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from stored_steps import transitions
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toy_envs import Bits, Faulty, Masked, OneState, Signal
 
@@ -150,11 +151,11 @@ def test_masks_hold_in_acting(train, algo):
 def test_replay_keeps_the_mask_of_the_observation_at_a_time_limit(set_up):
     loop = set_up("dqn", partial(Masked, via="observation"), training_time_limit=3, buffer_size=99)
     list(islice(loop, 30))
-    batch = loop.algorithms["agent"].replay.transitions(np.arange(30), np.zeros(30, int))
+    batch = transitions(loop.algorithm.learners["agent"].replay, np.arange(30), np.zeros(30, int))
     going_on = batch["discounts"] > 0
     assert torch.equal(
-        batch["next action_masks"][going_on],
-        batch["next observations/action_mask"][going_on].bool(),
+        batch.next_view.action_masks[going_on],
+        batch.next_observations["action_mask"][going_on].bool(),
     )
 
 
@@ -167,6 +168,7 @@ def test_exploration_is_drawn_for_each_env_among_its_legal_actions():
     np.testing.assert_allclose(np.bincount(chosen) / 20_000, [0.1, 0.8, 0, 0.1], atol=0.01)
 
 
+@pytest.mark.slow
 def test_hindsight_solves_bit_flipping_and_plain_replay_does_not(train):
     settings = {
         "n_timesteps": 16_000,
@@ -198,7 +200,9 @@ def env_for(algo):
     return "CartPole-v1" if algo in DISCRETE else "Pendulum-v1"
 
 
-@pytest.mark.parametrize("algo", EVERY)
+@pytest.mark.parametrize(
+    "algo", ["dqn", *(pytest.param(algo, marks=pytest.mark.slow) for algo in EVERY[1:])]
+)
 def test_workers_and_evaluation_do_not_change_the_weights(train, same_weights, algo):
     first, second = (
         train(env_for(algo), algo, **options)
@@ -208,8 +212,14 @@ def test_workers_and_evaluation_do_not_change_the_weights(train, same_weights, a
     assert not same_weights(first.model, train(env_for(algo), algo, learning_rate=0).model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("algo", "extra"), [("dqn", RAINBOW | {"target_update_interval": 8}), ("sac", {"tau": 0.5})]
+    ("algo", "extra"),
+    [
+        pytest.param("dqn", RAINBOW | {"target_update_interval": 8}, id="prioritised dqn"),
+        pytest.param("sac", {"tau": 0.5}, id="sac"),
+        pytest.param("sac", {"tau": 0.5, "use_sde": True, "gradient_steps": 2}, id="sac gsde"),
+    ],
 )
 def test_the_compiled_update_agrees_with_the_eager_one(train, algo, extra):
     shared = {"features_extractor_class": "toy_networks.Dense", "share_features_extractor": True}

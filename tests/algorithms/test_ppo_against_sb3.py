@@ -1,5 +1,7 @@
 """On the same rollout and weights, Touchline's PPO computes what Stable-Baselines3's does."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
@@ -8,17 +10,25 @@ from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
 from toy_envs import Signal
 
+from touchline.algorithms import Plan, find_algorithm
 from touchline.algorithms.ppo.ppo import PPO
 from touchline.algorithms.ppo.settings import PPOSettings
-from touchline.algorithms.protocol.trainer import Plan
 from touchline.envs.format.step_format import Group
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
+from touchline.parts import Samples
 from touchline.parts.experience.feed import Feed
-from touchline.parts.experience.policy import Policy
 from touchline.parts.networks.view import View
 from touchline.parts.settings.actor_critic import ActorCriticSettings
 
+METRICS = (
+    "loss",
+    "policy_gradient_loss",
+    "value_loss",
+    "entropy_loss",
+    "approx_kl",
+    "clip_fraction",
+)
 IMAGE = spaces.Box(0, 255, (2, 44, 52), np.uint8)
 CASES = {
     "discrete": (None, spaces.Discrete(4), "MlpPolicy", {}),
@@ -64,18 +74,18 @@ def matched(network, oracle, field):
         yield ours, tensor
 
 
-def make_ours(oracle, kind, settings, pool=None):
-    policy = Policy(
-        Group(("agent",), oracle.observation_space, oracle.action_space),
-        ActorCriticSettings(policy=kind),
-        torch.device("cpu"),
-    )
+def make_policy(oracle, kind=None):
+    group = Group(("agent",), oracle.observation_space, oracle.action_space)
+    settings = ActorCriticSettings(policy=kind)
+    return find_algorithm("ppo").make_policy(group, settings, torch.device("cpu"))
+
+
+def make_ours(oracle, kind, settings, pool):
+    policy = make_policy(oracle, kind)
     for ours, theirs in matched(policy.network, oracle.policy, "data"):
         ours.data.copy_(theirs)
-    feed = pool and Feed(pool.arrays, "agent", policy, learning=True)
-    return PPO(
-        PPOSettings(**settings), policy, feed, Plan(1000, pool.n_envs if pool else 1, 0, "off")
-    )
+    feed = Feed(pool.arrays, "agent", policy, learning=True)
+    return PPO(PPOSettings(**settings), feed, Plan(1000, pool.n_envs, seed=0))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -100,7 +110,10 @@ def test_loss_gradients_and_updates_match(case):
     )  # so that some ratios clip
     buffer.values += 0.02
     oracle.policy.optimizer.state.clear()
-    ppo = make_ours(oracle, kind, settings)
+    with ArrayPool(
+        EnvRecipe(partial(Signal, observation_space, action_space)).factory(), 1, 0
+    ) as pool:
+        ppo = make_ours(oracle, kind, settings, pool)
 
     batch = next(buffer.get())
     raw = (
@@ -121,26 +134,14 @@ def test_loss_gradients_and_updates_match(case):
         "valued": torch.ones(32),
     }
     data = {name: column[:, None] for name, column in data.items()}
-    now = {
-        name: torch.tensor(value)
-        for name, value in {
-            "learning_rate": 3e-4,
-            "clip_range": 0.1,
-            "ent_coef": 0.03,
-            **extra,
-        }.items()
-    }
+    coefficients = ppo.coefficients(0)
     for _ in range(3):
         oracle.train()
-        figures = dict(
-            zip(FIGURES, ppo.updaters[0](data, torch.arange(32), now).tolist(), strict=True)
-        )
-        assert 0 < figures["clip_fraction"] < 1
-        assert figures == pytest.approx(
-            {name: oracle.logger.name_to_value[f"train/{name}"] for name in FIGURES},
-            rel=1e-3,
-            abs=1e-5,
-        )
+        found = ppo.updater(Samples(data), coefficients)
+        metrics = {name: value.item() for name, value in found.items()}
+        expected = {name: oracle.logger.name_to_value[f"train/{name}"] for name in METRICS}
+        assert 0 < metrics["clip_fraction"] < 1
+        assert metrics == pytest.approx(expected, rel=1e-3, abs=1e-5)
         for ours, theirs in matched(ppo.network, oracle.policy, "grad"):
             torch.testing.assert_close(ours.grad, theirs, atol=1e-5, rtol=1e-3)
         for ours, theirs in matched(ppo.network, oracle.policy, "data"):
@@ -148,14 +149,10 @@ def test_loss_gradients_and_updates_match(case):
 
     # Rows of absent agents count nowhere.
     padded = {name: torch.cat([column, column.flip(0)[:5]]) for name, column in data.items()}
-    (
-        padded["present"][32:],
-        padded["valued"][32:],
-        padded["returns"][32:],
-        padded["advantages"][32:],
-    ) = 0, 0, 1e3, 1e3
+    for name, value in {"present": 0, "valued": 0, "returns": 1e3, "advantages": 1e3}.items():
+        padded[name][32:] = value
     torch.testing.assert_close(
-        *(ppo_loss(ppo.settings, ppo.network, rows, now)[1] for rows in (padded, data))
+        *(dict(ppo.updater.measure(Samples(rows), coefficients)) for rows in (padded, data))
     )
 
 
@@ -181,8 +178,8 @@ def test_a_rollout_with_terminations_and_time_limits_gives_the_same_targets(env_
         while not ppo.ready:
             ppo.act()
             pool.step()
-            ppo.record(ppo.collector._feed.advance())
-        data, _ = ppo.collector.take(1, False)
+            ppo.record(ppo.feed.advance())
+        data, _ = ppo.collector.take(1, standardise=False, value_scale=None)
     for name in ("values", "log_probs", "advantages", "returns"):
         np.testing.assert_allclose(
             data[name].ravel(), getattr(expected, name).ravel(), rtol=1e-4, atol=1e-4
@@ -209,8 +206,5 @@ def test_defaults_are_sb3s():
 def test_initial_weights_have_sb3s_scale(case):
     observation_space, action_space, kind, _ = CASES[case]
     oracle = sb3.PPO(kind, Signal(observation_space, action_space), device="cpu")
-    group = Group(("agent",), oracle.observation_space, action_space)
-    for ours, theirs in matched(
-        Policy(group, ActorCriticSettings(), torch.device("cpu")).network, oracle.policy, "data"
-    ):
+    for ours, theirs in matched(make_policy(oracle).network, oracle.policy, "data"):
         assert ours.norm().item() == pytest.approx(theirs.norm().item(), rel=1e-3)

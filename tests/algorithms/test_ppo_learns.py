@@ -102,6 +102,7 @@ def test_every_space_and_network_learns_and_loads(train, task):
         np.testing.assert_allclose(action, answer, atol=0.25)
 
 
+@pytest.mark.slow
 def test_the_cartpole_preset_balances_the_pole():
     run = touchline.train("ppo", "CartPole-v1", seed=0, compile="off", verbose=0)
     assert run.summary["last_evaluation"]["mean_reward"] > 475

@@ -13,6 +13,7 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 
 import touchline
 from touchline.parts.networks.actors import SdeActor
+from touchline.parts.optimise import optimisers
 
 ORACLES = {"a2c": sb3.A2C, "ppo": sb3.PPO, "ppo_lstm": sb3_contrib.RecurrentPPO}
 WHOLE = {"batch_size": 48, "n_epochs": 3}
@@ -148,12 +149,10 @@ def test_state_dependent_noise_is_held_for_sde_sample_freq_steps(set_up):
 @pytest.mark.parametrize("options", [{}, {"momentum": 0.9, "centered": True, "weight_decay": 0.1}])
 def test_tensorflows_rms_prop(options):
     weights = [torch.ones(5, requires_grad=True) for _ in range(2)]
-    optimisers = [
-        kind([weight], lr=0.1, **options)
-        for kind, weight in zip((rms_prop.RMSpropTFLike, RMSpropTFLike), weights, strict=True)
-    ]
+    kinds = (optimisers.RMSpropTFLike, RMSpropTFLike)
+    both = [kind([weight], lr=0.1, **options) for kind, weight in zip(kinds, weights, strict=True)]
     for gradient in torch.randn(6, 5, generator=torch.Generator().manual_seed(0)):
-        for weight, optimiser in zip(weights, optimisers, strict=True):
+        for weight, optimiser in zip(weights, both, strict=True):
             weight.grad = gradient.clone()
             optimiser.step()
     torch.testing.assert_close(*weights)

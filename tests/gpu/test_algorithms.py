@@ -26,6 +26,7 @@ LSTM = {"policy_kwargs": {"lstm_hidden_size": 8}}
 CNN = {"policy_kwargs": {"features_extractor_class": "SmallCNN"}, "frame_stack": 2}
 RAINBOW = {"double_q": True, "n_steps": 3, "prioritized_replay": True}
 HINDSIGHT = {"replay_buffer_class": "HerReplayBuffer", "env_kwargs": {}}
+TRUSTED = ["toy_envs"]
 TEAM = "mpe/simple_speaker_listener"
 pictures = partial(Signal, spaces.Box(0, 255, (20, 20, 1), np.uint8))
 
@@ -56,9 +57,16 @@ VARIANTS = {
     "dqn hindsight": ("dqn", Bits, REPLAY | HINDSIGHT),
     "sac gsde": ("sac", "Pendulum-v1", REPLAY | {"use_sde": True}),
 }
+# Of each algorithm's two cases, the one with graphs is quick: it begins with eager updates.
 CASES = [
-    *(pytest.param(*case, id=name) for name, case in PLAIN.items()),
-    *(pytest.param(*case, id=name, marks=pytest.mark.slow) for name, case in VARIANTS.items()),
+    pytest.param(
+        *case,
+        graphs,
+        id=f"{name}-{graphs}",
+        marks=() if name in PLAIN and graphs == "on" else pytest.mark.slow,
+    )
+    for name, case in (PLAIN | VARIANTS).items()
+    for graphs in ("off", "on")
 ]
 RUN = {"n_timesteps": 80, "eval_freq": 40, "eval_episodes": 1, "n_eval_envs": 1, "save_freq": 42}
 
@@ -72,7 +80,9 @@ def crashed(train, env, algo, **options):
 
 def resume(path, env, **options):
     env = None if isinstance(env, str) else env
-    return touchline.resume(path, env=env, callbacks=[Mishap()], verbose=0, **options)
+    return touchline.resume(
+        path, env=env, callbacks=[Mishap()], trust=TRUSTED, verbose=0, **options
+    )
 
 
 def weights(model):
@@ -93,8 +103,7 @@ def test_no_algorithm_is_left_out():
     assert set(PLAIN) == set(ALGORITHMS)
 
 
-@pytest.mark.parametrize("graphs", ["off", "on"])
-@pytest.mark.parametrize(("algo", "env", "settings"), CASES)
+@pytest.mark.parametrize(("algo", "env", "settings", "graphs"), CASES)
 def test_it_trains_evaluates_resumes_and_predicts(gpu, train, caplog, algo, env, settings, graphs):
     options = RUN | settings | {"device": "auto", "compile": graphs}
     unbroken = train(env, algo, **options)
@@ -110,12 +119,12 @@ def test_it_trains_evaluates_resumes_and_predicts(gpu, train, caplog, algo, env,
 
     # All random numbers come from the host, so the CPU is an oracle for the whole run.
     on_cpu = train(env, algo, **options | {"device": "cpu", "compile": "off", "eval_freq": 0})
-    untrained = touchline.load(resumed.path, checkpoint=42)
+    untrained = touchline.load(resumed.path, checkpoint=42, trust=TRUSTED)
     learned = (weights(on_cpu.model) - weights(untrained)).abs().mean()
     assert (weights(unbroken.model) - weights(on_cpu.model)).abs().mean() < 0.1 * learned
 
-    expected = actions_of(touchline.load(unbroken.path), env)
-    for model in (unbroken.model, touchline.load(unbroken.path, device="cuda")):
+    expected = actions_of(touchline.load(unbroken.path, trust=TRUSTED), env)
+    for model in (unbroken.model, touchline.load(unbroken.path, device="cuda", trust=TRUSTED)):
         np.testing.assert_allclose(actions_of(model, env), expected, atol=1e-4)
 
 

@@ -50,7 +50,7 @@ def test_bf16_is_asked_of_the_runs_own_card(train, monkeypatch):
 
 
 @pytest.mark.parametrize("graphs", ["off", "on"])
-@pytest.mark.parametrize("name", ["ppo", "rmappo"])
+@pytest.mark.parametrize("name", ["ppo", pytest.param("rmappo", marks=pytest.mark.slow)])
 def test_a_run_moves_to_another_card_in_mid_rollout(train, name, graphs):
     algo, env, settings = PLAIN[name]
     options = RUN | settings | {"compile": graphs}

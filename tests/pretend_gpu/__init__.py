@@ -2,7 +2,8 @@
 
 Real numbers flow, so a run under `pretend()` trains. These raise, as they do on a card: mixed
 devices, `.numpy()` of a device tensor, a wait for the host inside a graph, a capture on another
-card's stream, and the gradient of an LSTM in eval mode. It knows nothing of kernels, memory or speed.
+card's stream, and the gradient of an LSTM in eval mode. It knows nothing of kernels, memory or
+speed.
 """
 
 import threading

@@ -14,6 +14,7 @@ from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.normalisers import RunningMoments
 from touchline.parts.experience.pipeline import Pipeline
 from touchline.parts.experience.policy import Policy
+from touchline.parts.networks import ActorCritic
 from touchline.parts.settings.actor_critic import ActorCriticSettings
 from touchline.parts.settings.policy import NormalizeSettings
 
@@ -32,6 +33,7 @@ def test_normalising_then_stacking_equals_the_zoos_wrappers():
         policy = Policy(
             pool.layout.groups["agent"],
             ActorCriticSettings(normalize=settings, frame_stack=3),
+            ActorCritic,
             torch.device("cpu"),
         )
         feed = Feed(pool.arrays, "agent", policy, learning=True)

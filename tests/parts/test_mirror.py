@@ -14,6 +14,7 @@ from touchline.envs.recipe import EnvRecipe
 from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.policy import Policy
 from touchline.parts.experience.replay.buffer import ReplayBuffer
+from touchline.parts.networks import QNetwork
 from touchline.parts.settings.off_policy import QPolicySettings
 from touchline.parts.settings.replay import ReplaySettings
 
@@ -35,7 +36,7 @@ def pictures(lengths, shape):
 
 
 def having_room(answer):
-    return patch("touchline.learning.replay.buffer.has_room_for", return_value=answer)
+    return patch("touchline.parts.experience.replay.builder.has_room_for", return_value=answer)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -51,7 +52,10 @@ def test_batches_from_the_device_equal_those_from_the_host(
 ):
     with ArrayPool(EnvRecipe(partial(pictures, lengths, shape)).factory(), n_envs, 0) as pool:
         policy = Policy(
-            pool.layout.groups["agent"], QPolicySettings(frame_stack=stack), torch.device(device)
+            pool.layout.groups["agent"],
+            QPolicySettings(frame_stack=stack),
+            QNetwork,
+            torch.device(device),
         )
         feed, actions = Feed(pool.arrays, "agent", policy, learning=True), np.zeros(n_envs, int)
         options = ReplaySettings(
@@ -60,7 +64,7 @@ def test_batches_from_the_device_equal_those_from_the_host(
 
         def buffer(mirrored):
             with having_room(mirrored):
-                return ReplayBuffer(options, policy, feed, actions, np.random.default_rng(0), None)
+                return ReplayBuffer(options, feed, actions, np.random.default_rng(0))
 
         def play(steps, *buffers):
             for _ in range(steps):
@@ -73,7 +77,7 @@ def test_batches_from_the_device_equal_those_from_the_host(
             with patch.object(mirrored.store, "stacks", side_effect=AssertionError):
                 ((ours, _),) = mirrored.batches(0)
             ((expected, _),) = plain.batches(0)
-            torch.testing.assert_close(ours, expected, rtol=0, atol=0)
+            torch.testing.assert_close(ours.columns, expected.columns, rtol=0, atol=0)
 
         earlier = buffer(False)
         play(gaps[0], earlier)

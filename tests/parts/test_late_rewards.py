@@ -16,15 +16,15 @@ PLAIN = {"gamma": 1, "gae_lambda": 1, "normalize_values": False, "normalize_adva
 
 def collect(loop):
     """The columns that the next update would learn from, as [sample x step, agent]."""
-    ppo, feed = loop.algorithms["agent"], loop.feeds["agent"]
+    ppo, feed = loop.algorithm.learners["agent"], loop.feeds["agent"]
     while not ppo.ready:
         ppo.act()
         loop.pool.step()
         ppo.record(feed.advance())
-    data = ppo.collector.take(ppo._chunk_length, False)[0]
+    data = ppo.collector.take(ppo.chunk_length, False, ppo.policy.value_scale)[0]
     names = ("returns", "present", "advantages", "values", "observations/observation")
     return {
-        name.partition("/")[0]: data[name].reshape(data["present"].numel() // 2, -1)
+        name.partition("/")[0]: data.columns[name].reshape(data["present"].numel() // 2, -1)
         for name in names
     }
 
@@ -100,7 +100,13 @@ def test_late_rewards_count_in_the_scale_of_rewards(set_up):
 
 
 @pytest.mark.parametrize(
-    ("algo", "n_steps"), [("mappo", 8), ("mappo", 2), ("rmappo", 3), ("a2c", 2)]
+    ("algo", "n_steps"),
+    [
+        ("mappo", 8),
+        pytest.param("mappo", 2, marks=pytest.mark.slow),
+        pytest.param("rmappo", 3, marks=pytest.mark.slow),
+        ("a2c", 2),
+    ],
 )
 def test_an_agent_learns_to_invest(train, algo, n_steps):
     """Without the late reward, or with the cost counted twice, investing is a loss."""
@@ -134,7 +140,8 @@ def test_a_checkpoint_without_late_rewards_loads(set_up, same_weights):
     )
     next(iter(whole))
     state = copy.deepcopy(whole.state_dict())
-    del state["feeds"]["agent"]["departed"], state["algorithms"]["agent"]["collector"]["late"]
+    del state["feeds"]["agent"]["departed"]
+    del state["algorithms"]["agent"]["attributes"]["collector"]["state"]["late"]
     resumed.load_state_dict(state)
     list(whole), list(resumed)
     assert same_weights(whole.model, resumed.model)

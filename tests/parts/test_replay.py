@@ -9,6 +9,7 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from safetensors import safe_open
+from stored_steps import transitions
 from toy_envs import Bits, Scripted
 
 from touchline import InputError
@@ -18,6 +19,7 @@ from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.policy import Policy
 from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.parts.experience.replay.samplers import Priorities
+from touchline.parts.networks import QNetwork
 from touchline.parts.settings.off_policy import QPolicySettings
 from touchline.parts.settings.replay import ReplaySettings
 
@@ -52,7 +54,10 @@ def test_every_transition_equals_a_naive_buffers(lengths, n_envs, capacity, stac
     generator = np.random.default_rng(0)
     with ArrayPool(EnvRecipe(partial(Scripted, lengths)).factory(), n_envs, 0) as pool:
         policy = Policy(
-            pool.layout.groups["agent"], QPolicySettings(frame_stack=stack), torch.device("cpu")
+            pool.layout.groups["agent"],
+            QPolicySettings(frame_stack=stack),
+            QNetwork,
+            torch.device("cpu"),
         )
         feed = Feed(pool.arrays, "agent", policy, learning=True)
         options = {
@@ -61,14 +66,8 @@ def test_every_transition_equals_a_naive_buffers(lengths, n_envs, capacity, stac
             "gamma": 0.5,
             "learning_starts": 0,
         }
-        replay = ReplayBuffer(
-            ReplaySettings(**options, batch_size=800),
-            policy,
-            feed,
-            np.zeros(n_envs, int),
-            generator,
-            None,
-        )
+        replay_settings = ReplaySettings(**options, batch_size=800)
+        replay = ReplayBuffer(replay_settings, feed, np.zeros(n_envs, int), generator)
         for actions in generator.integers(3, size=(steps, n_envs)):
             feed.submit(actions)
             pool.step()
@@ -81,8 +80,11 @@ def test_every_transition_equals_a_naive_buffers(lengths, n_envs, capacity, stac
         }
     ((batch, _),) = replay.batches(0)
     columns = [
-        *(view.observations["observation"] for view in views_in(batch)),
-        *map(batch.get, ("actions", "rewards", "discounts")),
+        batch.observations,
+        batch.next_observations,
+        batch.actions,
+        batch.rewards,
+        batch.discounts,
     ]
     assert set(map(tuple, torch.column_stack(columns).tolist())) == expected
 
@@ -90,14 +92,14 @@ def test_every_transition_equals_a_naive_buffers(lengths, n_envs, capacity, stac
 def test_samples_are_normalised_with_the_statistics_of_their_sampling(set_up):
     loop = set_up("dqn", partial(Scripted, [4]), normalize=True, frame_stack=2, **NO_LEARNING)
     list(islice(loop, 40))
-    batch = loop.algorithms["agent"].replay.transitions(np.array([0, 1]), np.array([0, 0]))
+    batch = transitions(loop.algorithm.learners["agent"].replay, np.array([0, 1]), np.array([0, 0]))
     frames, scale = (
         loop.model.policies["agent"].pipeline.lanes[0].moments,
         loop.feeds["agent"].scaler,
     )
     first, second = (np.array([1, 2]) - frames.mean.item()) / frames.var.item() ** 0.5
     np.testing.assert_allclose(
-        views_in(batch)[0].observations["observation"], [[0, first], [first, second]], rtol=1e-5
+        batch.view.observations["observation"], [[0, first], [first, second]], rtol=1e-5
     )
     np.testing.assert_allclose(
         batch["rewards"], np.array([2, 3]) / scale.moments.var.item() ** 0.5, rtol=1e-5
@@ -108,10 +110,10 @@ def test_image_stacks_are_those_that_were_acted_on(set_up):
     loop = set_up("dqn", "ALE/Breakout-v5", **NO_LEARNING)
     acted = [loop.feeds["agent"].view.observations["observation"]]
     acted += [loop.feeds["agent"].view.observations["observation"] for _ in islice(loop, 149)]
-    replay = loop.algorithms["agent"].replay
-    batch = replay.transitions(np.arange(149), np.zeros(149, int))
+    replay = loop.algorithm.learners["agent"].replay
+    batch = transitions(replay, np.arange(149), np.zeros(149, int))
     assert (batch["discounts"] == 0).any()
-    assert torch.equal(views_in(batch)[0].observations["observation"], torch.cat(acted[:-1]))
+    assert torch.equal(batch.view.observations["observation"], torch.cat(acted[:-1]))
 
     list(islice(loop, 1100))
     state = replay.store.state_dict()
@@ -140,6 +142,7 @@ assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 1.2 * before
 """
 
 
+@pytest.mark.slow
 def test_a_buffer_is_saved_without_a_second_copy(train, tmp_path):
     subprocess.run([sys.executable, "-c", SAVING], check=True)
     (tmp_path / "a.safetensors").unlink()
@@ -173,15 +176,13 @@ def test_a_priority_stays_with_its_step_after_the_buffer_wraps(set_up):
     }
     loop = set_up("dqn", partial(Scripted, [3]), **NO_LEARNING | options)
     list(islice(loop, 13))
-    replay = loop.algorithms["agent"].replay
-    frames = views_in(replay._sample(200, 0, {}))[0].observations["observation"].flatten()
+    replay = loop.algorithm.learners["agent"].replay
+    frames = replay.sample(200).observations.flatten()
     assert sorted(set(frames.tolist())) == [
         offset + frame for offset in (0, 1000) for frame in (11, 13, 14, 15, 17)
     ]
-    replay.reprioritise((frames == 1014).float())
-    assert set(
-        views_in(replay._sample(200, 0, {}))[0].observations["observation"].flatten().tolist()
-    ) == {1014}
+    replay.sampler.update((frames == 1014).float())
+    assert set(replay.sample(200).observations.flatten().tolist()) == {1014}
 
 
 @pytest.mark.parametrize("strategy", ["future", "final", "episode"])
@@ -194,10 +195,10 @@ def test_hindsight_goals_come_from_the_right_steps_of_the_same_episode(set_up, s
     list(
         islice(loop, 70)
     )  # the buffer holds steps 20 to 69, of episodes that start at 0, 30 and 60
-    replay, env = loop.algorithms["agent"].replay, np.zeros(2000, int)
+    replay, env = loop.algorithm.learners["agent"].replay, np.zeros(2000, int)
     for time, first, last in ((25, 20, 29), (40, 30, 59), (62, 60, 69)):
-        batch = replay.transitions(env + time, env)
-        before, after = (view.observations for view in views_in(batch))
+        batch = transitions(replay, env + time, env)
+        before, after = (view.observations for view in (batch.view, batch.next_view))
         assert torch.equal(before["desired_goal"], after["desired_goal"])
         assert torch.equal(
             batch["rewards"], -(after["achieved_goal"] != after["desired_goal"]).any(1).float()

@@ -1,8 +1,13 @@
 import numpy as np
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from touchline.parts.experience.rollout.returns import explained_variance, generalised_advantages
+from touchline.parts.experience.rollout.returns import (
+    discounted_returns,
+    explained_variance,
+    generalised_advantages,
+)
 
 
 def test_worked_numbers():
@@ -41,3 +46,27 @@ def test_explained_variance():
         explained_variance(values, returns) for values in (returns, returns * 0, returns / 2)
     ] == [1, 0, 0.75]
     assert np.isnan(explained_variance(returns, np.ones(3)))
+
+
+def test_discounted_returns_stop_at_an_episodes_end_and_at_the_rollouts():
+    rewards = torch.tensor([[1.0, 1], [2, 2], [4, 4], [8, 8]])
+    ended = torch.tensor([[0, 0], [1, 0], [0, 0], [0, 0]], dtype=torch.bool)
+    returns = discounted_returns(rewards, ended, gamma=0.5)
+    assert returns.T.tolist() == [[2, 2, 8, 8], [4, 6, 8, 8]]
+    assert returns.dtype == torch.float32
+    assert rewards[:, 0].tolist() == [1, 2, 4, 8]
+
+
+@given(st.integers(0, 2**32), st.integers(1, 12), st.floats(0, 1))
+def test_discounted_returns_equal_the_definition(seed, length, gamma):
+    generator = np.random.default_rng(seed)
+    rewards = generator.normal(size=(length, 3))
+    ended = generator.random((length, 3)) < 0.3
+    expected = np.zeros((length, 3))
+    for start, row in np.ndindex(length, 3):
+        for time in range(start, length):
+            expected[start, row] += gamma ** (time - start) * rewards[time, row]
+            if ended[time, row]:
+                break
+    returns = discounted_returns(torch.tensor(rewards), torch.tensor(ended), gamma)
+    np.testing.assert_allclose(returns, expected, atol=1e-9)

@@ -56,7 +56,7 @@ def test_chunks_hold_every_step_once_and_never_span_two_envs(steps, envs, agents
 def test_layer_norm_spares_inputs_that_it_would_erase():
     for width, is_shift_seen in ((1, True), (2, True), (8, False)):
         mlp, row = Mlp([width, 3], "ReLU", input_layer_norm=True), torch.randn(1, width)
-        assert torch.allclose(mlp(row)[0], mlp(row + 1)[0], atol=1e-5) != is_shift_seen
+        assert torch.allclose(mlp(row), mlp(row + 1), atol=1e-5) != is_shift_seen
 
 
 @given(
@@ -86,8 +86,8 @@ def test_collecting_sees_the_outputs_that_learning_does_however_the_weights_chan
             changes[change](weight)
         features = torch.randn(rows, widths[0])
         with torch.inference_mode():
-            collected = mlp(features)[0]
-        kept.append((collected, mlp(features)[0].detach()))
+            collected = mlp(features)
+        kept.append((collected, mlp(features).detach()))
     for collected, learned in kept:  # afterwards, since a rollout keeps them without copying
         torch.testing.assert_close(collected, learned, rtol=1e-4, atol=1e-4)
 
@@ -95,11 +95,11 @@ def test_collecting_sees_the_outputs_that_learning_does_however_the_weights_chan
 def test_a_copy_collects_with_its_own_weights():
     mlp, features = Mlp([3, 8, 2], "Tanh"), torch.ones(1, 3)
     with torch.inference_mode():
-        before = mlp(features)[0]
+        before = mlp(features)
     copy = deepcopy(mlp)
     copy.output.bias.data += 1
     with torch.inference_mode():
-        torch.testing.assert_close((mlp(features)[0], copy(features)[0]), (before, before + 1))
+        torch.testing.assert_close((mlp(features), copy(features)), (before, before + 1))
 
 
 def test_a_copied_policy_normalises_by_the_statistics_that_it_is_given(train):

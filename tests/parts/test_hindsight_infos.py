@@ -8,6 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from stored_steps import transitions
 from toy_callbacks import Crash, Mishap
 
 import touchline
@@ -26,8 +27,8 @@ WITH_INFOS = {
 
 def assert_rewards_have_their_steps_costs(replay):
     times = np.arange(replay.store.oldest, replay.store.time).repeat(10)
-    batch = replay.transitions(times, np.arange(len(times)) % 2)
-    after = views_in(batch)[1].observations
+    batch = transitions(replay, times, np.arange(len(times)) % 2)
+    after = batch.next_view.observations
     missed = (after["achieved_goal"] != after["desired_goal"]).any(1).float()
     assert missed.mean() < 0.8  # so goals were replaced, as few steps reach their own
     assert torch.equal(batch["rewards"], -missed - batch["actions"].ravel() / 8)
@@ -49,7 +50,7 @@ def test_a_step_that_stands_in_for_a_lost_envs_is_not_relabelled(set_up):
     state["envs"][1]["actions"] = None
     assert loop.pool.load_state_dict(state) == [1]
     next(iter(loop))
-    assert not loop.replay.transitions(np.zeros(50, int), np.ones(50, int))["rewards"].any()
+    assert not transitions(loop.replay, np.zeros(50, int), np.ones(50, int))["rewards"].any()
 
 
 def test_it_resumes_exactly(train, same_weights):

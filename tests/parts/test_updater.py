@@ -10,9 +10,11 @@ from toy_envs import Signal
 from toy_networks import Dense
 
 import touchline
+from touchline.parts import Batch
 from touchline.parts.optimise.drivers.inductor import cache_folder
 from touchline.parts.optimise.updater import Updater
 
+BUILD = "touchline.parts.optimise.drivers.inductor._build"
 # One set of shapes for every test here, so that they share one compilation.
 SETTINGS = {
     "n_timesteps": 256,
@@ -29,6 +31,7 @@ def weights(run):
     )
 
 
+@pytest.mark.slow
 def test_the_compiled_step_agrees_with_torchs_adam(train):
     eager, compiled = (train("Pendulum-v1", compile=mode, **SETTINGS) for mode in ("off", "on"))
     untrained = train("Pendulum-v1", **SETTINGS | {"learning_rate": 0})
@@ -37,6 +40,7 @@ def test_the_compiled_step_agrees_with_torchs_adam(train):
     torch.testing.assert_close(weights(compiled), weights(eager), atol=5e-5, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_compiled_step_agrees_with_torchs_rms_prop(train):
     eager, compiled = (train(algo="a2c", compile=mode) for mode in ("off", "on"))
     assert compiled.summary["mode"] == "compiled"
@@ -48,22 +52,18 @@ def test_the_mean_of_a_dead_unit_fades_to_zero_without_ever_being_subnormal():
     optimiser = torch.optim.Adam(
         [{"params": [layer.weight], "rate": "rate", "max_norm": None}], fused=True
     )
-    update = Updater(
-        layer, lambda network, batch, _: (network(batch["x"]).sum(),) * 2, optimiser, compiled=False
-    )
-    data, now, means = (
-        {"x": torch.tensor([[1.0, 1.0], [1.0, 0.0]])},
-        Coefficients({"rate": 0.1}, "cpu"),
-        [],
-    )
+    update = Updater(lambda batch, _: layer(batch.x).sum(), optimiser)
+    data = Batch({"x": torch.tensor([[1.0, 1.0], [1.0, 0.0]])})
+    means = []
     for row in [0] + [1] * 1000:
-        update(data, torch.tensor([row]), now)
+        update(data, {"rate": 0.1}, torch.tensor([row]))
         means.append(optimiser.state[layer.weight]["exp_avg"][0].tolist())
     assert means[500] == pytest.approx([1, 0.1 * 0.9**500], rel=1e-3, abs=0)
     assert means[-1] == pytest.approx([1, 0], rel=1e-5, abs=0)
     assert all(dead == 0 or dead >= torch.finfo().tiny for _, dead in means)
 
 
+@pytest.mark.slow
 def test_compiled_weights_repeat_in_another_process(train, same_weights):
     here = train("Pendulum-v1", compile="on", **SETTINGS)
     command = [
@@ -87,6 +87,7 @@ def test_compiled_weights_repeat_in_another_process(train, same_weights):
     assert same_weights(here.model, touchline.load("logs/ppo/Pendulum-v1_2"))
 
 
+@pytest.mark.slow
 def test_a_compiled_run_resumes_exactly(train, same_weights):
     with pytest.raises(Crash):
         train("Pendulum-v1", compile="on", save_freq=106, callbacks=[Mishap(150)], **SETTINGS)
@@ -95,6 +96,7 @@ def test_a_compiled_run_resumes_exactly(train, same_weights):
     assert same_weights(resumed.model, train("Pendulum-v1", compile="on", **SETTINGS).model)
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_built_again(train, same_weights, monkeypatch):
     before = train("Pendulum-v1", compile="on", **SETTINGS)
     whole = {package: package.read_bytes() for package in cache_folder().glob("*.pt2")}
@@ -102,8 +104,8 @@ def test_a_damaged_cache_is_built_again(train, same_weights, monkeypatch):
         package.write_bytes(content[:1000])
     with monkeypatch.context() as patch:
         patch.setattr(
-            "touchline.learning.native._build",
-            lambda *given: given[-1].write_bytes(whole[given[-1]]),
+            BUILD,
+            lambda *given: given[-1].write_bytes(whole[cache_folder() / given[-1].name]),
         )
         after = train("Pendulum-v1", compile="on", **SETTINGS)
     for package, content in whole.items():
@@ -112,12 +114,11 @@ def test_a_damaged_cache_is_built_again(train, same_weights, monkeypatch):
     assert same_weights(before.model, after.model)
 
 
+@pytest.mark.slow
 def test_a_changed_setting_never_meets_stale_code(train, monkeypatch):
     train("Pendulum-v1", compile="on", **SETTINGS)
     builds = []
-    monkeypatch.setattr(
-        "touchline.learning.native._build", lambda *arguments: builds.append(arguments)
-    )
+    monkeypatch.setattr(BUILD, lambda *arguments: builds.append(arguments))
     train("Pendulum-v1", compile="on", **SETTINGS)
     assert not builds
     for change in (

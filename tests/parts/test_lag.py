@@ -10,6 +10,7 @@ from run_contents import contents_of
 
 import touchline
 from touchline.algorithms.ppo.ppo import reanchored
+from touchline.parts import Lagging, Samples
 from touchline.parts.networks.view import View
 from touchline.parts.optimise.updater import Updater
 
@@ -28,7 +29,7 @@ def test_the_actor_is_one_round_of_updates_behind_and_catches_up_at_the_end(set_
     torch.testing.assert_close(behind[1:3], plain[:2], atol=1e-6, rtol=0)
     assert loop.updaters[0].count == 3 * 2 * 4
     torch.testing.assert_close(
-        behind[3], loop.algorithms["agent"].network.state_dict(), atol=0, rtol=0
+        behind[3], loop.algorithm.learners["agent"].network.state_dict(), atol=0, rtol=0
     )
 
 
@@ -61,7 +62,7 @@ def test_old_samples_are_weighed_by_how_likely_the_learner_now_finds_them(set_up
         "log_probs": torch.tensor([[0.5], [0.5], [0.1]]).log(),
         "advantages": torch.tensor([[2.0], [-4.0], [1.0]]),
     }
-    result = reanchored(network, data, at_once=2)
+    result = reanchored(network, Samples(data), at_once=2)
     torch.testing.assert_close(result["log_probs"].exp(), torch.tensor([[0.75], [0.25], [0.75]]))
     torch.testing.assert_close(
         result["advantages"], torch.tensor([[3.0], [-2.0], [2.0]])
@@ -76,7 +77,9 @@ def test_results_do_not_depend_on_when_the_learner_works(train, monkeypatch):
         "log_interval": 1,
     }
     usual = contents_of(train(**settings).path)
-    update, begin, threads = Updater.__call__, Background.begin, set()
+    update = Updater.__call__
+    run = Lagging.run
+    threads = set()
 
     def slow_update(*arguments):
         threads.add(
@@ -88,14 +91,17 @@ def test_results_do_not_depend_on_when_the_learner_works(train, monkeypatch):
     monkeypatch.setattr(Updater, "__call__", slow_update)
     assert contents_of(train(**settings).path) == usual
     assert threads == {(False, 1)}
-    monkeypatch.setattr(
-        Background,
-        "begin",
-        lambda self, lesson, in_thread, scale: begin(self, lesson, False, scale),
-    )
+
+    def run_without_a_thread(self, updates, *, is_last, may_use_thread):
+        return run(self, updates, is_last=is_last, may_use_thread=False)
+
+    threads.clear()
+    monkeypatch.setattr(Lagging, "run", run_without_a_thread)
     assert contents_of(train(**settings).path) == usual
+    assert threads == {(True, 1)}
 
 
+@pytest.mark.slow
 def test_compiled_updates_reach_the_actor(train):
     runs = [
         train(n_timesteps=256, learn_while_collecting=True, compile=mode) for mode in ("off", "on")
@@ -106,6 +112,7 @@ def test_compiled_updates_reach_the_actor(train):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cores", "asked", "expected"),
     [(1, {}, (1, 1)), (4, {}, (2, 2)), (2, {"workers": 2, "num_threads": 2}, (2, 2))],
@@ -113,7 +120,7 @@ def test_compiled_updates_reach_the_actor(train):
 def test_learning_and_envs_each_get_half_of_the_cores_unless_told(
     monkeypatch, cores, asked, expected
 ):
-    for module in ("runs.spec", "learning.hardware", "envs.pool.array_pool"):
+    for module in ("runs.spec", "parts.hardware", "envs.pool.array_pool"):
         monkeypatch.setattr(f"touchline.{module}.usable_cores", lambda: cores)
     options = {
         "n_timesteps": 1,
