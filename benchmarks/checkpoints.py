@@ -1,4 +1,4 @@
-"""What checkpoints cost, whether memory stays flat, and whether every algorithm and kind of env resumes exactly."""
+"""What checkpoints cost, whether memory stays flat, and whether each kind of run is exact."""
 
 import argparse
 import gc
@@ -39,7 +39,7 @@ EXACT = [
 
 
 def cost(folder: str) -> None:
-    """With the default period. The Atari buffer is filled first, and saved once, as it would be by then."""
+    """Time a checkpoint. The Atari buffer is first filled and saved, as it would be by then."""
     saves, save = [], Training._checkpoint
 
     def timed(training: Training) -> None:
@@ -67,7 +67,8 @@ def cost(folder: str) -> None:
             _fill(replay.store, manager.training().loop.feeds["agent"].raw)
         manager.learn(model)
         print(
-            f"{algo} on {env}: a checkpoint takes {saves[1]:.3f} s, {saves[1] / PERIOD:.2%} of its period",
+            f"{algo} on {env}: a checkpoint takes {saves[1]:.3f} s, "
+            f"{saves[1] / PERIOD:.2%} of its period",
             flush=True,
         )
         if replay:
@@ -110,10 +111,8 @@ def memory(folder: str) -> None:
             log_folder=folder,
             **QUIET,
         )
-        print(
-            f"{algo} on CartPole-v1, MB after each {usual:,} steps: {', '.join(f'{mb:.0f}' for mb in watch.sizes)}",
-            flush=True,
-        )
+        sizes = ", ".join(f"{megabytes:.0f}" for megabytes in watch.sizes)
+        print(f"{algo} on CartPole-v1, MB after each {usual:,} steps: {sizes}", flush=True)
 
 
 def exact(folder: str) -> None:

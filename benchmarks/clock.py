@@ -20,7 +20,7 @@ class Clock:
         self._peak = 0
 
     def tick(self, steps: int) -> None:
-        """Call it just before an update. After one, JAX would go on computing while the clock stands."""
+        """Call it just before an update. After one, JAX would compute while the clock stands."""
         if steps - self._first_step < self._turn:
             return
         rate = (steps - self._first_step) / (time.perf_counter() - self._started)
@@ -31,7 +31,7 @@ class Clock:
 
 
 def _bytes_in_use() -> int:
-    """This process's peak resident memory, and what its workers now hold and do not share with any other."""
+    """Return this process's peak resident memory, plus what its workers hold unshared."""
     size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )

@@ -1,4 +1,7 @@
-"""Draws runs' learning curves: `python curve.py OUTPUT.png RUN...`. Wins if the env reports them, else rewards."""
+"""Draws runs' learning curves: `python curve.py OUTPUT.png RUN...`.
+
+They show wins if the env reports them, and otherwise rewards.
+"""
 
 import json
 import sys

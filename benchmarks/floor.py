@@ -46,7 +46,7 @@ def arithmetic(algo: str, env: str, learning_starts: str) -> float:
         )
         manager.setup_experiment()
         loop, marks = manager.training().loop, [0]
-        (algorithm,) = loop.algorithms.values()
+        (algorithm,) = loop.algorithm.learners.values()
         while True:
             algorithm.act()
             loop.pool.step()

@@ -1,4 +1,4 @@
-"""Runs contenders by turns, each in a process of its own, so that a noisy machine disturbs all alike."""
+"""Runs contenders by turns, each in its own process, so that noise disturbs all alike."""
 
 import math
 import os
@@ -30,10 +30,10 @@ def run(*words: object, status: int = 0, **environment: str) -> tuple[str, float
 
 
 class Trial:
-    """One of the functions in trials.py, which gives a rate for each turn, and waits while the others take theirs.
+    """A function of trials.py. It gives a rate for each turn, and waits during the others'.
 
-    A machine's speed drifts within a minute, so turns of seconds compare better than whole processes do.
-    The first turn starts up and warms up, and its rate is NaN.
+    A machine's speed drifts within a minute, so turns of seconds compare better than whole
+    processes do. The first turn starts up and warms up, and its rate is NaN.
     """
 
     def __init__(self, name: str, *arguments: object) -> None:
@@ -85,4 +85,5 @@ def by_turns(title: str, contenders: dict[str, Iterable[float]]) -> dict[str, fl
 
 
 def describe_machine() -> str:
-    return f"{os.cpu_count()} cores, {platform.machine()}, {platform.system()}, Python {platform.python_version()}"
+    system = f"{platform.machine()}, {platform.system()}"
+    return f"{os.cpu_count()} cores, {system}, Python {platform.python_version()}"

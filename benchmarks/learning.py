@@ -1,4 +1,4 @@
-"""Trains presets to the end, one at a time, and prints the score and the whole process's time for each."""
+"""Trains presets to the end, one at a time, and prints each one's score and whole time."""
 
 import argparse
 import json
@@ -85,5 +85,6 @@ if __name__ == "__main__":
         if arguments.zoo_steps:
             zoo = time_the_zoo(env_id, arguments.zoo_steps, arguments.zoo_flags.split())
             print(
-                f"-> the median run took {median(times) / zoo:.2f} of that, the slowest {max(times) / zoo:.2f}"
+                f"-> the median run took {median(times) / zoo:.2f} of that, "
+                f"the slowest {max(times) / zoo:.2f}"
             )

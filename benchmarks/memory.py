@@ -16,8 +16,10 @@ import psutil
 RUNS = {
     "ppo": "--algo ppo --env ALE/Pong-v5 -n 2048 -params n_epochs:1",
     "dqn": "--algo dqn --env ALE/Pong-v5 -n 20000 -params buffer_size:20000 learning_starts:19900",
-    "sac": "--algo sac --env Pendulum-v1 -n 110 -params batch_size:8192 policy_kwargs:dict(net_arch=[512,512])",
-    "mappo": "--algo mappo --env mpe/simple_spread -n 51200 -params n_envs:1024 n_steps:25 n_epochs:1",
+    "sac": "--algo sac --env Pendulum-v1 -n 110 "
+    "-params batch_size:8192 policy_kwargs:dict(net_arch=[512,512])",
+    "mappo": "--algo mappo --env mpe/simple_spread -n 51200 "
+    "-params n_envs:1024 n_steps:25 n_epochs:1",
 }
 COMMON = "--device cpu --compile off --num-threads 1 --eval-freq 0 --seed 0 --verbose 0"
 

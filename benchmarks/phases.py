@@ -1,4 +1,7 @@
-"""Where a run's time goes: `python phases.py ALGO ENV PRESET STEPS`. The first two updates are left out."""
+"""Where a run's time goes: `python phases.py ALGO ENV PRESET STEPS`.
+
+The first two updates are left out.
+"""
 
 import sys
 import tempfile
@@ -38,7 +41,7 @@ def measure(algo: str, env: str, preset: str, steps: str) -> None:
         model = manager.setup_experiment()
         loop = manager.training().loop
         timed(loop.pool, "step", "envs")
-        for name, algorithm in loop.algorithms.items():
+        for name, algorithm in loop.algorithm.learners.items():
             timed(algorithm, "act", "acting")
             timed(algorithm, "learn", "learning")
             timed(loop.feeds[name], "advance", "preparing observations")

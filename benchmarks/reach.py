@@ -1,4 +1,7 @@
-"""When runs reached a score, as the mean of their last 20 training games: `python reach.py SCORE RUN...`."""
+"""When runs reached a score: `python reach.py SCORE RUN...`.
+
+A run's score is the mean of its last 20 training games.
+"""
 
 import csv
 import json

@@ -1,7 +1,7 @@
-"""Trains the Zoo's own entries with the Zoo and with Touchline, on one thread, and compares scores and times.
+"""Trains the Zoo's entries with the Zoo and with Touchline, and compares scores and times.
 
-Both are scored at the same step, the entry's last, over the same number of episodes. Finished runs are kept in the
-log folder and not made again.
+Both have one thread, and are scored at the entry's last step, over the same number of episodes.
+Finished runs are kept in the log folder and not made again.
 """
 
 import argparse

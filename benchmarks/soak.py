@@ -1,7 +1,7 @@
-"""Kills runs with SIGKILL at random moments, resumes them, and compares each end with an unbroken run's.
+"""Kills runs with SIGKILL at random, resumes them, and compares each with an unbroken run.
 
-Every other kill waits for a checkpoint's draft to appear, so that it falls into a save. Runs are forked from this
-process, which spares each start the import of torch.
+Every other kill waits for a checkpoint's draft to appear, so that it falls into a save. Runs are
+forked from this process, which spares each start the import of torch.
 """
 
 import argparse
@@ -16,8 +16,8 @@ from collections import Counter
 from pathlib import Path
 
 import torch._dynamo  # noqa: F401 - optimisers import it
-from touchline.experiment import resuming  # noqa: F401
 
+import touchline.runs.training  # noqa: F401
 from touchline.cli import main
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -33,7 +33,10 @@ WORK = [
     "-params n_envs:2 learning_starts:500 buffer_size:1000",
     "--algo rmappo --env mpe/simple_spread -n 16000 -params n_envs:8",
 ]
-COMMON = "--seed 0 --num-threads 1 --verbose 0 --checkpoint-seconds 0.05 --eval-freq 1000 --eval-episodes 1"
+COMMON = (
+    "--seed 0 --num-threads 1 --verbose 0 --checkpoint-seconds 0.05 "
+    "--eval-freq 1000 --eval-episodes 1"
+)
 
 
 def start(*words: object) -> int:

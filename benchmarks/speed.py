@@ -1,4 +1,4 @@
-"""Touchline's speed beside its peers', as medians and ratios. Run it on an otherwise idle machine."""
+"""Touchline's speed beside its peers', as medians and ratios. Run it on an idle machine."""
 
 import argparse
 import os
@@ -36,7 +36,8 @@ def _beside_sb3(algo: str, env: str, turn: int, rounds: int, *starts: int) -> No
         **peers,
         "SBX": Trial("sbx_zoo", *work, *starts),
     }
-    title = f"{algo} on the Zoo's settings for {env}: steps/s, and the process for {Clock(turn, rounds).steps:,} steps"
+    steps = Clock(turn, rounds).steps
+    title = f"{algo} on the Zoo's settings for {env}: steps/s, and the process for {steps:,} steps"
     rates = by_turns(title, contenders)
     ours, best = rates["Touchline"], max(rates[peer] for peer in peers)
     print(f"  -> {ours / best:.2f}x SB3 at its best, {ours / rates['SBX']:.2f}x SBX")
@@ -129,9 +130,8 @@ def cartpole_process(rounds: int) -> None:
         turns = {name: repeated(measure, rounds) for name, measure in (contenders | peers).items()}
         seconds = by_turns("`train` on CartPole-v1, seconds for the whole process", turns)
     for name in contenders:
-        print(
-            f"  -> {name}: {min(seconds[peer] for peer in peers) / seconds[name]:.2f}x the Zoo at its best"
-        )
+        best = min(seconds[peer] for peer in peers)
+        print(f"  -> {name}: {best / seconds[name]:.2f}x the Zoo at its best")
     print("  ->", *scores)
 
 
@@ -147,7 +147,10 @@ def refusal(rounds: int) -> None:
 
 
 def spread(rounds: int) -> None:
-    """The official MAPPO code is not run. Timed on this kind of machine, it ran at 0.4 of SB3's rate on CartPole."""
+    """The official MAPPO code is not run.
+
+    Timed on this kind of machine, it ran at 0.4 of SB3's rate on CartPole.
+    """
     peers = {"SB3 on CartPole": Trial("sb3_zoo", 4096, rounds, "ppo", "CartPole-v1", 1, "dummy")}
     peers["BenchMARL"] = Trial("benchmarl_rmappo", 3200, rounds, THREADS[-1])
     title = "rmappo on spread with the official script's settings, steps/s in steady state"

@@ -1,4 +1,4 @@
-"""Whether tuning helps, and what trials, sweeps and reports cost. Run it on an otherwise idle machine."""
+"""Whether tuning helps, and what trials, sweeps and reports cost. Run it on an idle machine."""
 
 import argparse
 import json
@@ -11,7 +11,10 @@ from pathlib import Path
 import optuna
 from harness import by_turns, describe_machine, run
 
-POOR = "CartPole-v1: {n_timesteps: 2e4, n_envs: 8, policy: MlpPolicy, learning_rate: 1.0e-5, gamma: 0.5, n_steps: 256}"
+POOR = (
+    "CartPole-v1: {n_timesteps: 2e4, n_envs: 8, policy: MlpPolicy, learning_rate: 1.0e-5, "
+    "gamma: 0.5, n_steps: 256}"
+)
 
 
 def touchline(*words: object) -> tuple[str, float]:
@@ -83,7 +86,8 @@ def trial(folder: Path) -> None:
         (space := folder / "space.yml").write_text(
             json.dumps({key: [value] for key, value in values.items()})
         )
-        name = f"same-as-{each.number}"  # its first trial, which only warms the process, is cut to one cheap epoch
+        name = f"same-as-{each.number}"
+        # The first trial, which only warms the process, is cut to one cheap epoch.
         own = [
             "--search-space",
             space,

@@ -1,4 +1,7 @@
-"""The contenders of speed.py: `python trials.py NAME TURN ROUNDS ARGUMENTS`. Each ticks a clock as it works."""
+"""The contenders of speed.py: `python trials.py NAME TURN ROUNDS ARGUMENTS`.
+
+Each ticks a clock as it works.
+"""
 
 import os
 import random
@@ -30,7 +33,8 @@ def _keep_to_one_core() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
 
-# All three give one 84x84 grey frame a step, with no-ops, FIRE, a skip of 4, max-pooling, lives and clipping.
+# All three give one 84x84 grey frame a step, with no-ops, FIRE, a skip of 4, max-pooling, lives
+# and clipping.
 def touchline_env(clock: Clock) -> None:
     _keep_to_one_core()
     import ale_py  # noqa: F401
@@ -89,9 +93,9 @@ def _train(clock: Clock, algo: str, env: str, **options: object) -> None:
         (algorithm,) = manager.training().loop.algorithm.learners.values()
         update = algorithm.learn
 
-        def timed_update(done: float) -> dict[str, float]:
+        def timed_update(progress: float) -> dict[str, float]:
             clock.tick(model.steps)
-            return update(done)
+            return update(progress)
 
         algorithm.learn = timed_update
         manager.learn(model)

@@ -1,4 +1,4 @@
-"""Trains every entry of the Zoo's settings files for a few updates, and lists those whose env is not installed."""
+"""Trains every entry of the Zoo's files for a few updates, and lists those that are refused."""
 
 import argparse
 import logging
