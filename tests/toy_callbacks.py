@@ -31,7 +31,7 @@ class Tally(Callback):
 
     def on_step(self, progress):
         self.total += progress.steps
-        progress.figures["own/total"] = self.total
+        progress.metrics["own/total"] = self.total
 
     def on_end(self):
         Path(self.run.path, "tally").write_text(str(self.total))

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt, validate_call
 
 from touchline.parts.experience.rollout.steps import Steps
-from touchline.runs.loop import Progress
 from touchline.runs.observers.callback_list import RunHandle
+from touchline.runs.progress import Progress
 
 __all__ = [
     "Callback",

@@ -12,10 +12,10 @@ from touchline.envs.format.step_format import Episode
 from touchline.models.model import Model
 from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.rollout.steps import Steps
-from touchline.runs.loop import Progress
 from touchline.runs.observers.callback_checks import defines, gather_callbacks, needs_infos
 from touchline.runs.observers.infos import as_number
 from touchline.runs.observers.inspection import attribute_fingerprints
+from touchline.runs.progress import Progress
 from touchline.settings.run_settings import RunSettings
 
 
@@ -50,7 +50,7 @@ class CallbackList:
         forgotten: what callbacks knew at the checkpoint and have lost, in sentences.
     """
 
-    def __init__(self, settings: RunSettings, given: Sequence[Any], algo: str = "ppo") -> None:
+    def __init__(self, settings: RunSettings, given: Sequence[Any], algo: str) -> None:
         self._callbacks = gather_callbacks(settings, given, algo)
         self.names = [type(callback).__name__ for callback in self._callbacks]
         self.stopped_by: str | None = None
@@ -81,14 +81,14 @@ class CallbackList:
         """Call each `on_step`, unless a callback has already ended the run."""
         if self.stopped_by is not None or not self._stepping:
             return
-        if getattr(progress, "infos", None) is None:
+        if progress.infos is None:
             _mark_infos_as_absent(progress)
         for callback in self._stepping:
             answer = callback.on_step(progress)
             if answer is not None and not answer:
                 self.stopped_by = type(callback).__name__
-            if progress.figures:
-                progress.figures = _as_numbers(progress.figures, type(callback).__name__)
+            if progress.metrics:
+                progress.metrics = _as_numbers(progress.metrics, type(callback).__name__)
 
     def close(self) -> None:
         """Call each `on_end`, if the callbacks were started."""

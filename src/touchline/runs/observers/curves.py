@@ -15,7 +15,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from touchline.base.files import reading, write_whole, writing
-from touchline.runs.loop import Progress
+from touchline.runs.progress import Progress
 from touchline.runs.storage.set_aside import SetAside
 
 _PREFIX = "events.out.tfevents."
@@ -75,10 +75,10 @@ class TensorBoardFiles:
 
     def update(self, progress: Progress) -> None:
         """Write this step's metrics, if it has any. Those that are NaN are left out."""
-        if progress.figures:
+        if progress.metrics:
             values = [
                 Summary.Value(tag=tag, simple_value=value)
-                for tag, value in progress.figures.items()
+                for tag, value in progress.metrics.items()
                 if not math.isnan(value)
             ]
             self._write(step=progress.steps, summary=Summary(value=values))

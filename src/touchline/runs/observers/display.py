@@ -9,8 +9,8 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
 from touchline.base.streams import forgiving, say
-from touchline.runs.loop import Progress
 from touchline.runs.observers.logs import Statistics
+from touchline.runs.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 10.0
 _SECONDS_BETWEEN_REDRAWS = 0.2

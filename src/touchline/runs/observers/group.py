@@ -8,7 +8,7 @@ from typing import Any, Self
 from touchline.algorithms import find_algorithm
 from touchline.models.model import Model
 from touchline.parts.state import Composite
-from touchline.runs.loop import Loop, Observer, Progress
+from touchline.runs.loop import Loop
 from touchline.runs.observers.callback_list import CallbackList
 from touchline.runs.observers.curves import TensorBoardFiles
 from touchline.runs.observers.display import Display
@@ -17,6 +17,7 @@ from touchline.runs.observers.logs import Statistics
 from touchline.runs.observers.monitor_files import MonitorFiles
 from touchline.runs.observers.periodic_evaluation import Evaluator
 from touchline.runs.observers.tracking import Tracker, new_identity
+from touchline.runs.progress import Observer, Progress
 from touchline.runs.spec import RunSpec
 from touchline.runs.storage.run_folder import create_numbered, folder_name
 from touchline.runs.storage.set_aside import SetAside
@@ -48,7 +49,7 @@ class Observers(Composite):
         notes: dict[str, Any],
         evaluator: Evaluator | None,
         callbacks: CallbackList,
-        loop: Any = None,
+        loop: Loop,
     ) -> None:
         self._spec = spec
         self._folder = folder
@@ -64,8 +65,8 @@ class Observers(Composite):
         self._monitor = MonitorFiles(
             folder, spec.recipe().name, run.n_envs, run.info_keys, run.log_info
         )
-        self._infos: Any = loop and InfoReader(loop.pool, run.log_info, "training")
-        callbacks.hook_into(loop.feeds if loop else {})
+        self._infos = InfoReader(loop.pool, run.log_info, "training")
+        callbacks.hook_into(loop.feeds)
 
         # They see each step in this order: those that add metrics come before those that show them.
         observers: dict[str, Any] = {
@@ -152,7 +153,7 @@ class Observers(Composite):
 
     def finish(self, trained: Model | None) -> None:
         """Note that the run has ended well, with a `trained` model unless it was interrupted."""
-        if trained is not None and self._infos:
+        if trained is not None:
             self._infos.warn_of_keys_never_found()
         if self._tracker is not None:
             self._tracker.failed = False

@@ -8,8 +8,8 @@ from typing import Any
 from touchline.envs.format.step_format import Episode
 from touchline.models.evaluation import mean_by_role
 from touchline.parts.optimise.drivers.inductor import seconds_compiling
-from touchline.runs.loop import Progress
 from touchline.runs.observers.infos import logged_means, without_infos
+from touchline.runs.progress import Progress
 
 
 class Statistics:
@@ -55,18 +55,18 @@ class Statistics:
         return steps / seconds if seconds > 0 else 0.0
 
     def update(self, progress: Progress) -> None:
-        """Leave in `progress.figures` what is to be logged at this step, which is often nothing."""
+        """Leave in `progress.metrics` what is to be logged at this step, which is often nothing."""
         if progress.episodes:
             self.recent.extend(without_infos(progress.episodes))
-        self._held |= progress.figures
+        self._held |= progress.metrics
         counted_before = self._counted
         self._counted += len(progress.episodes) if self._in_episodes else progress.learned
         if self._is_due(counted_before, progress.is_last):
             speed = {"time/fps": self.speed(progress.steps)}
-            progress.figures = self._held | speed | self._episode_metrics()
+            progress.metrics = self._held | speed | self._episode_metrics()
             self._held = {}
         else:
-            progress.figures = {}
+            progress.metrics = {}
 
     def close(self) -> None:
         """Do nothing, as no file is held open."""

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from touchline.base.files import reading, sync, write_whole, writing
 from touchline.envs.format.step_format import Episode
-from touchline.runs.loop import Progress
+from touchline.runs.progress import Progress
 from touchline.runs.storage.run_folder import FORMAT_VERSION
 from touchline.runs.storage.set_aside import SetAside
 

@@ -15,9 +15,9 @@ from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models import model_file
 from touchline.models.evaluation import Evaluation, evaluate, mean_by_role, play
 from touchline.models.model import Model
-from touchline.runs.loop import Progress
 from touchline.runs.observers.infos import InfoReader, logged_means, without_infos
 from touchline.runs.observers.inspection import saved_size
+from touchline.runs.progress import Progress
 from touchline.runs.storage.run_folder import FORMAT_VERSION
 from touchline.runs.storage.set_aside import SetAside
 from touchline.settings.run_settings import RunSettings
@@ -89,7 +89,7 @@ class Evaluator:
         if all(evaluation.mean_reward > earlier.mean_reward for earlier in self.history.values()):
             self._best = model_file.save(self._model, self._folder / model_file.BEST_MODEL)
         self.history[progress.steps] = Evaluation(without_infos(evaluation.episodes))
-        progress.figures |= _metrics_of(evaluation)
+        progress.metrics |= _metrics_of(evaluation)
         self._write_history()
 
     def open(self, aside: SetAside) -> None:
@@ -159,7 +159,7 @@ class Evaluator:
 
 def _fits_in_a_checkpoint(progress: Progress) -> bool:
     """Tell whether the step can wait in a checkpoint, as it must if its evaluation is cut short."""
-    infos = [getattr(progress, "infos", None), *(episode.info for episode in progress.episodes)]
+    infos = [progress.infos, *(episode.info for episode in progress.episodes)]
     return saved_size(infos) is not None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from touchline.models.model import Model
 from touchline.models.playback import film
-from touchline.runs.loop import Progress
+from touchline.runs.progress import Progress
 from touchline.runs.spec import RunSpec
 
 _STEPS = "global_step"  # our own axis, since W&B's cannot go back to a checkpoint
@@ -63,9 +63,9 @@ class Tracker:
 
     def update(self, progress: Progress) -> None:
         """Send this step's metrics, if it has any."""
-        if progress.figures and self._run is not None:
+        if progress.metrics and self._run is not None:
             with self._guarded():
-                self._run.log({**progress.figures, _STEPS: progress.steps})
+                self._run.log({**progress.metrics, _STEPS: progress.steps})
 
     def add_video(self, model: Model) -> None:
         """Film one episode of the model and send it, or warn that this failed."""
