@@ -1,6 +1,7 @@
 PYTHON ?= python3
 SEED ?= 0
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 # What the football engine is built against, by Debian's names. docs/football.md explains the steps.
@@ -8,7 +9,7 @@ FOOTBALL_PACKAGES := cmake g++ libgl1-mesa-dev libegl1-mesa-dev libsdl2-dev libs
 	libsdl2-gfx-dev libboost-python-dev libboost-thread-dev libboost-system-dev libboost-filesystem-dev
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get --quiet=2
 
-.PHONY: install football demo test lint docs benchmark clean
+.PHONY: install football demo test test-slow lint docs benchmark clean
 
 install: .venv/.installed
 
@@ -41,7 +42,10 @@ demo: .venv/.installed
 	$(BIN)/touchline video "$$(ls -td logs/demo/ppo/*/ | head -n 1)" --output pong.mp4
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.dev
+	$(PYTEST) -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -48,7 +48,7 @@ class PredictivePPO(PPO):
 
 if __name__ == "__main__":
     run = touchline.train(
-        PredictivePPO, "CartPole-v1", n_timesteps=12_000, prediction_coef="lin_1", seed=0
+        PredictivePPO, "CartPole-v1", n_timesteps=20_000, prediction_coef="lin_1", seed=0
     )
     result = touchline.evaluate(run.model, episodes=10)
     print(result)

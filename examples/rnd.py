@@ -52,9 +52,9 @@ class RND(PPO):
 
 
 if __name__ == "__main__":
-    # A ledge of 16 tiles between two rows of holes. Only its far end pays.
-    ledge = ["H" * 16, "S" + "F" * 14 + "G", "H" * 16]
-    task = {"env_kwargs": {"desc": ledge, "is_slippery": False}, "n_timesteps": 20_000, "seed": 0}
+    # A ledge of 24 tiles between two rows of holes. Only its far end pays.
+    ledge = ["H" * 24, "S" + "F" * 22 + "G", "H" * 24]
+    task = {"env_kwargs": {"desc": ledge, "is_slippery": False}, "n_timesteps": 30_000, "seed": 0}
     tuning = {"n_envs": 8, "n_steps": 32, "batch_size": 256, "n_epochs": 4, "learning_rate": 3e-3}
     scores = {}
     for algo in (PPO, RND):

@@ -1,11 +1,13 @@
 """The package as a user installs it, away from the checkout."""
 
+import inspect
 import os
 import re
 import runpy
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,20 @@ import pytest
 import touchline
 
 ROOT = Path(__file__).parents[1]
+PAGES_WITH_PYTHON = sorted(
+    str(page.relative_to(ROOT))
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))
+    if "```python" in page.read_text()
+)
+
+
+def public_names():
+    packages = ["envs", "callbacks", "algorithms", "testing"]
+    packages += [f"parts.{name}" for name in ("settings", "networks", "experience", "optimise")]
+    modules = [touchline, *(import_module(f"touchline.{name}") for name in packages)]
+    names = [(name, getattr(module, name)) for module in modules for name in module.__all__]
+    records = touchline.algorithms.ALGORITHMS.values()
+    return names + [(record.class_name, record.algorithm) for record in records]
 
 
 def run(*words, **options):
@@ -21,6 +37,7 @@ def run(*words, **options):
     return result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_trains_with_its_presets(source, tmp_path):
     shutil.copytree(ROOT / "src", "project/src", ignore=shutil.ignore_patterns("__pycache__"))
@@ -77,8 +94,24 @@ def test_an_installed_copy_trains_with_its_presets(source, tmp_path):
 
 def test_every_public_name_is_documented():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    for module in (touchline, touchline.envs, touchline.callbacks):
-        assert all(getattr(module, name) and f"`{name}" in manual for name in module.__all__)
+    undocumented = [
+        name for name, _ in public_names() if not re.search(rf"`(\w+\.)*{name}\b", manual)
+    ]
+    assert not undocumented
+
+
+def test_every_public_class_function_and_method_has_a_docstring():
+    bare = []
+    for name, value in public_names():
+        if inspect.isfunction(value) and not inspect.getdoc(value):
+            bare.append(name)
+        if inspect.isclass(value):
+            bare += [] if vars(value).get("__doc__") else [name]
+            for key, member in vars(value).items():
+                is_method = inspect.isfunction(member) or isinstance(member, property)
+                if is_method and key[0] != "_" and not inspect.getdoc(getattr(value, key)):
+                    bare.append(f"{name}.{key}")
+    assert not bare
 
 
 def test_every_option_is_documented_and_the_reference_is_up_to_date():
@@ -108,18 +141,20 @@ def test_the_manuals_links_lead_somewhere():
                 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name
 )
 def test_each_example_runs(example):
     run(sys.executable, example)  # each ends by checking its own result
+    assert len(example.read_text().splitlines()) < 80
 
 
-@pytest.mark.parametrize("page", ["python.md", "envs.md", "atari.md", "teams.md"])
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES_WITH_PYTHON)
 def test_the_manuals_python_runs(page):
     blocks = [
-        block.partition("```")[0]
-        for block in (ROOT / "docs" / page).read_text().split("```python\n")[1:]
+        block.partition("```")[0] for block in (ROOT / page).read_text().split("```python\n")[1:]
     ]
     assert blocks
     Path("snippets.py").write_text("\n".join(blocks))
