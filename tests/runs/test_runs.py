@@ -15,7 +15,7 @@ import touchline
 from touchline import ExperimentManager, InputError, RunError
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.models.evaluation import evaluate, play
+from touchline.models.evaluation import collect_episodes, play
 from touchline.runs.storage.run_folder import create_numbered
 
 COUNTER = "toy_envs:Counter-v0"
@@ -197,7 +197,9 @@ def test_evaluation_does_not_favour_short_episodes(train):
     recipe = EnvRecipe(COUNTER, {"lengths_by_parity": [1, 100]})
     with ArrayPool(recipe.factory(), 2, 0) as pool:
         assert (
-            evaluate(play(train(COUNTER).model, pool, True, 0), 2, 4).to_data()["mean_length"]
+            collect_episodes(play(train(COUNTER).model, pool, True, 0), 2, 4).to_data()[
+                "mean_length"
+            ]
             == 50.5
         )
 
@@ -218,7 +220,7 @@ def test_a_policy_that_never_fires_is_scored_at_the_frame_cap(train):
     ).model
     model.policies["agent"].network.actor.output.bias.data[0] = 1e3
     with ArrayPool(model.recipe().factory(), 1, 0) as pool:
-        result = evaluate(play(model, pool, None, 0), 1, 2).to_data()
+        result = collect_episodes(play(model, pool, None, 0), 1, 2).to_data()
     assert (result["mean_reward"], result["mean_length"]) == (0, 900)
 
 

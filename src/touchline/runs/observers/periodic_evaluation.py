@@ -13,7 +13,8 @@ from touchline.base.files import reading, write_whole
 from touchline.envs.format.step_format import Episode
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models import model_file
-from touchline.models.evaluation import Evaluation, evaluate, mean_by_role, play
+from touchline.models.evaluation import Evaluation, collect_episodes, mean_by_role, play
+from touchline.models.locating import BEST_MODEL
 from touchline.models.model import Model
 from touchline.runs.observers.infos import InfoReader, logged_means, without_infos
 from touchline.runs.observers.inspection import saved_size
@@ -78,7 +79,7 @@ class Evaluator:
             self._pool.reset(seed)
             self.infos.reset()
             steps = self._play(seed, progress)
-            progress.evaluation = evaluate(steps, self._pool.n_envs, self._episodes)
+            progress.evaluation = collect_episodes(steps, self._pool.n_envs, self._episodes)
         return len(progress.evaluation.episodes) == self._episodes
 
     def update(self, progress: Progress) -> None:
@@ -87,14 +88,14 @@ class Evaluator:
         if evaluation is None:
             return
         if all(evaluation.mean_reward > earlier.mean_reward for earlier in self.history.values()):
-            self._best = model_file.save(self._model, self._folder / model_file.BEST_MODEL)
+            self._best = model_file.save(self._model, self._folder / BEST_MODEL)
         self.history[progress.steps] = Evaluation(without_infos(evaluation.episodes))
         progress.metrics |= _metrics_of(evaluation)
         self._write_history()
 
     def open(self, aside: SetAside) -> None:
         """Bring the history and the best model back to the loaded state."""
-        best = self._folder / model_file.BEST_MODEL
+        best = self._folder / BEST_MODEL
         history = self._folder / _HISTORY
         with reading(best):
             is_later = best.exists() and best.read_bytes() != self._best
