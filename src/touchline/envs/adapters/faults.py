@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from types import FrameType
 from typing import Any
 
 import gymnasium as gym
@@ -26,8 +27,8 @@ _SEED_FIX = (
     "Write `def reset(self, *, seed=None, options=None)`, and begin it with "
     "`super().reset(seed=seed)`; a wrapper passes both on to its env."
 )
-_WRAPPING_MODULES = ("gymnasium.core", "gymnasium.wrappers.", "touchline.envs.")
-_CHECKER = "gymnasium.utils.passive_env_checker"
+_WRAPPER_MODULES = ("gymnasium.core", "gymnasium.wrappers.", "touchline.envs.")
+_CHECKER_MODULE = "gymnasium.utils.passive_env_checker"
 _CHECKER_FIXES = {
     "env_step_passive_checker": STEP_FIX,
     "env_reset_passive_checker": RESET_FIX,
@@ -36,7 +37,7 @@ _CHECKER_FIXES = {
 
 
 def blame(row: int, error: BaseException, steps: int = 0) -> Exception:
-    """The error to raise for one of env `row`, whose episode has had `steps` steps.
+    """Make the error to raise for one that env `row` raised, `steps` steps into its episode.
 
     It carries the traceback as text, so that it reads the same from a worker.
     """
@@ -45,19 +46,22 @@ def blame(row: int, error: BaseException, steps: int = 0) -> Exception:
         return Misfit(error.fault, f"Env {row}", when)
     if isinstance(error, InputError):
         return InputError(str(error))
-    if fix := _fix_for(error):
-        return Misfit(f"{fix}\n{_with_traceback(error, last=1)}", f"Env {row}")
-    what = (
-        f"called sys.exit({error.code!r})" if isinstance(error, SystemExit) else f"raised {error!r}"
-    )
-    return RunError(f"Env {row} {what}:\n{_with_traceback(error)}")
+    fix = _fix_for_old_api(error)
+    if fix is not None:
+        return Misfit(f"{fix}\n{_format_traceback(error, limit=-1)}", f"Env {row}")
+    if isinstance(error, SystemExit):
+        return RunError(f"Env {row} called sys.exit({error.code!r}):\n{_format_traceback(error)}")
+    return RunError(f"Env {row} raised {error!r}:\n{_format_traceback(error)}")
 
 
 def cannot_make(name: str, error: BaseException) -> InputError:
-    """For an error that a constructor raised, with a traceback if it arose in the env's own code."""
+    """Make the error for one that a constructor raised.
+
+    It has a traceback only if the fault arose in the env's own code.
+    """
     if isinstance(error, TypeError) and isinstance(error.__cause__, TypeError):
         error = error.__cause__  # gymnasium.make raises it again, without the env's frames
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    frames = _frames_of(error)
     for frame in frames:
         if isinstance(frame.f_locals.get("self"), gym.wrappers.PassiveEnvChecker):
             try:
@@ -66,15 +70,15 @@ def cannot_make(name: str, error: BaseException) -> InputError:
                 return InputError(f"Cannot make {name}: {mistake}")
     if "unexpected keyword argument 'render_mode'" in str(error):
         return InputError(f"Cannot make {name}: {error}. {RENDER_FIX}")
-    in_the_call = len(frames) == 1 or frames[-1].f_globals["__name__"] == gym.make.__module__
-    if str(error) and (in_the_call or isinstance(error, gym.error.Error)):
+    is_in_the_call = len(frames) == 1 or frames[-1].f_globals["__name__"] == gym.make.__module__
+    if str(error) and (is_in_the_call or isinstance(error, gym.error.Error)):
         return InputError(f"Cannot make {name}: {error}")
     summary = traceback.format_exception_only(error)[0].strip()
-    return InputError(f"Cannot make {name}: {summary}\n{_with_traceback(error)}")
+    return InputError(f"Cannot make {name}: {summary}\n{_format_traceback(error)}")
 
 
 def not_an_env(made: Any) -> InputError:
-    """For what a factory returned in place of a Gymnasium or PettingZoo env."""
+    """Make the error for what a factory returned in place of a Gymnasium or PettingZoo env."""
     fix = ""
     if descends_from(made, "gym"):
         fix = f" It is an env of the old Gym. {OLD_GYM_FIX} Its {STEP_FIX} Its {RESET_FIX}"
@@ -83,44 +87,56 @@ def not_an_env(made: Any) -> InputError:
     elif isinstance(made, type):
         fix = f" Return {made.__name__}(), not the class."
     return InputError(
-        f"The env factory returned {type(made).__name__}, not a gymnasium.Env or a PettingZoo ParallelEnv.{fix}"
+        f"The env factory returned {type(made).__name__}, "
+        f"not a gymnasium.Env or a PettingZoo ParallelEnv.{fix}"
     )
 
 
 def require_spaces(env: Any) -> None:
+    """Raise `InputError` unless the env has both of its spaces, and they are Gymnasium's."""
     for name in ("observation_space", "action_space"):
         space = getattr(env, name, None)
         if space is None:
             raise InputError(
-                f"The env has no {name}. Set self.{name} in its constructor, to one of gymnasium.spaces."
+                f"The env has no {name}. "
+                f"Set self.{name} in its constructor, to one of gymnasium.spaces."
             )
         require_gymnasium_space(space, f"The env's {name}")
 
 
-def _fix_for(error: BaseException) -> str | None:
-    """The older API shows as an error in whichever wrapper meets it first.
+def _fix_for_old_api(error: BaseException) -> str | None:
+    """Return the fix, if the error shows that the env is written for Gym's older API.
 
-    It is told from that error and not looked for beforehand, since a wrapper may make up for it.
+    That API fails in whichever wrapper meets it first. It is told from that error and not looked
+    for beforehand, since a wrapper may make up for it.
     """
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    module, method = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-    text, line = str(error), traceback.extract_tb(error.__traceback__)[-1].line or ""
+    frame = _frames_of(error)[-1]
+    module = frame.f_globals.get("__name__", "")
+    method = frame.f_code.co_name
+    line = traceback.extract_tb(error.__traceback__)[-1].line or ""
+    message = str(error)
 
-    def calls(name: str) -> bool:
-        """Whether the line that failed passes that method on to an env."""
-        return re.search(rf"(env|super\(\))\.{re.escape(name)}\(", line) is not None
-
-    if calls("reset") and re.search("argument.*'(seed|options)'", text):
+    if _passes_on(line, "reset") and re.search("argument.*'(seed|options)'", message):
         return _SEED_FIX
-    if frame.f_code is gym.Env.render.__code__ or re.search(r"render\(\) missing .*'mode'", text):
+    lacks_render = frame.f_code is gym.Env.render.__code__
+    if lacks_render or re.search(r"render\(\) missing .*'mode'", message):
         return RENDER_FIX
-    if module == _CHECKER and isinstance(error, AssertionError | gym.error.Error):
+    if module == _CHECKER_MODULE and isinstance(error, AssertionError | gym.error.Error):
         return _CHECKER_FIXES.get(method, "Its observation does not fit its observation_space.")
-    is_wrapping = module.startswith(_WRAPPING_MODULES) or calls(method)
-    if "unpack" in text and method in ("step", "reset") and is_wrapping:
+    is_in_a_wrapper = module.startswith(_WRAPPER_MODULES) or _passes_on(line, method)
+    if "unpack" in message and method in ("step", "reset") and is_in_a_wrapper:
         return STEP_FIX if method == "step" else RESET_FIX
     return None
 
 
-def _with_traceback(error: BaseException, last: int | None = None) -> str:
-    return "".join(traceback.format_exception(error, limit=last and -last)).rstrip()
+def _passes_on(line: str, method: str) -> bool:
+    """Say whether a line of source calls `method` of an inner env or of a base class."""
+    return re.search(rf"(env|super\(\))\.{re.escape(method)}\(", line) is not None
+
+
+def _frames_of(error: BaseException) -> list[FrameType]:
+    return [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+
+
+def _format_traceback(error: BaseException, limit: int | None = None) -> str:
+    return "".join(traceback.format_exception(error, limit=limit)).rstrip()

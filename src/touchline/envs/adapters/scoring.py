@@ -6,13 +6,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from touchline.envs.adapters.faults import Misfit
-
-_SERVE_LEARNING = (gym.wrappers.NormalizeReward, gym.wrappers.ClipReward)
+from touchline.envs.format.misfit import Misfit
 
 
 class Scorecard:
-    """The running score of one env. An episode is over when the env itself is reset, whoever ended it."""
+    """The running score of one env.
+
+    An episode is over when the env itself is reset, whoever ended it.
+    """
 
     def __init__(self) -> None:
         self.reward = 0.0
@@ -20,14 +21,17 @@ class Scorecard:
         self._finished: tuple[float, int] | None = None
 
     def start_episode(self) -> None:
+        """Put the running score aside for `take_finished`, and count from zero."""
         # The first one stands: a game that ends during its opening no-ops was never the agent's.
         if self._finished is None:
             self._finished = (self.reward, self.length)
-        self.reward, self.length = 0.0, 0
+        self.reward = 0.0
+        self.length = 0
 
     def take_finished(self) -> tuple[float, int] | None:
-        """The reward and length of the episode that has ended since the last call, if one has."""
-        finished, self._finished = self._finished, None
+        """Return the reward and length of the episode that ended since the last call, if any."""
+        finished = self._finished
+        self._finished = None
         return finished
 
 
@@ -41,52 +45,65 @@ class Scored(gym.Wrapper):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        """Close the score, and reset the env."""
         self.scorecard.start_episode()
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        """Step the env and count its reward, which is passed on as a float."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         self.scorecard.length += 1
-        try:
-            reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
-        except (TypeError, ValueError, OverflowError):
-            raise Misfit(f"The reward must be one number, not {reward!r}.") from None
+        if type(reward) is not float:
+            reward = _to_float(reward)
         self.scorecard.reward += reward
         return observation, reward, terminated, truncated, info
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the running score."""
         return {"reward": self.scorecard.reward, "length": self.scorecard.length}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.scorecard.reward, self.scorecard.length = state["reward"], state["length"]
+        """Restore the running score."""
+        self.scorecard.reward = state["reward"]
+        self.scorecard.length = state["length"]
 
 
 def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:
-    """From the outermost to the innermost."""
+    """Yield an env's wrappers, from the outermost to the innermost."""
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
 
 
 def is_atari(env: gym.Env) -> bool:
+    """Say whether the env is a game on the Atari emulator."""
     return hasattr(env.unwrapped, "ale")
 
 
 def keep_score(env: gym.Env) -> gym.Env:
-    """`env` with a `scorecard` attribute somewhere in its wrappers.
+    """Return the env with a `scorecard` attribute somewhere in its wrappers.
 
-    The score is counted beneath wrappers that only serve learning, and on Atari beneath all of them.
+    The score is counted beneath wrappers that only serve learning, and on Atari beneath all.
     """
     if env.has_wrapper_attr("scorecard"):
         return env
-    above = [
-        wrapper
-        for wrapper in wrappers_of(env)
-        if is_atari(env)
-        or isinstance(wrapper, _SERVE_LEARNING)
-        or getattr(wrapper, "serves_learning", False)
-    ]
+    above = [wrapper for wrapper in wrappers_of(env) if is_atari(env) or _serves_learning(wrapper)]
     if not above:
         return Scored(env)
-    above[-1].env = Scored(above[-1].env)
+    innermost = above[-1]
+    innermost.env = Scored(innermost.env)
     return env
+
+
+def _serves_learning(wrapper: gym.Wrapper) -> bool:
+    """Say whether a wrapper changes rewards only to ease learning. Its class may declare that."""
+    if isinstance(wrapper, gym.wrappers.NormalizeReward | gym.wrappers.ClipReward):
+        return True
+    return getattr(type(wrapper), "serves_learning", False)
+
+
+def _to_float(reward: Any) -> float:
+    try:
+        return float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError, OverflowError):
+        raise Misfit(f"The reward must be one number, not {reward!r}.") from None

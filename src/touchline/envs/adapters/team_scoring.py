@@ -2,16 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 from statistics import fmean
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
-from touchline.envs.adapters.faults import Misfit
 from touchline.envs.format.grouping import role_of
+from touchline.envs.format.misfit import Misfit
 from touchline.envs.format.step_format import Episode
-from touchline.envs.wrappers.applying import Wrapper
+
+
+class Wraps(Protocol):
+    """An entry of `env_wrapper`."""
+
+    def around(self, env: Any) -> Any:
+        """Return the env inside this wrapper."""
 
 
 def team_episode(
@@ -21,16 +27,22 @@ def team_episode(
     each_alone: bool,
     success: bool | None = None,
 ) -> Episode:
-    """With `each_alone`, as when policies are separate, every agent is a role of its own."""
+    """Make a team's episode from each agent's return.
+
+    With `each_alone`, as when policies are separate, every agent is a role of its own.
+    """
     roles: dict[str, list[float]] = {}
-    for agent, value in returns.items():
-        roles.setdefault(agent if each_alone else role_of(agent), []).append(value)
-    by_role = {role: fmean(values) for role, values in roles.items()} if len(roles) > 1 else None
+    for agent, agent_return in returns.items():
+        role = agent if each_alone else role_of(agent)
+        roles.setdefault(role, []).append(agent_return)
+    by_role = None
+    if len(roles) > 1:
+        by_role = {role: fmean(values) for role, values in roles.items()}
     return Episode(row, fmean(returns.values()), length, success, by_role)
 
 
 def reward_of(agent: Any, reward: Any) -> float:
-    """The reward as a float. It may come as an array that holds one number."""
+    """Return an agent's reward as a float. It may come as an array that holds one number."""
     if type(reward) is float:
         return reward
     value = np.asarray(reward)
@@ -50,49 +62,61 @@ class TeamScorecard:
         self.start_episode(())
 
     def start_episode(self, possible_agents: Iterable[Any]) -> None:
+        """Count from zero, given the agents that the wrapped env may show."""
         self.length = 0
         self._possible = set(map(str, possible_agents))
         self._paid: dict[str, float] = {}
-        self._played: set[str] = set()  # acted beneath the wrappers
-        self._shown: set[str] = set()  # acted above them
+        self._played: set[str] = set()  # those that acted beneath the wrappers
+        self._shown: set[str] = set()  # those that acted above them
 
     def show(self, agents: Iterable[Any]) -> None:
         """Note the agents that the wrapped env asks to act."""
         self._shown.update(map(str, agents))
 
     def enter(self, acted: Iterable[Any], rewards: Mapping[Any, float]) -> None:
+        """Note the agents that acted in a step, and add that step's rewards."""
         for name in map(str, acted):
             self._played.add(name)
             self._paid.setdefault(name, 0.0)
         for agent, reward in rewards.items():
             if reward:  # some envs list a 0 for agents that never appear
-                self._paid[str(agent)] = self._paid.get(str(agent), 0.0) + reward
+                name = str(agent)
+                self._paid[name] = self._paid.get(name, 0.0) + reward
 
     @property
     def returns(self) -> dict[str, float]:
         """The return of each agent that has been shown, or has been paid without ever acting."""
         counted = self._shown | (self._possible - self._played)
-        paid = {name: value for name, value in self._paid.items() if name in counted}
-        return paid | dict.fromkeys(sorted(self._shown - paid.keys()), 0.0)
+        returns = {name: paid for name, paid in self._paid.items() if name in counted}
+        for name in sorted(self._shown):
+            returns.setdefault(name, 0.0)
+        return returns
 
     @property
     def reward(self) -> float:
+        """The mean of `returns`, or 0 while there are none."""
         returns = self.returns
         return fmean(returns.values()) if returns else 0.0
 
     def state_dict(self) -> dict[str, Any]:
-        agents = {"played": sorted(self._played), "shown": sorted(self._shown)}
-        return {"returns": dict(self._paid), "length": self.length, **agents}
+        """Return the running score."""
+        return {
+            "returns": dict(self._paid),
+            "length": self.length,
+            "played": sorted(self._played),
+            "shown": sorted(self._shown),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the running score. Checkpoints of 0.1.0 do not list the agents."""
         self._paid = dict(state["returns"])
         self.length = state["length"]
         self._played = set(state.get("played", ()))
         self._shown = set(state.get("shown", ()))
 
 
-class _Entering(BaseParallelWrapper):
-    """Enters the rewards of the env inside it on a scorecard, but for the agents named in `skipped`."""
+class _RewardCounter(BaseParallelWrapper):
+    """Enters the rewards of the env inside it on a scorecard, except those of `skipped` agents."""
 
     is_stateless = True  # the innermost layer saves the scorecard
 
@@ -110,44 +134,48 @@ class _Entering(BaseParallelWrapper):
         return observations, rewards, *rest
 
 
-class TeamScored(_Entering):
+class TeamScored(_RewardCounter):
     """Keeps a scorecard of the env inside it."""
 
     def __init__(self, env: ParallelEnv) -> None:
         super().__init__(env, TeamScorecard(), set())
 
     def step(self, actions: dict[Any, Any]) -> Any:
+        """Step the env and count its rewards, which are passed on as floats."""
         self.scorecard.length += 1  # first, so that an error can name its step
         return super().step(actions)
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the running score."""
         return self.scorecard.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the running score."""
         self.scorecard.load_state_dict(state)
 
 
-def scored_and_wrapped(env: ParallelEnv, wrappers: Iterable[Wrapper]) -> ParallelEnv:
-    """The env inside its wrappers, with a `scorecard` attribute.
+def scored_and_wrapped(env: ParallelEnv, wrappers: Iterable[Wraps]) -> ParallelEnv:
+    """Return the env inside its wrappers, with a `scorecard` attribute.
 
     Each agent is scored where its name first appears: on the env itself, or just above the wrapper
     that renames or adds it. No wrapper further out can then reshape its score.
     """
     env = TeamScored(env)
-    scorecard, layers = env.scorecard, list[_Entering]([env])
+    scorecard = env.scorecard
+    counters: list[_RewardCounter] = [env]
     for wrapper in wrappers:
-        before = _names(env)
+        names_before = _agent_names(env)
         env = wrapper.around(env)
-        if new_names := _names(env) - before:
-            for layer in layers:  # a name that was hidden further in has passed to another agent
-                layer.skipped |= new_names
-            env = _Entering(env, scorecard, before)
-            layers.append(env)
-    env.scorecard = (
-        scorecard  # PettingZoo's conversions, which SuperSuit uses, pass on no attribute
-    )
+        new_names = _agent_names(env) - names_before
+        if new_names:
+            for counter in counters:  # a name that was hidden further in is another agent's here
+                counter.skipped |= new_names
+            env = _RewardCounter(env, scorecard, names_before)
+            counters.append(env)
+    # PettingZoo's conversions, which SuperSuit uses, pass on no attribute.
+    env.scorecard = scorecard
     return env
 
 
-def _names(env: ParallelEnv) -> set[str]:
+def _agent_names(env: ParallelEnv) -> set[str]:
     return set(map(str, getattr(env, "possible_agents", ())))

@@ -11,29 +11,41 @@ _NUMBER = re.compile(r"[\W_]*\d+$")
 
 
 def role_of(agent: str) -> str:
-    """An agent's name without its number: `adversary_2` is an `adversary`."""
+    """Return an agent's name without its number: `adversary_2` is an `adversary`."""
     return _NUMBER.sub("", agent) or SOLO
 
 
 def group_agents(singles: Mapping[str, Group], share_policy: bool | str) -> Groups:
-    """Joins groups of one. Agents share a policy if they have the same spaces and, unless `all` share, one role.
+    """Join groups of one agent into groups that share a policy.
 
-    A group is named after its role where that is unambiguous, and else after its first agent.
+    Agents share one if they have the same spaces and the same role. With "all", the role does not
+    matter, and with False no agents share. A group is named after its role where that is
+    unambiguous, and else after its first agent.
     """
     groups: list[Group] = []
-    for agent, single in singles.items():
-        for index, group in enumerate(groups if share_policy else ()):
-            same_role = share_policy == "all" or role_of(agent) == role_of(group.agents[0])
-            if same_role and replace(group, agents=single.agents, masked=single.masked) == single:
-                groups[index] = replace(
-                    group, agents=(*group.agents, agent), masked=group.masked or single.masked
-                )
+    for single in singles.values():
+        for index, group in enumerate(groups):
+            if _may_join(group, single, share_policy):
+                agents = group.agents + single.agents
+                masked = group.masked or single.masked
+                groups[index] = replace(group, agents=agents, masked=masked)
                 break
         else:
             groups.append(single)
-    firsts = [group.agents[0] for group in groups]
-    uses = Counter(map(role_of, firsts))
-    return {
-        role_of(a) if uses[role_of(a)] == 1 else a: group
-        for a, group in zip(firsts, groups, strict=True)
-    }
+
+    groups_of_role = Counter(role_of(group.agents[0]) for group in groups)
+    named = {}
+    for group in groups:
+        role = role_of(group.agents[0])
+        name = role if groups_of_role[role] == 1 else group.agents[0]
+        named[name] = group
+    return named
+
+
+def _may_join(group: Group, single: Group, share_policy: bool | str) -> bool:
+    if not share_policy:
+        return False
+    if share_policy != "all" and role_of(single.agents[0]) != role_of(group.agents[0]):
+        return False
+    sees_alike = group.observation_space == single.observation_space
+    return sees_alike and group.action_space == single.action_space

@@ -14,6 +14,8 @@ Info = dict[Any, Any]
 # A selection is some keys of an info, or True for all of them, or False for no info at all.
 Selection = frozenset[str] | bool
 
+# Dicts inside an info are walked to this depth. Deeper ones go whole, as one may hold itself.
+DEEPEST_WALK = 2
 _IMMUTABLE = (int, float, bool, str)
 
 
@@ -78,23 +80,28 @@ def select_info(info: Mapping[Any, Any], selection: Selection, is_team: bool) ->
     return selected
 
 
-def copy_info(info: Mapping[Any, Any]) -> Info:
-    """Copy an info deeply. A value that cannot be copied, such as a lock, becomes its repr."""
-    return {key: _copy_value(value) for key, value in info.items()}
+def copy_info(info: Mapping[Any, Any], depth: int = 0) -> Info:
+    """Copy an info deeply. An entry that cannot be copied, such as a lock, gets a stand-in."""
+    return {key: _copy_value(value, depth) for key, value in info.items()}
 
 
-def _copy_value(value: Any) -> Any:
+def stand_in(value: Any) -> str:
+    """Return the text that takes the place of an entry which cannot be copied or sent."""
+    return f"<{type(value).__name__} that cannot be copied>"
+
+
+def _copy_value(value: Any, depth: int = 0) -> Any:
     # Infos mostly hold numbers, dicts and arrays, for which deepcopy is slow.
     if type(value) in _IMMUTABLE:
         return value
-    if type(value) is dict:
-        return copy_info(value)
+    if type(value) is dict and depth < DEEPEST_WALK:
+        return copy_info(value, depth + 1)
     if type(value) is np.ndarray and value.dtype != object:
         return value.copy()
     try:
         return deepcopy(value)
     except Exception:  # an entry that nobody reads must not stop a run
-        return repr(value)
+        return stand_in(value)
 
 
 def _widen(selection: Selection, keys: Iterable[str] | None) -> Selection:

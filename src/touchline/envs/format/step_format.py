@@ -1,7 +1,11 @@
-"""The one format in which every env reaches the learner: for each group, arrays shaped [env, agent, ...]."""
+"""The one format in which every env reaches the learner: arrays [env, agent, ...] for each group.
+
+A `Layout` says what the envs have, and `Needs` what is asked of them. A step fills `StepArrays`,
+and returns a `Report`.
+"""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,20 +13,20 @@ import numpy as np
 from gymnasium import spaces
 
 from touchline.base.errors import RunError
+from touchline.envs.format.bad_numbers import find_bad_number, float_arrays
 from touchline.envs.format.infos import Info, InfoChannel
 from touchline.envs.format.masks import without_legal_action
 from touchline.envs.format.spaces import Leaves, choice_counts
 
 SOLO = "agent"  # the name of a Gymnasium env's one group, and of its one agent
 _CACHE_LINE = 64
-_LARGEST = float(np.finfo(np.float32).max)  # networks compute in float32
 
-Allocate = Callable[[tuple[int, ...], Any], np.ndarray]
+Allocate = Callable[[tuple[int, ...], Any], np.ndarray]  # from a shape and a dtype to zeros
 
 
 @dataclass(frozen=True)
 class Group:
-    """Agents that share spaces and weights."""
+    """Agents that share spaces and weights. They are `masked` if they have action masks."""
 
     agents: tuple[str, ...]
     observation_space: spaces.Space
@@ -35,220 +39,254 @@ Groups = dict[str, Group]
 
 @dataclass(frozen=True)
 class Layout:
+    """The agents and spaces of an env.
+
+    Attributes:
+        groups: Each group, by its name.
+        is_team: Whether observations and actions are dicts by agent, however few agents there are.
+        state_space: The space of a team's global state, if one was asked for.
+        joined_agents: The agents whose observations make up that state, in order. It is empty
+            if the state is the env's own, or there is none.
+    """
+
     groups: Groups
-    is_team: bool = (
-        False  # observations and actions are then dicts by agent, however few agents there are
-    )
+    is_team: bool = False
     state_space: spaces.Space | None = None
     joined_agents: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)
 class Needs:
-    """What is asked of the envs, beyond observations and rewards."""
+    """What is asked of the envs, beyond observations and rewards.
+
+    Attributes:
+        masks: Whether to use action masks, where the env has them.
+        state: A team's global state. "state" is the env's own if it has one, and "observations"
+            is always all agents' observations.
+        share_policy: Which agents form a group, as `group_agents` takes it.
+        info_keys: The entries of an episode's last info that its `extras` must hold.
+    """
 
     masks: bool = True
-    # A team's global state: the env's own if it has one, or always all agents' observations.
     state: Literal["state", "observations"] | None = None
     share_policy: bool | Literal["all"] = True
-    info_keys: tuple[str, ...] = ()  # entries of an episode's last info to report with its score
+    info_keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Episode:
-    """A scored episode: the env's raw rewards, and on Atari a whole game with its length in frames.
+    """A scored episode. On Atari it is a whole game.
 
-    A team's reward is the mean of its agents' returns.
+    Attributes:
+        env: The index of the env that played it.
+        reward: The sum of the env's raw rewards. A team's is the mean of its agents' returns.
+        length: Its steps, or on Atari its frames.
+        success: The `is_success` of its last info, if there was one.
+        by_role: The mean return of each role, where there are several, as they may be opposed.
+        extras: The entries of its last info that `Needs.info_keys` names, as text.
+        info: Its last info, if that was asked for. A team's has an info for each agent.
+        logged: The numbers that the setting `log_info` names. A run's observers fill this.
     """
 
     env: int
     reward: float
     length: int
     success: bool | None = None
-    by_role: dict[str, float] | None = None  # where agents have several roles, which may be opposed
-    extras: dict[str, str] | None = (
-        None  # the entries of its last info that were asked for, as text
-    )
-    info: Info | None = None  # its last, if the pool's `InfoChannel` was asked for that
+    by_role: dict[str, float] | None = None
+    extras: dict[str, str] | None = None
+    info: Info | None = None
     logged: dict[str, float] | None = None
 
 
 @dataclass
 class Report:
-    """What a step gives besides the arrays."""
+    """What a step gives besides the arrays. The lists of infos are empty unless they are asked for.
+
+    Attributes:
+        episodes: The scored episodes that the step ended.
+        infos: Each env's info as `Pool` shows it, which after an ending is that of the reset.
+        step_infos: Each env's info of the step itself, for `InfoChannel.latest`.
+    """
 
     episodes: list[Episode] = field(default_factory=list)
-    infos: list[dict[str, Any]] = field(default_factory=list)  # for each env, as `Pool` shows them
-    step_infos: list[Info | None] = field(default_factory=list)  # for the `InfoChannel`
+    infos: list[Info] = field(default_factory=list)
+    step_infos: list[Info | None] = field(default_factory=list)
 
     def extend(self, other: "Report") -> None:
+        """Add the report of the envs that come next."""
         self.episodes += other.episodes
         self.infos += other.infos
         self.step_infos += other.step_infos
 
 
 class GroupArrays:
-    """One group's arrays, each [env, agent, ...]. The next step overwrites them.
+    """One group's arrays, which the next step overwrites.
 
-    `observations`, `alive` and `action_masks` describe what the agents act on next. Where an episode ended, that
-    is already the new episode, and `last_observations` holds the end of the old one. `terminated` or `truncated`
-    is set in an agent's last step, which may come before its env's.
+    Attributes:
+        observations: [env, agent, ...] by key. What the agents act on next. Where an episode has
+            ended, that is already the new episode.
+        last_observations: [env, agent, ...] by key. The end of an episode, where one has ended.
+        actions: [env, agent, ...]. The caller writes these before a step.
+        rewards: [env, agent].
+        terminated: [env, agent]. Set in an agent's last step, which may come before its env's.
+        truncated: [env, agent]. Likewise.
+        alive: [env, agent]. Whether the agent acts next.
+        action_masks: [env, agent, option] for `observations`, or None if the group is not masked.
+        last_action_masks: The same for `last_observations`. Teams do not write them.
     """
 
     def __init__(self, group: Group, n_envs: int, allocate: Allocate = np.zeros) -> None:
         self.group = group
         rows = (n_envs, len(group.agents))
-        leaves = Leaves(group.observation_space).spaces
-        self.observations = {
-            key: allocate(rows + leaf.shape, leaf.dtype) for key, leaf in leaves.items()
-        }
-        self.last_observations = {
-            key: allocate(rows + leaf.shape, leaf.dtype) for key, leaf in leaves.items()
-        }
-        self.actions = allocate(rows + (group.action_space.shape or ()), group.action_space.dtype)
+        self.observations = _allocate_leaves(group.observation_space, rows, allocate)
+        self.last_observations = _allocate_leaves(group.observation_space, rows, allocate)
+        action_shape = group.action_space.shape or ()
+        self.actions = allocate(rows + action_shape, group.action_space.dtype)
         self.rewards = allocate(rows, np.float64)
         self.terminated = allocate(rows, np.bool_)
         self.truncated = allocate(rows, np.bool_)
         self.alive = allocate(rows, np.bool_)
-        options = sum(choice_counts(group.action_space))
-        self.action_masks = allocate((*rows, options), np.bool_) if group.masked else None
-        self.last_action_masks = (
-            allocate((*rows, options), np.bool_) if group.masked else None
-        )  # not for teams
+        self.action_masks: np.ndarray | None = None
+        self.last_action_masks: np.ndarray | None = None
+        if group.masked:
+            options = sum(choice_counts(group.action_space))
+            self.action_masks = allocate((*rows, options), np.bool_)
+            self.last_action_masks = allocate((*rows, options), np.bool_)
+        self._floats = [
+            ("the reward", self.rewards),
+            *float_arrays(self.observations, self.last_observations),
+        ]
 
     def check(self, when: str) -> None:
-        """Stop on anything that would poison learning, naming the env and agent."""
-        for fault, bad in self._faults():
-            env, agent = np.argwhere(bad)[0][:2]
-            raise RunError(f"Env {env}, agent '{self.group.agents[agent]}', {when}: {fault}.")
-
-    def _faults(self) -> Iterator[tuple[str, np.ndarray]]:
-        yield from _unusable("the reward", self.rewards)
-        yield from _not_finite(self.observations, self.last_observations)
+        """Raise `RunError` on anything that would poison learning, naming the env and agent."""
+        bad = find_bad_number(self._floats)
+        if bad is not None:
+            raise self._error(bad.fault, bad.index[0], bad.index[1], when)
         if self.action_masks is not None:
             stuck = without_legal_action(self.action_masks, self.group.action_space) & self.alive
             if stuck.any():
-                yield "the action mask leaves no legal action", stuck
+                env, slot = np.argwhere(stuck)[0]
+                raise self._error("the action mask leaves no legal action", env, slot, when)
 
     def lasting(self) -> dict[str, np.ndarray]:
-        """The arrays that are still needed once a step has been taken in."""
-        masks = {} if self.action_masks is None else {"action_masks": self.action_masks}
-        return {
-            "alive": self.alive,
-            **masks,
-            **{f"observations.{k}": v for k, v in self.observations.items()},
-        }
+        """Return, by name, the arrays that are still needed once a step has been taken in."""
+        arrays = {"alive": self.alive}
+        if self.action_masks is not None:
+            arrays["action_masks"] = self.action_masks
+        for key, array in self.observations.items():
+            arrays[f"observations.{key}"] = array
+        return arrays
+
+    def truncate(self, envs: list[int]) -> None:
+        """Write a step in which the agents of `envs` stay where they are, unpaid and truncated."""
+        self.rewards[envs] = 0
+        self.terminated[envs] = False
+        self.truncated[envs] = self.alive[envs]
+        for key, array in self.observations.items():
+            self.last_observations[key][envs] = array[envs]
+        if self.action_masks is not None and self.last_action_masks is not None:
+            self.last_action_masks[envs] = self.action_masks[envs]
+
+    def _error(self, fault: str, env: int, slot: int, when: str) -> RunError:
+        return RunError(f"Env {env}, agent '{self.group.agents[slot]}', {when}: {fault}.")
 
 
 class StepArrays(dict[str, GroupArrays]):
-    """Each group's arrays by its name, and a team's own, which are [env, ...].
+    """Each group's arrays by its name, and the arrays that belong to an env as a whole.
 
-    `ended` marks the envs that have just been reset. `last_state` is written whenever an agent takes its last step.
+    Attributes:
+        state: [env, ...] by key. A team's global state, which is empty unless it is needed.
+        last_state: [env, ...] by key. It is written whenever an agent takes its last step.
+        ended: [env]. Marks the teams' envs that have just been reset.
+        busy: [env]. Marks an env in the middle of a step, which tells whom to blame for a crash.
+        infos: The channel for infos. It is not shared: the pool fills it from the slices' reports.
     """
 
     def __init__(self, layout: Layout, n_envs: int, allocate: Allocate = np.zeros) -> None:
-        super().__init__(
-            {name: GroupArrays(group, n_envs, allocate) for name, group in layout.groups.items()}
-        )
-        leaves = {} if layout.state_space is None else Leaves(layout.state_space).spaces
+        super().__init__()
         self.layout = layout
         self.n_envs = n_envs
-        self.state = {
-            key: allocate((n_envs, *leaf.shape), leaf.dtype) for key, leaf in leaves.items()
-        }
-        self.last_state = {
-            key: allocate((n_envs, *leaf.shape), leaf.dtype) for key, leaf in leaves.items()
-        }
+        for name, group in layout.groups.items():
+            self[name] = GroupArrays(group, n_envs, allocate)
+        self.state = _allocate_leaves(layout.state_space, (n_envs,), allocate)
+        self.last_state = _allocate_leaves(layout.state_space, (n_envs,), allocate)
         self.ended = allocate((n_envs,), np.bool_)
-        self.busy = allocate(
-            (n_envs,), np.bool_
-        )  # in the middle of a step, which tells whom to blame for a crash
-        self.infos = InfoChannel()  # not shared: the pool fills it from the slices' reports
+        self.busy = allocate((n_envs,), np.bool_)
+        self.infos = InfoChannel()
+        self._floats = float_arrays(self.state, self.last_state)
 
     def slots(self) -> dict[str, tuple[GroupArrays, int]]:
-        """Each agent's arrays, and its index on their agent axis."""
-        return {
-            agent: (arrays, slot)
-            for arrays in self.values()
-            for slot, agent in enumerate(arrays.group.agents)
-        }
+        """Return each agent's arrays, and its index on their agent axis."""
+        slots = {}
+        for arrays in self.values():
+            for slot, agent in enumerate(arrays.group.agents):
+                slots[agent] = (arrays, slot)
+        return slots
 
     def check(self, when: str) -> None:
+        """Raise `RunError` on anything that would poison learning. `when` is as in "at step 8"."""
         for arrays in self.values():
             arrays.check(when)
-        for fault, bad in _not_finite(self.state, self.last_state):
-            raise RunError(f"Env {np.argwhere(bad)[0][0]}, {when}: in the global state, {fault}.")
+        bad = find_bad_number(self._floats)
+        if bad is not None:
+            raise RunError(f"Env {bad.index[0]}, {when}: in the global state, {bad.fault}.")
+
+    def lasting(self) -> dict[str, np.ndarray]:
+        """Return, by name, the arrays that are still needed once a step has been taken in."""
+        arrays = {f"state.{key}": array for key, array in self.state.items()}
+        for name, group in self.items():
+            for key, array in group.lasting().items():
+                arrays[f"{name}/{key}"] = array
+        return arrays
 
     def cut(self, envs: list[int], before: dict[str, np.ndarray]) -> None:
-        """Go back to the `lasting` arrays `before` in envs that are lost, and end their episodes there.
+        """End the episodes of envs that are lost, at the point of the `lasting` arrays `before`.
 
         The step that they cannot take then reads as a truncation with no reward.
         """
         for name, array in self.lasting().items():
             array[envs] = before[name][envs]
-        self.ended[envs], self.busy[envs] = True, False
-        pairs = [(self.last_state[key], state) for key, state in self.state.items()]
+        self.ended[envs] = True
+        self.busy[envs] = False
+        for key, array in self.state.items():
+            self.last_state[key][envs] = array[envs]
         for group in self.values():
-            group.rewards[envs], group.terminated[envs], group.truncated[envs] = (
-                0,
-                False,
-                group.alive[envs],
-            )
-            pairs += [
-                (group.last_observations[key], seen) for key, seen in group.observations.items()
-            ]
-            if group.last_action_masks is not None and group.action_masks is not None:
-                pairs.append((group.last_action_masks, group.action_masks))
-        for last, current in pairs:
-            last[envs] = current[envs]
-
-    def lasting(self) -> dict[str, np.ndarray]:
-        own = {f"state.{key}": array for key, array in self.state.items()}
-        return own | {
-            f"{name}/{key}": array
-            for name, group in self.items()
-            for key, array in group.lasting().items()
-        }
-
-
-def _not_finite(*flat_dicts: dict[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
-    for flat in flat_dicts:
-        for key, array in flat.items():
-            if array.dtype.kind == "f":
-                yield from _unusable(f"'{key}'", array)
-
-
-def _unusable(name: str, array: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    usable = np.abs(array) <= _LARGEST if array.itemsize > 4 else np.isfinite(array)
-    if np.count_nonzero(usable) < array.size:
-        value = array[~usable][0]
-        fault = f"{value:g}, which is too large for float32" if np.isfinite(value) else "not finite"
-        yield f"{name} is {fault}", ~usable
+            group.truncate(envs)
 
 
 def lay_out(layout: Layout, n_envs: int, memory: Any) -> StepArrays:
-    """The arrays as views of `memory`. Every process that maps the same memory sees the same arrays."""
+    """Make the arrays as views of `memory`, so that every process that maps it shares them."""
     offset = 0
 
     def allocate(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         nonlocal offset
         array = np.ndarray(shape, dtype, memory, offset)
-        offset += _padded(array.nbytes)
+        offset += _pad(array.nbytes)
         return array
 
     return StepArrays(layout, n_envs, allocate)
 
 
 def bytes_needed(layout: Layout, n_envs: int) -> int:
+    """Return the size of the memory that `lay_out` needs, without allocating it."""
     sizes = []
 
     def measure(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-        sizes.append(_padded(math.prod(shape) * np.dtype(dtype).itemsize))
+        sizes.append(_pad(math.prod(shape) * np.dtype(dtype).itemsize))
         return np.empty(0)
 
     StepArrays(layout, n_envs, measure)
     return sum(sizes)
 
 
-def _padded(size: int) -> int:
+def _allocate_leaves(
+    space: spaces.Space | None, rows: tuple[int, ...], allocate: Allocate
+) -> dict[str, np.ndarray]:
+    if space is None:
+        return {}
+    leaves = Leaves(space).spaces
+    return {key: allocate(rows + leaf.shape, leaf.dtype) for key, leaf in leaves.items()}
+
+
+def _pad(size: int) -> int:
     return math.ceil(size / _CACHE_LINE) * _CACHE_LINE

@@ -18,13 +18,28 @@ StepResult = tuple[Any, Any, Any, Any, Infos]
 
 
 class Pool:
-    """`n_envs` copies of an env, stepped together. What it returns is the caller's to keep.
+    """Steps `n_envs` copies of an env together. What it returns is the caller's to keep.
 
-    Observations keep the structure of `observation_space`, with a leading env axis on each array. An env resets
-    in the step in which it ends; its info then holds `final_obs`, `final_info` and, if that completed a scored
-    episode, `episode` with the raw return `r` and the length `l`.
+    Observations keep the structure of `observation_space`, with a leading env axis on each array.
+    An env resets in the step in which it ends. Its info then holds `final_obs`, `final_info` and,
+    if that completed a scored episode, `episode` with the raw return `r` and the length `l`.
 
-    For a team, observations, actions, rewards and flags are dicts by agent, with every agent in them always.
+    For a team, observations, actions, rewards and flags are dicts that always have every agent.
+
+    Args:
+        env: An env's id, or a function that makes a new env each time it is called.
+        n_envs: The number of copies.
+        seed: The seed of env 0, or None for a random one. Env i gets seed + i.
+        env_kwargs: Arguments for the env's constructor, or for the function.
+        vec_env: "dummy" for this process, "subproc" for workers, or "auto" for workers only if
+            the env is known to be slow.
+        workers: The number of worker processes, if it is not to be one for each core.
+
+    Attributes:
+        agents: The names of a team's agents, or None for a Gymnasium env.
+        observation_space: The space of one env's observations.
+        action_space: The space of one env's actions.
+        shared_observation_space: The space of one env's `shared_observation`.
     """
 
     def __init__(
@@ -38,67 +53,74 @@ class Pool:
         workers: int | None = None,
     ) -> None:
         recipe = env if isinstance(env, EnvRecipe) else EnvRecipe(env, env_kwargs or {})
-        seed = secrets.randbits(31) if seed is None else seed
-        workers, needs = (
-            count_workers(recipe, n_envs, vec_env, workers),
-            Needs(masks=False, state="state"),
-        )
+        if seed is None:
+            seed = secrets.randbits(31)
+        workers = count_workers(recipe, n_envs, vec_env, workers)
+        needs = Needs(masks=False, state="state")
         self._pool = ArrayPool(recipe.factory(), n_envs, seed, workers, needs)
         self._pool.arrays.infos.ask_for_gym_style()
-        self._slots, layout = self._pool.arrays.slots(), self._pool.layout
-        self._first_seed: int | None = seed
-        self.n_envs = n_envs
-        self.agents = list(self._slots) if layout.is_team else None
-        self.observation_space = self._space(lambda arrays, _: arrays.group.observation_space)
-        self.action_space = self._space(lambda arrays, _: arrays.group.action_space)
-        self.shared_observation_space = (
-            self.observation_space if layout.state_space is None else layout.state_space
-        )
+        self._first_seed: int | None = seed  # None once the envs have been used
+        self._slots = self._pool.arrays.slots()
         self._leaves = {
             arrays: Leaves(arrays.group.observation_space) for arrays in self._pool.arrays.values()
         }
 
+        layout = self._pool.layout
+        self.n_envs = n_envs
+        self.agents = list(self._slots) if layout.is_team else None
+        self.observation_space = self._space(lambda arrays, _: arrays.group.observation_space)
+        self.action_space = self._space(lambda arrays, _: arrays.group.action_space)
+        self.shared_observation_space = self.observation_space
+        if layout.state_space is not None:
+            self.shared_observation_space = layout.state_space
+
     def reset(self, *, seed: int | None = None) -> tuple[Any, Infos]:
-        """Start new episodes. Env i gets seed + i: from here, or on the first reset from the constructor."""
+        """Start new episodes, and return the observations [env, ...] and an info for each env.
+
+        Env i gets seed + i. Without a seed, the first reset uses the constructor's.
+        """
         self._pool.reset(self._first_seed if seed is None else seed)
         self._first_seed = None
         return self._observations(), self._pool.infos()
 
     def step(self, actions: Any) -> StepResult:
-        """Actions [env, ...] -> observations, rewards [env], terminated [env], truncated [env], an info an env."""
+        """Step each env on `actions` [env, ...].
+
+        Returns:
+            Observations [env, ...], rewards [env], terminated [env], truncated [env], and an info
+            for each env.
+        """
         self.step_async(actions)
         return self.step_wait()
 
     def step_async(self, actions: Any) -> None:
         """Start a step. Workers go on with it while the caller does something else."""
         self._pool.require_idle()
-        if self.agents is not None and not (
-            isinstance(actions, Mapping) and set(actions) == set(self.agents)
-        ):
+        if self.agents is None:
+            actions = {SOLO: actions}
+        elif not isinstance(actions, Mapping) or set(actions) != set(self.agents):
             raise InputError(f"Expected a dict with actions for each of {self.agents}.")
         for agent, (arrays, slot) in self._slots.items():
-            given, target = (
-                np.asarray(actions if self.agents is None else actions[agent]),
-                arrays.actions[:, slot],
-            )
-            if given.shape != target.shape:
-                raise InputError(f"Expected actions of shape {target.shape}, got {given.shape}.")
-            if target.dtype.kind != "f" and (given != given.astype(target.dtype)).any():
-                raise InputError(f"{arrays.group.action_space} takes whole numbers, got {given}.")
-            target[:] = given
+            _write_actions(arrays, slot, np.asarray(actions[agent]))
         self._first_seed = None
         self._pool.step_async()
 
     def step_wait(self) -> StepResult:
+        """Finish the step that `step_async` started, and return what `step` does."""
         report = self._pool.step_wait()
         for episode in report.episodes:
             report.infos[episode.env]["episode"] = {"r": episode.reward, "l": episode.length}
         self._scored(report.episodes)
-        rewards, terminated, truncated = map(self._copies, ("rewards", "terminated", "truncated"))
+        rewards = self._by_agent(lambda arrays, slot: arrays.rewards[:, slot].copy())
+        terminated = self._by_agent(lambda arrays, slot: arrays.terminated[:, slot].copy())
+        truncated = self._by_agent(lambda arrays, slot: arrays.truncated[:, slot].copy())
         return self._observations(), rewards, terminated, truncated, report.infos
 
     def shared_observation(self) -> Any:
-        """What a central critic sees now, [env, ...]: the env's global state, else all agents' observations."""
+        """Return what a central critic sees, [env, ...].
+
+        That is the env's global state if it has one, and else all agents' observations.
+        """
         self._pool.require_idle()
         if self._pool.layout.state_space is None:
             return self._observations()
@@ -106,12 +128,15 @@ class Pool:
         return Leaves(self.shared_observation_space).join(flat)
 
     def alive(self) -> Any:
-        """For each agent, the envs [env] in which it acts next. Elsewhere it sees zeros, and its action is unused."""
+        """Return for each agent the flags [env] of the envs in which it acts next.
+
+        Elsewhere it sees zeros, and its action is unused.
+        """
         self._pool.require_idle()
-        return self._copies("alive")
+        return self._by_agent(lambda arrays, slot: arrays.alive[:, slot].copy())
 
     def render(self) -> list[Any]:
-        """Each env's picture. Needs `render_mode` in `env_kwargs`."""
+        """Return each env's picture. This needs `render_mode` in `env_kwargs`."""
         if None in self.call("render_mode"):
             raise InputError(
                 "To render, make the pool with env_kwargs={'render_mode': 'rgb_array'}."
@@ -123,6 +148,7 @@ class Pool:
         return self._pool.call(name, *args, **kwargs)
 
     def close(self) -> None:
+        """Close the envs and end the workers. A second call does nothing."""
         self._pool.close()
 
     def __enter__(self) -> Self:
@@ -132,26 +158,32 @@ class Pool:
         self.close()
 
     def _scored(self, episodes: list[Episode]) -> None:
-        """For a subclass that keeps a log."""
+        """Take the episodes that a step has ended. A subclass that keeps a log overrides this."""
 
     def _by_agent(self, pick: Callable[[GroupArrays, int], Any]) -> Any:
-        picked = {agent: pick(*place) for agent, place in self._slots.items()}
+        """Pick something for each agent: a dict of them for a team, and else the only one."""
+        picked = {agent: pick(arrays, slot) for agent, (arrays, slot) in self._slots.items()}
         return picked[SOLO] if self.agents is None else picked
 
     def _space(self, pick: Callable[[GroupArrays, int], spaces.Space]) -> spaces.Space:
-        return (
-            self._by_agent(pick)
-            if self.agents is None
-            else spaces.Dict(list(self._by_agent(pick).items()))
-        )
-
-    def _copies(self, name: str) -> Any:
-        return self._by_agent(lambda arrays, slot: getattr(arrays, name)[:, slot].copy())
+        picked = self._by_agent(pick)
+        if self.agents is None:
+            return picked
+        return spaces.Dict(list(picked.items()))  # a list keeps the agents' order
 
     def _observations(self) -> Any:
-        def joined(arrays: GroupArrays, slot: int) -> Any:
-            return self._leaves[arrays].join(
-                {key: a[:, slot].copy() for key, a in arrays.observations.items()}
-            )
+        def join(arrays: GroupArrays, slot: int) -> Any:
+            flat = {key: array[:, slot].copy() for key, array in arrays.observations.items()}
+            return self._leaves[arrays].join(flat)
 
-        return self._by_agent(joined)
+        return self._by_agent(join)
+
+
+def _write_actions(arrays: GroupArrays, slot: int, actions: np.ndarray) -> None:
+    """Write one agent's actions [env, ...], unless NumPy would broadcast or round them."""
+    target = arrays.actions[:, slot]
+    if actions.shape != target.shape:
+        raise InputError(f"Expected actions of shape {target.shape}, got {actions.shape}.")
+    if target.dtype.kind != "f" and (actions != actions.astype(target.dtype)).any():
+        raise InputError(f"{arrays.group.action_space} takes whole numbers, got {actions}.")
+    target[:] = actions

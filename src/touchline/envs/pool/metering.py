@@ -20,65 +20,68 @@ _FEWEST_TO_JUDGE_BY = 2
 
 
 def resident_bytes() -> int:
+    """Return how much of this process is in physical memory."""
     return int(psutil.Process().memory_info().rss)
 
 
 def metered(make_env: MakeEnv, n_envs: int, setting: str, limit: Limit) -> MakeEnv:
-    """`make_env`, for a pool of `n_envs`, whose number `setting` gives."""
-    return (
-        make_env
-        if isinstance(make_env, BatchedFactory)
-        else _Meter(make_env, n_envs, setting, limit)
-    )
+    """Return a factory like `make_env` that refuses to go on if `n_envs` would exceed `limit`.
+
+    `setting` is the name of the setting that gives `n_envs`, which the refusal says to lower.
+    """
+    if isinstance(make_env, BatchedFactory):
+        return make_env
+    return _Meter(make_env, n_envs, setting, limit)
 
 
 class _Meter:
-    """Each worker has a copy, which judges the whole pool by that worker's envs."""
+    """A factory that weighs its envs. Each worker's copy judges the pool by that worker's envs."""
 
     def __init__(self, make_env: MakeEnv, n_envs: int, setting: str, limit: Limit) -> None:
         self._make_env = make_env
         self._n_envs = n_envs
         self._setting = setting
         self._limit = limit
-        self._made = 0
+        self._is_first = True
         self._resident: list[int] = []  # before each env but the first, which also pays for imports
 
     def __call__(self) -> AnyEnv:
-        if self._made:
+        if not self._is_first:
             self._judge_growth()
+            return self._make_env()
         env = self._make_env()
-        self._made += 1
-        if self._made == 1:
-            try:
-                self._require_room(
-                    _observation_bytes(env)
-                )  # the pool's arrays hold one for each env
-            except InputError:
-                env.close()
-                raise
+        self._is_first = False
+        try:
+            # The pool's arrays hold an observation for each env.
+            self._require_room(_observation_bytes(env))
+        except InputError:
+            env.close()
+            raise
         return env
 
     def _judge_growth(self) -> None:
         self._resident.append(resident_bytes())
-        # The later half alone, as the first few envs may fill caches that the rest share.
-        envs = (len(self._resident) - 1) // 2
-        growth = self._resident[-1] - self._resident[-1 - envs]
-        if envs >= _FEWEST_TO_JUDGE_BY and growth >= _TELLING_GROWTH:
-            self._require_room(growth // envs)
+        # Only the later half counts, as the first few envs may fill caches that the rest share.
+        n_counted = (len(self._resident) - 1) // 2
+        growth = self._resident[-1] - self._resident[-1 - n_counted]
+        if n_counted >= _FEWEST_TO_JUDGE_BY and growth >= _TELLING_GROWTH:
+            self._require_room(growth // n_counted)
 
-    def _require_room(self, each: int) -> None:
-        if each * self._n_envs > self._limit.size:
-            size = in_units(each) if each >= 10**6 else f"{each:,} bytes"
-            advice = f"Each takes {size}. Lower {self._setting}."
-            raise self._limit.refusal(
-                f"A pool of {self._n_envs:,} envs", each * self._n_envs, advice
-            )
+    def _require_room(self, env_bytes: int) -> None:
+        total = env_bytes * self._n_envs
+        if total <= self._limit.size:
+            return
+        size = in_units(env_bytes) if env_bytes >= 10**6 else f"{env_bytes:,} bytes"
+        advice = f"Each takes {size}. Lower {self._setting}."
+        raise self._limit.refusal(f"A pool of {self._n_envs:,} envs", total, advice)
 
 
 def _observation_bytes(env: Any) -> int:
-    """0 for a team, and for a faulty space, which the adapter reports."""
-    try:
-        leaves = Leaves(env.observation_space).spaces.values() if isinstance(env, gym.Env) else ()
-    except (InputError, AttributeError):
+    """Return the size of one observation. It is 0 for a team, and for a space that is faulty."""
+    if not isinstance(env, gym.Env):
         return 0
+    try:
+        leaves = Leaves(env.observation_space).spaces.values()
+    except (InputError, AttributeError):
+        return 0  # the adapter reports that
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)

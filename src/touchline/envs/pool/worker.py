@@ -17,6 +17,8 @@ from touchline.base.global_generators import env_seed, seed_globals
 from touchline.base.processes import connect_to_parent
 from touchline.envs.adapters.faults import ENV_FAILURES
 from touchline.envs.adapters.protocol import Slice
+from touchline.envs.format.infos import DEEPEST_WALK, Info, stand_in
+from touchline.envs.format.step_format import Report
 from touchline.envs.pool.transports import SlicePlan
 
 _SECONDS_AWAKE = 0.01
@@ -51,8 +53,7 @@ class _Server:
     def _answer(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         """Do the work, and send back the pair of its result and its error."""
         try:
-            result = work(*args, **kwargs)
-            answer = cloudpickle.dumps((result, None))
+            answer = _pickle_result(work(*args, **kwargs))
         except (InputError, RunError) as error:
             answer = pickle.dumps((None, error))
         except ENV_FAILURES as error:
@@ -68,6 +69,32 @@ class _Server:
         deadline = time.monotonic() + _SECONDS_AWAKE
         while not self._incoming.poll(0) and time.monotonic() < deadline:
             os.sched_yield()
+
+
+def _pickle_result(result: Any) -> bytes:
+    """Pickle a result, with no error beside it. No entry of an info can make a step fail."""
+    try:
+        return cloudpickle.dumps((result, None))
+    except Exception:
+        if not isinstance(result, Report):
+            raise
+    last_infos = [episode.info for episode in result.episodes]
+    for info in (*result.infos, *result.step_infos, *last_infos):
+        if info is not None:
+            _replace_unpicklable(info)
+    return cloudpickle.dumps((result, None))
+
+
+def _replace_unpicklable(info: Info, depth: int = 0) -> None:
+    """Give a stand-in to each entry that cannot be pickled. The info is a copy of the env's."""
+    for key, value in info.items():
+        if type(value) is dict and depth < DEEPEST_WALK:
+            _replace_unpicklable(value, depth + 1)
+            continue
+        try:
+            cloudpickle.dumps(value)
+        except Exception:
+            info[key] = stand_in(value)
 
 
 def main() -> None:

@@ -1,0 +1,45 @@
+"""Finds the numbers that would poison learning: NaN, infinity, and what overflows float32."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+_LARGEST = float(np.finfo(np.float32).max)  # networks compute in float32
+_LONGEST_DOT = 10_000  # beyond this, a BLAS may wake its threads
+
+NamedArray = tuple[str, np.ndarray]
+
+
+class BadNumber(NamedTuple):
+    """What is wrong with a number, in words that name its array, and its index in that array."""
+
+    fault: str
+    index: tuple[int, ...]
+
+
+def float_arrays(*flat_dicts: Mapping[str, np.ndarray]) -> list[NamedArray]:
+    """List the arrays of floats in some flat dicts, each with its key in quotes."""
+    found = []
+    for flat in flat_dicts:
+        for key, array in flat.items():
+            if array.dtype.kind == "f":
+                found.append((f"'{key}'", array))
+    return found
+
+
+def find_bad_number(arrays: Iterable[NamedArray]) -> BadNumber | None:
+    """Return the first bad number in some arrays of floats, or None if all are usable."""
+    for name, array in arrays:
+        # This runs at every step. A sum of squares within bounds clears an array in one call.
+        if array.size <= _LONGEST_DOT and float(np.vdot(array, array)) <= _LARGEST:
+            continue
+        usable = np.abs(array) <= _LARGEST if array.itemsize > 4 else np.isfinite(array)
+        if usable.all():
+            continue
+        index = tuple(np.argwhere(~usable)[0].tolist())
+        value = array[index]
+        if np.isfinite(value):
+            return BadNumber(f"{name} is {value:g}, which is too large for float32", index)
+        return BadNumber(f"{name} is not finite", index)
+    return None
