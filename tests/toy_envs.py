@@ -14,7 +14,7 @@ from gymnasium import spaces
 
 
 class Counter(gym.Env):
-    """Shows [episode, step, seed], pays the step's number, and reuses one array and one dict for ever."""
+    """Shows [episode, step, seed], pays the step's number, and reuses one array and one dict."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     observation_space = spaces.Box(0, np.inf, (3,), np.float64)
@@ -120,7 +120,7 @@ class Pays(OneState):
 
 
 class Signal(gym.Env):
-    """Shows one of two fixed observations, and pays for being near the action that belongs to it."""
+    """Shows one of two fixed observations, and pays for being near its own action."""
 
     def __init__(self, observation_space=None, action_space=None):
         self.observation_space = (
@@ -187,7 +187,10 @@ class Masked(gym.Env):
 
 
 class Arcade(gym.Env):
-    """A stand-in for a game. Pixel [0, n] is lit on frame n alone, and pixel [1, 0] counts the games."""
+    """A stand-in for a game.
+
+    Pixel [0, n] is lit on frame n alone, and pixel [1, 0] counts the games.
+    """
 
     observation_space = spaces.Box(0, 255, (2, 64), np.uint8)
 
@@ -251,7 +254,10 @@ class Unrepeatable(Counter):
 
 
 class Flaky(Counter):
-    """Goes wrong once in all, at the step `at` of the env whose seed is 1. A file remembers that it has."""
+    """Goes wrong once in all, at the step `at` of the env whose seed is 1.
+
+    A file remembers that it has.
+    """
 
     def __init__(self, fault, at):
         super().__init__(length=5)
@@ -288,7 +294,10 @@ gym.register("Masked-v0", Masked, disable_env_checker=True)
 
 
 class Bits(gym.Env):
-    """Flip bits until they match the goal. Only reaching it pays, so with many bits chance hardly ever does."""
+    """Flip bits until they match the goal.
+
+    Only reaching it pays, so with many bits chance hardly ever does.
+    """
 
     def __init__(self, size=10):
         self.size, self.action_space = size, spaces.Discrete(size)
@@ -321,7 +330,10 @@ class Bits(gym.Env):
 
 
 class Scripted(gym.Env):
-    """Plays episodes of the given lengths in turn; a negative one is cut short. Each frame is a new number."""
+    """Plays episodes of the given lengths in turn; a negative one is cut short.
+
+    Each frame is a new number.
+    """
 
     observation_space = spaces.Box(0, np.inf, (1,))
     action_space = spaces.Discrete(3)

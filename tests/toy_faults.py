@@ -1,4 +1,7 @@
-"""Envs that break their contract in one way each. Workers import this, so it must not import torch."""
+"""Envs that break their contract in one way each.
+
+Workers import this, so it must not import torch.
+"""
 
 import sys
 
@@ -44,7 +47,7 @@ class Quits(Sound):
 
 
 class Turns(Sound):
-    """From its fourth step, the env whose seed is 1 gives `bad` for some of step()'s five values."""
+    """From its fourth step, the env whose seed is 1 gives `bad` for some of step()'s values."""
 
     def __init__(self, space=None, info=None, **bad):
         self.observation_space = Sound.observation_space if space is None else space

@@ -1,4 +1,7 @@
-"""A goal env whose reward needs the step's info. Workers import this, so it must not import torch."""
+"""A goal env whose reward needs the step's info.
+
+Workers import this, so it must not import torch.
+"""
 
 import gymnasium as gym
 import numpy as np

@@ -1,4 +1,7 @@
-"""Parallel envs that pay agents after they have left. Workers import this module, so it must not import torch."""
+"""Parallel envs that pay agents after they have left.
+
+Workers import this module, so it must not import torch.
+"""
 
 from toy_teams import Toy
 

@@ -1,4 +1,7 @@
-"""Parallel envs whose right answers are known. Workers import this module, so it must not import torch."""
+"""Parallel envs whose right answers are known.
+
+Workers import this module, so it must not import torch.
+"""
 
 import numpy as np
 from gymnasium import spaces
@@ -6,7 +9,10 @@ from pettingzoo import ParallelEnv
 
 
 class Toy(ParallelEnv):
-    """Subclasses say what each agent sees and earns. `spans` gives the first and last step of an agent's life."""
+    """Subclasses say what each agent sees and earns.
+
+    `spans` gives the first and last step of an agent's life.
+    """
 
     metadata = {"render_modes": []}  # noqa: RUF012
     possible_agents = ("agent_0", "agent_1")
@@ -62,8 +68,10 @@ class Toy(ParallelEnv):
 
 
 class Relay(Toy):
-    """Of 5 steps, agent 1 leaves at the second and agent 2 joins for the fourth. Each sees [its number, the step],
-    in an array that is reused, and earns 10 x its number + the step."""
+    """Of 5 steps, agent 1 leaves at the second and agent 2 joins for the fourth.
+
+    Each sees [its number, the step] in a reused array, and earns 10 x its number + the step.
+    """
 
     possible_agents = ("agent_0", "agent_1", "agent_2")
     length, size, spans = 5, 2, {"agent_1": (1, 2), "agent_2": (4, 5)}
@@ -78,7 +86,10 @@ class Relay(Toy):
 
 
 class Secret(Toy):
-    """Each sees its own bit, and both are paid whether the two differ. So neither alone can foresee the reward."""
+    """Each sees its own bit, and both are paid whether the two differ.
+
+    So neither alone can foresee the reward.
+    """
 
     def see(self, agent):
         return np.array([self.bits[agent]], np.float32)
@@ -142,7 +153,7 @@ class Twins(Toy):
 
 
 class Rivals(Toy):
-    """Each side wins a point from the other for each of its agents that plays the side's own action."""
+    """A side wins a point from the other for each of its agents that plays the side's action."""
 
     possible_agents = ("red_0", "red_1", "blue_0", "blue_1")
 
@@ -154,7 +165,10 @@ class Rivals(Toy):
 
 
 class Forbidden(Toy):
-    """One of 7 actions is legal, as the observation or the info shows; at step `stuck_at`, none is for agent 1."""
+    """One of 7 actions is legal, as the observation or the info shows.
+
+    At step `stuck_at`, agent 1 has none.
+    """
 
     length, via, stuck_at, spans = 6, "info", None, {"agent_0": (3, 6)}
 

@@ -1,4 +1,4 @@
-"""What people get wrong in their first env, above all one written for the old Gym, is told with the fix."""
+"""A first env's mistakes, above all those of the old Gym's API, are told with their fix."""
 
 import sys
 from pathlib import Path
@@ -168,7 +168,8 @@ def test_an_env_that_only_the_old_gym_knows_is_told_so(monkeypatch):
     ],
 )
 def test_the_robotics_ids_are_found_unasked(monkeypatch, name):
-    source = f"import gymnasium\ngymnasium.register({name!r}, 'toy_faults:Sound', disable_env_checker=True)\n"
+    registration = f"gymnasium.register({name!r}, 'toy_faults:Sound', disable_env_checker=True)"
+    source = f"import gymnasium\n{registration}\n"
     Path("gymnasium_robotics.py").write_text(source)
     monkeypatch.syspath_prepend(Path.cwd())
     try:

@@ -219,7 +219,7 @@ ATARI = (("touchline.envs.AtariWrapper", {}),)
         EnvRecipe("CartPole-v1"),
         EnvRecipe("Pendulum-v1", {"max_episode_steps": 70}),
         EnvRecipe("ALE/Breakout-v5", wrappers=ATARI),
-        EnvRecipe("ALE/Pong-v5", wrappers=ATARI),
+        pytest.param(EnvRecipe("ALE/Pong-v5", wrappers=ATARI), marks=pytest.mark.slow),
     ],
     ids=lambda recipe: recipe.name,
 )

@@ -106,6 +106,7 @@ def test_a_snapshot_keeps_who_was_hidden(monkeypatch):
         assert [episode.reward for _ in range(2) for episode in second.step().episodes] == [15]
 
 
+@pytest.mark.slow
 def test_supersuit_resizes_and_the_run_says_what_the_critic_sees(train, capsys, caplog):
     wrappers = [{"supersuit.resize_v1": {"x_size": 36, "y_size": 36}}]
     options = {
