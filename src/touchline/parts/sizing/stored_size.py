@@ -1,4 +1,4 @@
-"""A file's header may describe a far larger network than the file holds."""
+"""Refuses a file whose header describes a far larger network than the file holds, or than fits."""
 
 from gymnasium import spaces
 
@@ -10,8 +10,8 @@ from touchline.parts.networks.network import Network
 from touchline.parts.settings.policy import PolicySettings
 from touchline.parts.sizing.footprint import FLOAT, unbuilt, weigh
 
-# A network this small is quick to build, and comparing its weights with the file's then says more of a misfit.
-_HARMLESS = 100_000_000
+# A network this small is quick to build. Comparing its weights with the file's then says more.
+_HARMLESS_BYTES = 100_000_000
 
 
 def require_room_for_policy(
@@ -22,25 +22,24 @@ def require_room_for_policy(
     file: str,
     stored: int,
 ) -> None:
-    """Call it before building a stored policy. The `file` holds at most `stored` bytes of weights."""
+    """Check a stored policy before it is built. The `file` holds at most `stored` bytes of it."""
+    view_bytes = unbuilt(group, settings, state_space).view
+    require_memory(view_bytes, f"One observation of {file}", "Is the file damaged?")
 
-    def require_held(weights: int) -> None:
-        if weights > max(stored, _HARMLESS):
-            raise InputError(
-                f"{file} is damaged: it describes a network that needs at least {in_units(weights)} of memory, "
-                f"and holds {in_units(stored)}."
-            )
-
-    require_memory(
-        unbuilt(group, settings, state_space).view,
-        f"One observation of {file}",
-        "Is the file damaged?",
-    )
-    if (
-        not settings.policy_kwargs.own_encoder
-    ):  # each option of a discrete observation then has a weight
+    if not settings.policy_kwargs.own_encoder:
+        # Each option of a discrete observation then has at least one weight.
         leaves = Leaves(group.observation_space).spaces.values()
-        require_held(FLOAT * sum(sum(choice_counts(leaf)) for leaf in leaves))
-    weights = weigh(group, settings, state_space, network, learning=False).weights
-    require_held(weights)
-    require_memory(weights, f"The network of {file}", "Load it on a larger machine.")
+        options = sum(sum(choice_counts(leaf)) for leaf in leaves)
+        _require_held(FLOAT * options, file, stored)
+
+    weight_bytes = weigh(group, settings, state_space, network, learning=False).weights
+    _require_held(weight_bytes, file, stored)
+    require_memory(weight_bytes, f"The network of {file}", "Load it on a larger machine.")
+
+
+def _require_held(weight_bytes: int, file: str, stored: int) -> None:
+    if weight_bytes > max(stored, _HARMLESS_BYTES):
+        raise InputError(
+            f"{file} is damaged: it describes a network that needs at least "
+            f"{in_units(weight_bytes)} of memory, and holds {in_units(stored)}."
+        )

@@ -1,4 +1,7 @@
-"""A copy of a store's images on the network's device, so that each crosses to it once and not with every batch."""
+"""A copy of a store's images on the network's device.
+
+Each image then crosses to the device once, and not again with every batch.
+"""
 
 import numpy as np
 import torch
@@ -12,46 +15,55 @@ _FRAMES_AT_ONCE = 4096  # bounds the pinned memory that catching up takes after 
 
 
 class Mirror:
-    """The store stays the one that is saved, and gives the same bytes, so having a mirror never changes a run."""
+    """Gives the same bytes as its store, which is the one that is saved, so it changes no run."""
 
     def __init__(self, store: Store, policy: Policy) -> None:
-        self._store, self._policy = store, policy
+        self._store = store
+        self._policy = policy
         self._rings = {
             key: torch.empty(ring.shape, dtype=torch.uint8, device=policy.device)
             for key, ring in store.frames.items()
         }
-        self._first_missing = 0  # a time
+        self._first_missing_time = 0
 
     def forget(self) -> None:
-        """Call it when the store has been filled from elsewhere."""
-        self._first_missing = 0
+        """Have all frames copied again, as the store has been filled from elsewhere."""
+        self._first_missing_time = 0
 
     def stacks(
         self, times: np.ndarray, envs: np.ndarray, after: bool
     ) -> tuple[Tensors, np.ndarray]:
-        """As the store's, with the frames on the device."""
+        """Return what `Store.stacks` does, with the frames [row, stack, ...] on the device."""
         self._catch_up()
         store = self._store
-        rows, is_real = store.stack_rows(times, envs, after)
-        places = self._moved(rows * store.n_envs + envs[:, None])
-        stacks = {key: ring.flatten(0, 1)[places] for key, ring in self._rings.items()}
-        # Episodes' last frames are few, and stay on the host.
-        if after and len(ends := np.flatnonzero(store.ended(times, envs))):
-            for key, stack in stacks.items():
-                stack[self._moved(ends), -1] = self._moved(
-                    store.next_frames(key, times[ends], envs[ends])
-                )
+        slots, is_real = store.stack_slots(times, envs, after)
+        indices = self._moved(slots * store.n_envs + envs[:, None])
+        stacks = {key: ring.flatten(0, 1)[indices] for key, ring in self._rings.items()}
+        if after:
+            self._put_in_last_frames(stacks, times, envs)
         return stacks, is_real
 
+    def _put_in_last_frames(self, stacks: Tensors, times: np.ndarray, envs: np.ndarray) -> None:
+        """Finish the stacks of steps that ended episodes. Such frames are few, and on the host."""
+        ended = np.flatnonzero(self._store.ended(times, envs))
+        if not len(ended):
+            return
+        for key, stack in stacks.items():
+            last_frames = self._store.next_frames(key, times[ended], envs[ended])
+            stack[self._moved(ended), -1] = self._moved(last_frames)
+
     def _catch_up(self) -> None:
+        """Copy the frames that the store has gained since the last call."""
         store = self._store
-        first, stop = max(self._first_missing, store.first_held), store.time + 1
-        block = max(_FRAMES_AT_ONCE // store.n_envs, 1)
-        for start in range(first, stop, block):
+        first = max(self._first_missing_time, store.first_held)
+        stop = store.time + 1
+        times_at_once = max(_FRAMES_AT_ONCE // store.n_envs, 1)
+        for start in range(first, stop, times_at_once):
+            times = np.arange(start, min(start + times_at_once, stop))
             for key, ring in self._rings.items():
-                rows = np.arange(start, min(start + block, stop)) % len(ring)
-                ring[self._moved(rows)] = self._moved(store.frames[key][rows])
-        self._first_missing = stop
+                slots = times % len(ring)
+                ring[self._moved(slots)] = self._moved(store.frames[key][slots])
+        self._first_missing_time = stop
 
     def _moved(self, array: np.ndarray) -> Tensor:
         return self._policy.moved(torch.from_numpy(array))

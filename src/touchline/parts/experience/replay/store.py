@@ -1,4 +1,7 @@
-"""The newest steps of each env, in rings. Each frame is held once, raw; stacks are put together on reading."""
+"""The newest steps of each env, in rings.
+
+Each frame is held once, raw. Stacks are put together when they are read.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -12,16 +15,35 @@ from touchline.base.memory_limit import memory_limit
 from touchline.parts.experience.replay.infos import InfoRing
 
 Arrays = dict[str, np.ndarray]
+"""Arrays by name."""
 
 _NO_END = -1
 _WRITTEN_ONCE = ("actions", "rewards", "terminated", "age")
 
 
 class Store:
-    """A step is addressed by its time, counted from the run's start, and its env.
+    """Holds steps, each addressed by its time, counted from the run's start, and by its env.
 
-    Time t holds the frame that was acted on. The frame it led to is that of t + 1, unless the episode ended: such
-    last frames are kept apart.
+    Time t holds the frame that was acted on, in slot t modulo the rings' length. The frame that it
+    led to is that of t + 1, unless the episode ended. Such last frames are kept in places apart.
+
+    Beside the frames, a step has these columns:
+        actions, rewards, terminated: as they were added.
+        age: how many steps of its episode came before it.
+        steps_to_end: how many come after it, or -1 while the episode goes on.
+        last_frame: the place of the frame that it ended its episode on, or -1.
+
+    Args:
+        frames: the first ones to be acted on, each [env, ...].
+        actions: an example of one step's, [env, ...], for their shape and type.
+        capacity: the steps that are kept of each env.
+        stack: the frames in a stack.
+        keeps_infos: whether there is a ring of `infos`, which the caller writes.
+
+    Attributes:
+        time: that of the step to come.
+        frames: the rings, each [slot, env, ...].
+        bytes_a_step: what one step of all envs takes in the rings.
     """
 
     def __init__(
@@ -32,36 +54,40 @@ class Store:
         stack: int,
         keeps_infos: bool = False,
     ) -> None:
-        """From one step's frames and actions, [env, ...]. `capacity` counts the steps of each env."""
-        self.n_envs, self.capacity, self.stack = len(actions), capacity, stack
-        self.time = 0  # of the step that is to come
+        self.n_envs = len(actions)
+        self.capacity = capacity
+        self.stack = stack
+        self.time = 0
         self._length = capacity + stack  # with the oldest step's stack, and the newest's next frame
-        flags, numbers = np.zeros(self.n_envs, bool), np.zeros(self.n_envs, np.int32)
-        examples = {
+
+        counts = np.zeros(self.n_envs, np.int32)
+        columns = {
             "actions": actions,
             "rewards": np.zeros(self.n_envs, np.float32),
-            "terminated": flags,
+            "terminated": np.zeros(self.n_envs, bool),
+            "age": counts,
+            "steps_to_end": counts,
+            "last_frame": counts,
         }
-        examples |= {"age": numbers, "steps_to_end": numbers, "last_frame": numbers}
-        self.bytes_a_step = sum(array.nbytes for array in (*frames.values(), *examples.values()))
+        self.bytes_a_step = sum(array.nbytes for array in (*frames.values(), *columns.values()))
         _require_memory(self._length * self.bytes_a_step, capacity * self.n_envs)
-        self.frames, self._columns = (
-            {key: np.zeros((self._length, *a.shape), a.dtype) for key, a in each.items()}
-            for each in (frames, examples)
-        )
-        self._last_frames = {key: np.zeros((0, *a.shape[1:]), a.dtype) for key, a in frames.items()}
-        self._free_places: list[int] = []
+
+        self.frames = _rings_for(frames, self._length)
         self.infos = InfoRing(self._length, self.n_envs) if keeps_infos else None
+        self._columns = _rings_for(columns, self._length)
         self._columns["last_frame"][:] = _NO_END
-        self._begin_step(frames, numbers)
+        self._last_frames = {key: frame[:0].copy() for key, frame in frames.items()}  # [place, ...]
+        self._free_places: list[int] = []
+        self._begin_step(frames, age=counts)
 
     @property
     def oldest(self) -> int:
+        """The time of the oldest step that can be sampled."""
         return max(self.time - self.capacity, 0)
 
     @property
     def first_held(self) -> int:
-        """Before `oldest`, as its stack reaches back."""
+        """The time of the oldest frame. It is before `oldest`, whose stack reaches back."""
         return max(self.time - self._length + 1, 0)
 
     def add(
@@ -73,197 +99,233 @@ class Store:
         frames: Mapping[str, np.ndarray],
         last_frames: Mapping[str, np.ndarray],
     ) -> None:
-        """One step of all envs, and the `frames` to act on next. `last_frames` is read where an episode `ended`."""
-        row, columns = self.time % self._length, self._columns
-        columns["actions"][row], columns["rewards"][row], columns["terminated"][row] = (
-            actions,
-            rewards,
-            terminated,
-        )
+        """Add one step of all envs, and the `frames` to act on next. All arrays are [env, ...].
+
+        `last_frames` is read only where an episode has `ended`.
+        """
+        slot = self.time % self._length
+        columns = self._columns
+        columns["actions"][slot] = actions
+        columns["rewards"][slot] = rewards
+        columns["terminated"][slot] = terminated
         for env in ended.nonzero()[0]:
-            columns["last_frame"][row, env] = place = self._take_place()
-            for key, kept in self._last_frames.items():
-                kept[place] = last_frames[key][env]
-            back = np.arange(min(columns["age"][row, env], self.capacity - 1) + 1)
-            columns["steps_to_end"][(self.time - back) % self._length, env] = back
+            self._end_episode(env, last_frames)
         self.time += 1
-        self._begin_step(frames, (columns["age"][row] + 1) * ~ended)
+        self._begin_step(frames, age=(columns["age"][slot] + 1) * ~ended)
 
     def read(self, column: str, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
-        """`actions`, `rewards`, `terminated`, or `age`: how many steps of its episode came before."""
+        """Return a column's entries [row, ...] for the steps at `times` [row] in `envs` [row]."""
         return self._columns[column][times % self._length, envs]
 
     def episode_end(self, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
-        """The time of each episode's last step, or of its newest if it is still going on."""
+        """Return the time [row] of each episode's last step, or of its newest if it goes on."""
         steps = self.read("steps_to_end", times, envs)
         return np.where(steps == _NO_END, self.time - 1, times + steps)
 
     def ended(self, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
-        """Whether each step was its episode's last."""
+        """Tell for each step, [row], whether it was its episode's last."""
         return self.read("last_frame", times, envs) != _NO_END
 
     def next_frames(self, key: str, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
-        """[sample, ...]: what the steps led to."""
-        frames, places = (
-            self.frames[key][(times + 1) % self._length, envs],
-            self.read("last_frame", times, envs),
-        )
+        """Return the part `key` of the frames that the steps led to, [row, ...]."""
+        frames = self.frames[key][(times + 1) % self._length, envs]
+        places = self.read("last_frame", times, envs)
         ended = places != _NO_END
         frames[ended] = self._last_frames[key][places[ended]]
         return frames
 
-    def stack_rows(
+    def stack_slots(
         self, times: np.ndarray, envs: np.ndarray, after: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Both [sample, stack]: the rings' rows up to each step, or to just `after` it, and which are its episode's."""
-        back = np.arange(self.stack - 1, -1, -1) - after
-        return (times[:, None] - back) % self._length, back <= self.read("age", times, envs)[
-            :, None
-        ]
+        """Return the slots of the frames up to each step, or up to just `after` it.
+
+        Also returns which of them belong to the step's episode. Both are [row, stack].
+        """
+        steps_back = np.arange(self.stack - 1, -1, -1) - int(after)
+        slots = (times[:, None] - steps_back) % self._length
+        is_real = steps_back <= self.read("age", times, envs)[:, None]
+        return slots, is_real
 
     def stacks(self, times: np.ndarray, envs: np.ndarray, after: bool) -> tuple[Arrays, np.ndarray]:
-        """As `stack_rows`, with the frames [sample, stack, ...] in place of their rows."""
-        rows, is_real = self.stack_rows(times, envs, after)
-        stacks = {key: frames[rows, envs[:, None]] for key, frames in self.frames.items()}
+        """Return what `stack_slots` does, with frames [row, stack, ...] in place of their slots."""
+        slots, is_real = self.stack_slots(times, envs, after)
+        stacks = {key: ring[slots, envs[:, None]] for key, ring in self.frames.items()}
         if after:
             for key, stack in stacks.items():
                 stack[:, -1] = self.next_frames(key, times, envs)
         return stacks, is_real
 
+    def start_afresh(self, frames: Mapping[str, np.ndarray]) -> None:
+        """Truncate the episodes that are going on, and begin new ones at `frames` [env, ...]."""
+        head = self.head()
+        if self.time:
+            # The newest step is added again, as the end of each episode that had not ended.
+            self.time -= 1
+            slot = self.time % self._length
+            self.add(
+                self._columns["actions"][slot],
+                self._columns["rewards"][slot],
+                self._columns["terminated"][slot],
+                ended=head["age"] > 0,
+                frames=frames,
+                last_frames=head["frames"],
+            )
+        self._begin_step(frames, age=np.zeros_like(head["age"]))
+
     def state_dict(self) -> dict[str, Any]:
-        """It shares the rings' memory, and leaves out the rows that have not been written yet."""
-        used = slice(self.time + 1)
-        rings = {
-            name: {key: ring[used] for key, ring in each.items()}
-            for name, each in self._rings().items()
-        }
-        state = {
+        """Return the whole state, but for unwritten slots. It shares the rings' memory."""
+        written = slice(self.time + 1)
+        return {
             "time": self.time,
-            **rings,
+            "frames": {key: ring[written] for key, ring in self.frames.items()},
+            "columns": {name: ring[written] for name, ring in self._columns.items()},
             "last_frames": self._last_frames,
             "free": np.array(self._free_places, int),
+            **self._packed_infos(self.first_held, self.time),
         }
-        return state | self._packed_infos(self.first_held, self.time)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        rows = min(state["time"] + 1, self._length)
-        for name, rings in self._rings().items():
-            found = {key: ring.shape for key, ring in state[name].items()}
-            if found != (needed := {key: (rows, *ring.shape[1:]) for key, ring in rings.items()}):
+        """Go on from what `state_dict` returned. A state of other shapes is refused."""
+        written = min(state["time"] + 1, self._length)
+        for part, rings in self._rings().items():
+            found = {key: ring.shape for key, ring in state[part].items()}
+            needed = {key: (written, *ring.shape[1:]) for key, ring in rings.items()}
+            if found != needed:
                 raise InputError(
                     f"it holds {found}, where this n_envs, buffer_size and env need {needed}"
                 )
         self._unpack_infos(state)
-        self.time, self._free_places = state["time"], state["free"].tolist()
+        self.time = state["time"]
+        self._free_places = state["free"].tolist()
         self._last_frames = {key: np.array(frames) for key, frames in state["last_frames"].items()}
         self._columns["last_frame"][:] = _NO_END
-        for name, rings in self._rings().items():
+        for part, rings in self._rings().items():
             for key, ring in rings.items():
-                ring[:rows] = state[name][key]
-
-    def start_afresh(self, frames: Mapping[str, np.ndarray]) -> None:
-        """Truncates the episodes that are going on, and begins new ones at `frames`."""
-        head = self.head()
-        if self.time:
-            self.time -= 1
-            taken = (
-                self._columns[name][self.time % self._length]
-                for name in ("actions", "rewards", "terminated")
-            )
-            self.add(*taken, head["age"] > 0, frames, head["frames"])  # type: ignore[call-arg]
-        self._begin_step(frames, np.zeros_like(head["age"]))
+                ring[:written] = state[part][key]
 
     def head(self) -> dict[str, Any]:
-        """The step that is to come. With the `increment`s from `first_held` on, it is the whole state."""
-        row = self.time % self._length
-        frames = {key: ring[row].copy() for key, ring in self.frames.items()}
-        return {"time": self.time, "frames": frames, "age": self._columns["age"][row].copy()}
+        """Return a copy of the step to come.
+
+        With the increments from `first_held` on, that is the whole state.
+        """
+        slot = self.time % self._length
+        frames = {key: ring[slot].copy() for key, ring in self.frames.items()}
+        return {"time": self.time, "frames": frames, "age": self._columns["age"][slot].copy()}
 
     def increment(self, start: int, stop: int) -> dict[str, Any]:
-        """A copy of what never changes about some past steps: arrays [time, env, ...], and their last frames."""
-        rows = np.arange(start, stop) % self._length
-        places = self._columns["last_frame"][rows]
+        """Return a copy of what never changes about the steps from time `start` up to `stop`.
+
+        The arrays are [time, env, ...], but for the last frames, which are [episode, ...].
+        """
+        slots = np.arange(start, stop) % self._length
+        places = self._columns["last_frame"][slots]
+        ended = places != _NO_END
         return {
             "start": start,
-            "frames": {key: ring[rows] for key, ring in self.frames.items()},
-            "columns": {name: self._columns[name][rows] for name in _WRITTEN_ONCE},
-            "ended": places != _NO_END,
-            "last_frames": {
-                key: kept[places[places != _NO_END]] for key, kept in self._last_frames.items()
-            },
+            "frames": {key: ring[slots] for key, ring in self.frames.items()},
+            "columns": {name: self._columns[name][slots] for name in _WRITTEN_ONCE},
+            "ended": ended,
+            "last_frames": {key: kept[places[ended]] for key, kept in self._last_frames.items()},
             **self._packed_infos(start, stop),
         }
 
     def rebuild(self, head: dict[str, Any], increments: Iterable[dict[str, Any]]) -> None:
-        self.time, self._free_places, count = head["time"], [], 0
-        columns, last_frames = (
-            self._columns,
-            {key: [kept[:0]] for key, kept in self._last_frames.items()},
-        )
-        columns["last_frame"][:] = _NO_END
-        for part in increments:
-            self._unpack_infos(part)
-            outdated = max(self.first_held - part["start"], 0)
-            rows = (part["start"] + np.arange(outdated, len(part["ended"]))) % self._length
-            for name, rings in self._rings().items():
-                for key, array in part[name].items():
-                    rings[key][rows] = array[outdated:]
-            times, envs = part["ended"][outdated:].nonzero()
-            columns["last_frame"][rows[times], envs] = count + np.arange(len(envs))
-            count += len(envs)
-            for key, frames in part["last_frames"].items():
-                last_frames[key].append(frames[len(frames) - len(envs) :])
+        """Go on from a `head` and the increments before it, which come oldest first."""
+        self.time = head["time"]
+        self._free_places = []
+        self._columns["last_frame"][:] = _NO_END
+        last_frames = {key: [kept[:0]] for key, kept in self._last_frames.items()}
+        places_taken = 0
+        for increment in increments:
+            episodes = self._put_back(increment, places_taken)
+            places_taken += episodes
+            for key, frames in increment["last_frames"].items():
+                last_frames[key].append(frames[len(frames) - episodes :])
         self._last_frames = {key: np.concatenate(parts) for key, parts in last_frames.items()}
-
-        times = np.arange(self.first_held, self.time)[:, None]
-        rows = times[:, 0] % self._length
-        ends = np.minimum.accumulate(
-            np.where(columns["last_frame"][rows] == _NO_END, self.time, times)[::-1]
-        )[::-1]
-        columns["steps_to_end"][rows] = np.where(ends == self.time, _NO_END, ends - times)
+        self._recount_steps_to_end()
         self._begin_step(head["frames"], head["age"])
+
+    def _put_back(self, increment: dict[str, Any], first_place: int) -> int:
+        """Write an increment's steps that are still held. Returns how many ended an episode."""
+        self._unpack_infos(increment)
+        start = increment["start"]
+        outdated = max(self.first_held - start, 0)
+        slots = (start + np.arange(outdated, len(increment["ended"]))) % self._length
+        for part, rings in self._rings().items():
+            for key, array in increment[part].items():
+                rings[key][slots] = array[outdated:]
+        offsets, envs = increment["ended"][outdated:].nonzero()
+        self._columns["last_frame"][slots[offsets], envs] = first_place + np.arange(len(envs))
+        return len(envs)
+
+    def _recount_steps_to_end(self) -> None:
+        """Work out that column for all held steps, from where their episodes ended."""
+        times = np.arange(self.first_held, self.time)[:, None]
+        slots = times[:, 0] % self._length
+        goes_on = self._columns["last_frame"][slots] == _NO_END
+        own_ends = np.where(goes_on, self.time, times)  # the time to come stands for no end
+        next_ends = np.minimum.accumulate(own_ends[::-1])[::-1]
+        steps = np.where(next_ends == self.time, _NO_END, next_ends - times)
+        self._columns["steps_to_end"][slots] = steps
+
+    def _begin_step(self, frames: Mapping[str, np.ndarray], age: np.ndarray) -> None:
+        """Write the step to come over the oldest one, whose last frames' places become free."""
+        slot = self.time % self._length
+        columns = self._columns
+        places = columns["last_frame"][slot].tolist()
+        self._free_places += [place for place in places if place != _NO_END]
+        columns["age"][slot] = age
+        columns["steps_to_end"][slot] = _NO_END
+        columns["last_frame"][slot] = _NO_END
+        for key, ring in self.frames.items():
+            ring[slot] = frames[key]
+
+    def _end_episode(self, env: int, last_frames: Mapping[str, np.ndarray]) -> None:
+        """Keep an env's last frame, and tell its episode's steps how far they are from the end."""
+        slot = self.time % self._length
+        columns = self._columns
+        place = self._take_place()
+        columns["last_frame"][slot, env] = place
+        for key, kept in self._last_frames.items():
+            kept[place] = last_frames[key][env]
+        earlier_steps = min(columns["age"][slot, env], self.capacity - 1)
+        steps_back = np.arange(earlier_steps + 1)
+        columns["steps_to_end"][(self.time - steps_back) % self._length, env] = steps_back
+
+    def _take_place(self) -> int:
+        """Return a free place for a last frame. If there is none, the places grow by a quarter."""
+        if not self._free_places:
+            count = len(next(iter(self._last_frames.values())))
+            more = math.ceil(count / 4) + 1
+            for key, kept in self._last_frames.items():
+                blank = np.zeros((more, *kept.shape[1:]), kept.dtype)
+                self._last_frames[key] = np.concatenate([kept, blank])
+            self._free_places += range(count, count + more)
+        return self._free_places.pop()
+
+    def _rings(self) -> dict[str, Arrays]:
+        return {"frames": self.frames, "columns": self._columns}
 
     def _packed_infos(self, start: int, stop: int) -> dict[str, Any]:
         return {} if self.infos is None else {"infos": self.infos.packed(start, stop)}
 
     def _unpack_infos(self, state: dict[str, Any]) -> None:
-        if self.infos is not None:
-            if "infos" not in state:
-                raise InputError("it holds no infos, which copy_info_dict needs")
-            self.infos.unpack(state["infos"])
+        if self.infos is None:
+            return
+        if "infos" not in state:
+            raise InputError("it holds no infos, which copy_info_dict needs")
+        self.infos.unpack(state["infos"])
 
-    def _rings(self) -> dict[str, Arrays]:
-        return {"frames": self.frames, "columns": self._columns}
 
-    def _begin_step(self, frames: Mapping[str, np.ndarray], age: np.ndarray) -> None:
-        row, columns = self.time % self._length, self._columns
-        self._free_places += [
-            place for place in columns["last_frame"][row].tolist() if place != _NO_END
-        ]
-        columns["age"][row], columns["steps_to_end"][row], columns["last_frame"][row] = (
-            age,
-            _NO_END,
-            _NO_END,
-        )
-        for key, ring in self.frames.items():
-            ring[row] = frames[key]
-
-    def _take_place(self) -> int:
-        if not self._free_places:
-            count = len(next(iter(self._last_frames.values())))
-            more = math.ceil(count / 4) + 1
-            for key, kept in self._last_frames.items():
-                self._last_frames[key] = np.concatenate(
-                    [kept, np.zeros((more, *kept.shape[1:]), kept.dtype)]
-                )
-            self._free_places += range(count, count + more)
-        return self._free_places.pop()
+def _rings_for(examples: Mapping[str, np.ndarray], length: int) -> Arrays:
+    """Return zeros [length, env, ...] for each of one step's arrays [env, ...]."""
+    return {key: np.zeros((length, *each.shape), each.dtype) for key, each in examples.items()}
 
 
 def _require_memory(needed: int, steps: int) -> None:
     free = min(psutil.virtual_memory().available, memory_limit().size)
     if needed > free:
         raise InputError(
-            f"A replay buffer of {steps:,} steps needs {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of memory is "
-            "free. Lower buffer_size."
+            f"A replay buffer of {steps:,} steps needs {needed / 1e9:,.1f} GB, and "
+            f"{free / 1e9:,.1f} GB of memory is free. Lower buffer_size."
         )
