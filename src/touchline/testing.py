@@ -17,8 +17,8 @@ from touchline.algorithms import admit, find_algorithm
 from touchline.base.errors import InputError
 from touchline.callbacks import Callback
 from touchline.manager import Run, resume, train
+from touchline.models.loading import load
 from touchline.models.model import Model
-from touchline.models.model_file import load
 
 __all__ = ["Check", "CheckFailed", "Verdict", "check_algorithm"]
 

@@ -43,7 +43,13 @@ def blank_state(session, skipped, *batch):
     }
 
 
-@pytest.mark.parametrize(("algo", "env", "settings"), CASES.values(), ids=CASES)
+@pytest.mark.parametrize(
+    ("algo", "env", "settings"),
+    [
+        pytest.param(*case, id=name, marks=() if name == "stacked" else pytest.mark.slow)
+        for name, case in CASES.items()
+    ],
+)
 def test_the_file_takes_the_models_actions_at_any_batch_size(train, command, algo, env, settings):
     run = train(env, algo, **settings)
     command("export", run.path, "--output", "policy.onnx")
@@ -74,6 +80,7 @@ def test_the_file_takes_the_models_actions_at_any_batch_size(train, command, alg
             np.testing.assert_allclose(actions, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_team_gives_a_file_for_each_group(train, command):
     run = train("pettingzoo/mpe2.simple_tag_v4", "rmappo", agent_ids=True)
     command("export", run.path, "--output", "team.onnx")

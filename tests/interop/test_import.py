@@ -153,6 +153,7 @@ def test_a_zoo_run_plays_the_same_steps_after_import(zoo, command, algo, env, se
             theirs, ended = their_env.step(action)[0], terminated | truncated
 
 
+@pytest.mark.slow
 def test_every_command_takes_a_zoo_folder_and_missing_statistics_are_an_error(zoo, command):
     path = zoo(
         "ppo",

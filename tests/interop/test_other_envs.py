@@ -73,6 +73,7 @@ def test_a_zoo_folder_loads_without_its_env_and_playing_offers_the_successor(
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_a_zoo_folder_exports_without_its_env(command):
     oracle, path = retired("LunarLander-v2", "LunarLander-v3")
     command("export", path, "--output", "policy.onnx")

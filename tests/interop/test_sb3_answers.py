@@ -53,7 +53,9 @@ def test_an_actor_critic(space, use_sde):
 )
 def test_the_state_of_predict_carries_the_critics_memory(critic):
     kind = sb3_contrib.RecurrentPPO
-    model, oracle = imported(kind, spaces.Discrete(3), "MlpLstmPolicy", lstm_hidden_size=5, **critic)
+    model, oracle = imported(
+        kind, spaces.Discrete(3), "MlpLstmPolicy", lstm_hidden_size=5, **critic
+    )
     zeros = (torch.zeros(1, 2, 5), torch.zeros(1, 2, 5))
     state, their_state = None, RNNStates(zeros, zeros)
     for step, seen in enumerate(samples(SEEN).reshape(6, 2, 3)):
@@ -80,7 +82,9 @@ def test_critics_of_box_actions(kind):
     seen = samples(SEEN)
 
     def their_values(actions):
-        values = oracle.critic(torch.tensor(seen), torch.tensor(oracle.policy.scale_action(actions)))
+        values = oracle.critic(
+            torch.tensor(seen), torch.tensor(oracle.policy.scale_action(actions))
+        )
         return values.mean((1, 2)) if kind is sb3_contrib.TQC else torch.cat(values, 1).amin(1)
 
     assert_close(model.q_values(seen, action=samples(BOX)), their_values(samples(BOX)))

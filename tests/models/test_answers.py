@@ -119,7 +119,8 @@ def test_a_clipped_gaussian_has_its_tails_on_the_bounds(train):
     network.distribution.log_std.data[:] = torch.tensor([2.0, 0.2]).log()
     normal = distributions.Normal(torch.tensor([2.5, 10.1]), torch.tensor([2.0, 0.2]))
     inside = torch.tensor([0.0, 10.3])
-    assert model.log_prob(CUE, inside) == pytest.approx(normal.log_prob(inside).sum(), abs=1e-5)
+    expected = normal.log_prob(inside).sum().item()
+    assert model.log_prob(CUE, inside) == pytest.approx(expected, abs=1e-5)
     drawn = model.predict(cues(20_000), deterministic=False)[0]
     corner = [3, 10]
     share = (drawn == corner).all(1).mean()

@@ -21,7 +21,9 @@ SEEN = torch.tensor(np.random.default_rng(0).normal(size=(4, 5, 3)), dtype=torch
 
 @pytest.mark.parametrize("algo", ["ppo", "sac"])
 def test_its_gradient_is_the_slope_of_predict(train, algo):
-    model = train("Pendulum-v1", algo, normalize=True, policy_kwargs={"activation_fn": "Tanh"}).model
+    model = train(
+        "Pendulum-v1", algo, normalize=True, policy_kwargs={"activation_fn": "Tanh"}
+    ).model
     seen = SEEN[0].clone().requires_grad_()
     actions = model.module()(seen)
     np.testing.assert_allclose(actions.detach(), model.predict(SEEN[0])[0], atol=1e-5)

@@ -131,6 +131,3 @@ def collect_episodes(steps: Iterator[list[Episode]], n_envs: int, episodes: int)
         if len(collected) == episodes:
             break
     return Evaluation(collected)
-
-
-evaluate = collect_episodes

@@ -25,7 +25,6 @@ from touchline.base.references import module_of, require_trust
 from touchline.envs.format.spaces import space_from_data, space_to_data
 from touchline.envs.format.step_format import Group
 from touchline.interop import fit
-from touchline.models.locating import BEST_MODEL, FINAL_MODEL, REPLAY_BUFFER  # noqa: F401
 from touchline.parts.experience.policy import Policy
 from touchline.parts.networks.view import Tensors
 from touchline.parts.sizing.stored_size import require_room_for_policy
@@ -217,9 +216,3 @@ def _joined_agents(description: dict[str, Any], policies: dict[str, Policy]) -> 
     reads_observations = first.settings.team.critic_input == "observations"
     is_central = first.state_space is not None
     return tuple(agents) if is_central and reads_observations and not others else ()
-
-
-def __getattr__(name: str) -> Any:
-    from touchline.models import loading
-
-    return getattr(loading, name)
