@@ -55,18 +55,6 @@ def test_a_failed_worker_is_named_and_the_run_resumes_exactly(train, fault):
 
 @pytest.mark.parametrize("fault", [pytest.param("raise", marks=pytest.mark.slow), "kill"])
 def test_a_restarted_workers_episode_counts_as_truncated(fault):
-    manager = touchline.ExperimentManager(
-        "ppo",
-        FLAKY,
-        hyperparams={"n_envs": 2, "n_steps": 64},
-        n_timesteps=128,
-        env_kwargs={"fault": fault, "at": 7},
-        restart_workers=1,
-        workers=2,
-        seed=0,
-        eval_freq=0,
-        verbose=0,
-    )
     seen = []
 
     class Watch(Callback):
@@ -74,7 +62,19 @@ def test_a_restarted_workers_episode_counts_as_truncated(fault):
             arrays = manager.training().loop.pool.arrays["agent"]
             seen.append((bool(arrays.terminated[1, 0]), bool(arrays.truncated[1, 0])))
 
-    manager._callbacks.append(Watch())
+    manager = touchline.ExperimentManager(
+        "ppo",
+        FLAKY,
+        hyperparams={"n_envs": 2, "n_steps": 64},
+        n_timesteps=128,
+        env_kwargs={"fault": fault, "at": 7},
+        callbacks=[Watch()],
+        restart_workers=1,
+        workers=2,
+        seed=0,
+        eval_freq=0,
+        verbose=0,
+    )
     manager.learn(manager.setup_experiment())
     assert [step for step, flags in enumerate(seen) if flags == (False, True)] == [7]
     assert manager.training().summary()["worker_restarts"] == 1

@@ -18,6 +18,7 @@ import touchline
 from touchline.algorithms import ALGORITHMS
 from touchline.base.errors import InputError
 from touchline.cli import main
+from touchline.parts.sizing.footprint import weigh
 
 SIZED = "--env toy_giants:Sized-v0 --env-kwargs"
 SAC = "--env Pendulum-v1 --algo sac -params use_sde:False"
@@ -193,25 +194,25 @@ def spec_of(algo, env, **settings):
     ).spec()
 
 
+def footprint_of(policy):
+    return weigh(policy.group, policy.settings, policy.state_space, type(policy.network))
+
+
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_the_networks_weigh_what_the_real_ones_do(set_up, algo):
-    from touchline.parts.sizing.footprint import weigh
-
     env = "Pendulum-v1" if algo in ("sac", "tqc", "td3", "ddpg") else "CartPole-v1"
     loop = set_up(algo, "mpe/simple_spread" if "mappo" in algo else env)
     for policy in loop.model.policies.values():
-        footprint = weigh(policy.group, policy.settings, policy.state_space)
+        footprint = footprint_of(policy)
         assert footprint.weights == sum(weight.nbytes for weight in policy.network.parameters())
         assert footprint.activations > 0
 
 
 def test_activations_are_those_worked_out_by_hand(set_up):
-    from touchline.parts.sizing.footprint import weigh
-
     (policy,) = set_up(
         "dqn", "CartPole-v1", policy_kwargs={"net_arch": [10, 20]}
     ).model.policies.values()
-    assert weigh(policy.group, policy.settings, None).activations == 4 * (4 + 10 + 20)
+    assert footprint_of(policy).activations == 4 * (4 + 10 + 20)
 
 
 @pytest.mark.parametrize(

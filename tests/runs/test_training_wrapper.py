@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from broken_runs import SMALL, broken, resume
+from pettingzoo.utils import BaseParallelWrapper
 from run_contents import contents_of
 
 import touchline
@@ -60,6 +61,21 @@ def test_one_that_changes_the_spaces_is_refused_and_leaves_nothing(train, tmp_pa
     with pytest.raises(InputError, match=r"training_wrapper changes.*\(8,\) against \(4,\)"):
         train(training_wrapper=Doubled, eval_freq=eval_freq)
     assert not list(tmp_path.iterdir())
+
+
+class Silent(BaseParallelWrapper):
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return observations, dict.fromkeys(rewards, 0.0), *rest
+
+
+def test_a_team_learns_from_it_and_is_scored_without_it(train, same_weights):
+    options = {"env": "mpe/simple_spread", "algo": "mappo", "n_timesteps": 64, **SMALL}
+    run = train(training_wrapper=Silent, **options)
+    assert not same_weights(run.model, train(**options).model)
+    _, *episodes = contents_of(run.path)["0.monitor.csv"]
+    assert episodes
+    assert all(float(episode[0]) < 0 for episode in episodes)  # distances are always charged
 
 
 def test_a_resume_keeps_it(train):

@@ -43,7 +43,8 @@ def test_the_temperature_and_a_saved_replay_buffer_come_along(train):
         "sac", "Pendulum-v1", trained_agent=first.path, hyperparams=settings
     ).loop.algorithm.learners["agent"]
     assert sac.temperature.log == first.model.policies["agent"].carried["log_temperature"] != 0
-    assert (sac.replay.store.time, sac.replay.steps) == (64, 0)
+    replay = sac.explorer.replay
+    assert (replay.store.time, replay.steps) == (64, 0)
 
 
 @pytest.mark.parametrize(

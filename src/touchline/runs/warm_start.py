@@ -145,6 +145,8 @@ class WarmStart:
 def _load(path: Path, spec: RunSpec) -> Model:
     # Whatever this run imports anyway, the model may import too.
     trust = [*spec.options.trust, *spec.modules]
+    if not find_algorithm(spec.algo).is_built_in:
+        trust.append(spec.algo.partition(":")[0])
     if encoder := spec.settings.policy.policy_kwargs.own_encoder:
         trust.append(module_of(encoder))
     env_id = spec.env if isinstance(spec.env, str) else None
