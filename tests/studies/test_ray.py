@@ -10,9 +10,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
+import toy_envs
 from run_contents import contents_of, wait_for
 
+import touchline
+from touchline.algorithms import PPO
 from touchline.studies.runners.on_ray import embedded_ray
+
+pytestmark = pytest.mark.slow
 
 SWEEP = [
     *(
@@ -114,3 +120,18 @@ def test_tuning_on_an_embedded_ray_is_interrupted_and_goes_on(command):
     assert [
         trial["state"] for trial in json.loads((study / "study.json").read_text())["trials"]
     ] == ["complete"] * 2
+
+
+def test_a_class_and_an_env_that_no_module_holds_reach_rays_workers():
+    class Mine(PPO):
+        class Settings(PPO.Settings):
+            mark: str = ""
+
+        def loss(self, batch, coefficients):
+            Path(self.settings.mark).touch()
+            return super().loss(batch, coefficients)
+
+    options = {"n_timesteps": 16, "n_envs": 1, "n_steps": 16, "eval_freq": 16, "mark": "learned"}
+    (run,) = touchline.sweep(Mine, lambda: toy_envs.Pays(pay=6), seeds=[0], ray=True, **options)
+    assert run.score == 6
+    assert Path("learned").exists()

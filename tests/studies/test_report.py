@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from scipy.stats import bootstrap, trim_mean
 
 from touchline.studies.report.comparison import across_envs, compare
-from touchline.studies.report.records import Curve, Record
+from touchline.studies.report.curves import Curve
+from touchline.studies.report.records import Record
 from touchline.studies.report.statistics import estimate, interquartile_mean
 
 
@@ -113,6 +114,7 @@ def test_names_stay_text(train, command):
     assert {row["env"] for row in rows_of("runs.csv")} == {f"'{name}"}
 
 
+@pytest.mark.slow
 def test_atari_frames_are_counted_as_steps(train, command):
     train(
         "BreakoutNoFrameskip-v4",

@@ -26,6 +26,7 @@ def summary_of(folder):
     return json.loads(Path(folder, "summary.json").read_text())
 
 
+@pytest.mark.slow
 def test_each_run_is_the_one_that_train_makes_and_a_failure_stands_alone(command):
     grid = ["--grid", "policy_kwargs.net_arch", "[4]", "[5,5]"]
     words = ["sweep", "--algo", "ppo", "pqn", "--env", "Pendulum-v1", *grid, *QUICK, "--seeds", "3"]
@@ -58,6 +59,7 @@ def test_each_run_is_the_one_that_train_makes_and_a_failure_stands_alone(command
     assert contents_of("logs/ppo/Pendulum-v1_2") == contents_of("alone/ppo/Pendulum-v1_1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_run_again_it_skips_the_finished_and_resumes_the_broken(command, number):
     pause = "callback:[{'toy_callbacks.Pause': dict(at=100)}]"
@@ -92,6 +94,7 @@ def test_run_again_it_skips_the_finished_and_resumes_the_broken(command, number)
     assert contents_of("logs/ppo/CartPole-v1_2") == contents_of("alone/ppo/CartPole-v1_1")
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_run_fails_that_run_alone(command):
     mishap = "callback:[{'toy_callbacks.Mishap': dict(at=120, send='SIGTERM')}]"
     grid = ["--grid", "n_timesteps", "128", "64"]
@@ -116,7 +119,7 @@ def test_a_run_that_has_lost_its_summary_and_checkpoints_keeps_what_is_left(comm
     run = Path("logs/ppo/CartPole-v1_1")
     (run / "summary.json").unlink()
     left = [path.rename(path.with_suffix(".damaged")) for path in list(run.glob("checkpoints/*"))]
-    monkeypatch.setattr("touchline.studies.sweep.carry_out", lambda *_: [])
+    monkeypatch.setattr("touchline.studies.sweeps.sweep.carry_out", lambda *_: [])
     command("sweep", "--env", "CartPole-v1", "--seeds", "0", *QUICK)
     assert left
     assert all(path.exists() for path in left)

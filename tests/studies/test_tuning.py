@@ -13,7 +13,7 @@ from run_contents import wait_for, weights_in
 import touchline
 from touchline import InputError
 from touchline.algorithms import ALGORITHMS
-from touchline.studies.spaces import search_space
+from touchline.studies.tuning.space import search_space
 
 STUDY = Path("logs/ppo/Pays-v0_study")
 TASK = [
@@ -35,6 +35,7 @@ def trials_of(study=STUDY):
     return json.loads((study / "study.json").read_text())["trials"]
 
 
+@pytest.mark.slow
 def test_the_best_trial_may_be_the_first_and_a_diverging_one_fails_alone(command):
     Path("space.yml").write_text(
         "env_kwargs.pay: [0.25, .nan]\nlearning_rate: {low: 1e-4, high: 1e-2, log: true}"
@@ -84,6 +85,7 @@ def test_the_best_trial_may_be_the_first_and_a_diverging_one_fails_alone(command
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pruner", "steps"), [("median", 32), ("halving", 16)])
 def test_poor_trials_are_pruned_and_several_seeds_are_averaged(pruner, steps):
     Path("space.yml").write_text("env_kwargs.pay: {low: -5.5, high: 5}")
@@ -94,10 +96,9 @@ def test_poor_trials_are_pruned_and_several_seeds_are_averaged(pruner, steps):
         "search_space": "space.yml",
         "sampler": "random",
     }
-    manager = touchline.ExperimentManager(
-        "ppo", "toy_envs:Pays-v0", optimize_hyperparameters=True, seed=10, n_timesteps=64, eval_episodes=1, verbose=0,
-        hyperparams={"n_envs": 1, "n_steps": 16, "n_epochs": 1}, pruner=pruner, **options,
-    )  # fmt: skip
+    options |= {"optimize_hyperparameters": True, "pruner": pruner, "seed": 10, "verbose": 0}
+    settings = {"n_timesteps": 64, "eval_episodes": 1, "n_envs": 1, "n_steps": 16, "n_epochs": 1}
+    manager = touchline.ExperimentManager("ppo", "toy_envs:Pays-v0", **settings, **options)
     assert manager.setup_experiment() is None
     tuned = manager.hyperparameters_optimization()
     pays = {trial["number"]: trial["values"].get("env_kwargs.pay", 1) for trial in trials_of()}
@@ -115,6 +116,7 @@ def test_poor_trials_are_pruned_and_several_seeds_are_averaged(pruner, steps):
         )
 
 
+@pytest.mark.slow
 def test_two_workers_make_four_trials_in_all_though_one_is_killed():
     Path("space.yml").write_text("env_kwargs.pay: {low: 1.5, high: 5}")
     words = [

@@ -13,17 +13,18 @@ from run_contents import contents_of, wait_for
 
 pytestmark = pytest.mark.slow
 
-# Python imports this as it starts. Locks come first, since on Windows they have calls of their own.
+# Python imports this as it starts. Locks come first, as on Windows they have calls of their own.
 SITECUSTOMIZE = """
 import asyncio, faulthandler, os, select, signal, subprocess, sys
 import filelock
 
 lacking = {
     select: ["poll", "epoll"],
-    os: ["killpg", "getpgrp", "setsid", "fork", "memfd_create", "sched_getaffinity", "sched_setaffinity"],
+    os: ["killpg", "getpgrp", "setsid", "fork", "memfd_create"],
     signal: ["SIGUSR1", "SIGUSR2", "SIGKILL", "SIGIO"],
     faulthandler: ["register"],
 }
+lacking[os] += ["sched_getaffinity", "sched_setaffinity"]
 for module, names in lacking.items():
     for name in names:
         vars(module).pop(name, None)

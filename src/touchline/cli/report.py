@@ -3,40 +3,27 @@
 import argparse
 from pathlib import Path
 
-from touchline.base.errors import InputError
+from touchline.cli.option_flags import add_options, given_options
+from touchline.studies.options import ReportOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
+    """Add the folders to read, and the flags that say what to write."""
+    parser.add_argument(
         "folders",
         metavar="FOLDER",
         nargs="+",
         type=Path,
         help="runs, or folders that hold runs and studies",
     )
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        default="report.html",
-        metavar="FILE",
-        help="default: report.html",
-    )
-    add("--title", default="Training report", help="the page's heading")
-    add(
-        "--figures",
-        choices=("png", "pdf"),
-        default="png",
-        help="the format of the figure files (default: png)",
-    )
+    add_options(parser, ReportOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from touchline.studies.report.page import write_report
+    """Write the report, and print where it is."""
+    from touchline.experiments import report
 
-    if arguments.output.suffix not in (".html", ".htm"):
-        raise InputError(f"The output must be an .html file, not {arguments.output}.")
-    files = write_report(arguments.folders, arguments.output, arguments.title, arguments.figures)
-    print(f"Tables and figures: {files}\nReport: {arguments.output}")
+    written = report(arguments.folders, **given_options(arguments, ReportOptions))
+    print(f"Tables and figures: {written.files}")
+    print(f"Report: {written.path}")
     return 0

@@ -1,1 +1,1 @@
-"""Many runs: sweeps, tuning, and the report that compares them."""
+"""Many runs: sweeps, tuning, the runners that carry both out, and the report that compares them."""

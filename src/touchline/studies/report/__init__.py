@@ -1,1 +1,5 @@
-"""One page that compares runs: `records` reads them, `comparison` groups and scores them, `page` writes it all."""
+"""One page that compares runs.
+
+`records` reads the runs, `labels` tells them apart, and `comparison` groups and scores them.
+`writing` does all that in turn, and hands the result to `page` and `csv_files`.
+"""

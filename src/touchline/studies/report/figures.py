@@ -1,11 +1,11 @@
-"""The charts. Each is drawn once, for the page as SVG, and then with its legend into a file."""
+"""Draw each chart once, and save it twice: as SVG for the page, and with a legend as a file."""
 
 import io
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -14,9 +14,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from touchline.studies.history import History
-from touchline.studies.report.comparison import Group
+from touchline.studies.report.groups import Band, Group
 
-# Paul Tol's, which people with colour blindness can tell apart.
+# These are Paul Tol's colours, which people with colour blindness can tell apart.
 COLOURS = (
     "#0077bb",
     "#ee7733",
@@ -29,11 +29,6 @@ COLOURS = (
     "#332288",
     "#777777",
 )
-_PANELS = {
-    "steps": ("Training reward", "steps"),
-    "seconds": ("Training reward", "seconds"),
-    "evaluation": ("Evaluation reward", "steps"),
-}
 _STYLE: Any = {
     "axes.edgecolor": "#9aa3ad",
     "axes.grid": True,
@@ -49,86 +44,118 @@ _STYLE: Any = {
     "xtick.color": "#5b6570",
     "ytick.color": "#5b6570",
 }
-_WIDTH, _HEIGHT, _LEGEND_ROW = 11.0, 3.2, 0.22  # in inches
-_BOTTOM, _TOP = 0.15, 0.9  # of the panels, as shares of that height
+# Sizes are in inches.
+_WIDTH = 11.0
+_HEIGHT = 3.2
+_LEGEND_ROW = 0.22
+# The margins are fixed shares of the figure, as working them out takes longer than drawing.
+_MARGINS = {"left": 0.055, "right": 0.985, "top": 0.9, "bottom": 0.15, "wspace": 0.2}
+_MOST_MARKED_POINTS = 24
 
 
-def draw_curves(groups: Mapping[str, Group], title: str, path: Path) -> str:
-    """`groups` are by their colours."""
-    kinds = [
-        kind
-        for kind in _PANELS
-        if any(len(g.bands[kind][0]) > 1 for g in groups.values() if kind in g.bands)
-    ]
-    if not kinds:
+class Panel(NamedTuple):
+    """One plot of a chart: the kind of curve that it shows, its title, and the unit of x."""
+
+    kind: str
+    title: str
+    unit: str = "steps"
+
+
+REWARD_PANELS = (
+    Panel("steps", "Training reward"),
+    Panel("seconds", "Training reward", "seconds"),
+    Panel("evaluation", "Evaluation reward"),
+)
+
+
+def info_panels(key: str) -> tuple[Panel, ...]:
+    """Return the panels of one key of `log_info`."""
+    return Panel(f"rollout/{key}", f"Training {key}"), Panel(f"eval/{key}", f"Evaluation {key}")
+
+
+def draw_curves(
+    groups: Mapping[str, Group], panels: tuple[Panel, ...], title: str, path: Path
+) -> str:
+    """Draw the groups, which are given by their colours, into `path`, and return the chart as SVG.
+
+    A panel without a line is left out. If all are, no file is written and the text is empty.
+    """
+    drawn = [panel for panel in panels if any(_has_line(group, panel) for group in groups.values())]
+    if not drawn:
         return ""
-    with _figure(len(kinds)) as (figure, panels):
-        for kind, axes in zip(kinds, panels, strict=True):
+    with _figure(len(drawn)) as figure:
+        for panel, axes in zip(drawn, figure.axes, strict=True):
             for colour, group in groups.items():
-                if kind in group.bands:
-                    x, band = group.bands[kind]
-                    axes.fill_between(x, band.low, band.high, color=colour, alpha=0.16, linewidth=0)
-                    axes.plot(
-                        x,
-                        band.value,
-                        color=colour,
-                        linewidth=1.5,
-                        marker="o" if len(x) < 25 else None,
-                        ms=3,
-                    )
-            axes.set(title=_PANELS[kind][0], xlabel=_PANELS[kind][1], xlim=(0, None))
-            axes.xaxis.set(major_formatter=EngFormatter(sep="") if kind != "seconds" else "{x:g}")
-        lines = {group.name: Line2D([], [], color=colour) for colour, group in groups.items()}
-        return _saved(figure, title, lines, path)
+                if panel.kind in group.bands:
+                    _draw_band(axes, group.bands[panel.kind], colour)
+            axes.set(title=panel.title, xlabel=panel.unit, xlim=(0, None))
+            if panel.unit == "steps":
+                axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            else:
+                axes.xaxis.set_major_formatter("{x:g}")
+        legend = {group.name: Line2D([], [], color=colour) for colour, group in groups.items()}
+        return _save(figure, title, legend, path)
 
 
 def draw_history(history: History, path: Path) -> str:
-    ranked = sorted(history.ranked, key=lambda trial: trial.number)
-    numbers, scores = (
-        [trial.number for trial in ranked],
-        np.array([trial.score for trial in ranked], float),
-    )
-    with _figure(1) as (figure, (axes,)):
-        lines = {
+    """Draw the scores of a study's complete trials into `path`, and return the chart as SVG."""
+    trials = sorted(history.ranked, key=lambda trial: trial.number)
+    numbers = [trial.number for trial in trials]
+    scores = np.array([trial.score for trial in trials], float)
+    best_so_far = np.maximum.accumulate(scores)
+    with _figure(1) as figure:
+        axes = figure.axes[0]
+        legend = {
             "trial": axes.plot(numbers, scores, "o", color=COLOURS[0], markersize=4.5)[0],
-            "best so far": axes.step(
-                numbers, np.maximum.accumulate(scores), where="post", color=COLOURS[1]
-            )[0],
+            "best so far": axes.step(numbers, best_so_far, where="post", color=COLOURS[1])[0],
         }
-        if numbers[:1] == [0]:
-            lines["starting settings"] = axes.axhline(
+        if 0 in numbers:
+            legend["starting settings"] = axes.axhline(
                 scores[0], color=COLOURS[-1], linestyle="--", linewidth=1
             )
         axes.set(title="Score", xlabel="trial")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        return _saved(figure, history.name, lines, path)
+        return _save(figure, history.name, legend, path)
+
+
+def _has_line(group: Group, panel: Panel) -> bool:
+    return panel.kind in group.bands and len(group.bands[panel.kind].x) > 1
+
+
+def _draw_band(axes: Any, band: Band, colour: str) -> None:
+    marker = "o" if len(band.x) <= _MOST_MARKED_POINTS else None
+    axes.fill_between(band.x, band.y.low, band.y.high, color=colour, alpha=0.16, linewidth=0)
+    axes.plot(band.x, band.y.value, color=colour, linewidth=1.5, marker=marker, markersize=3)
 
 
 @contextmanager
-def _figure(panels: int) -> Iterator[tuple[Figure, Any]]:
+def _figure(n_panels: int) -> Iterator[Figure]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((_WIDTH, _HEIGHT))
-        # Fixed margins, as working them out takes longer than drawing.
-        margins = {"left": 0.055, "right": 0.985, "top": _TOP, "bottom": _BOTTOM, "wspace": 0.2}
-        all_axes = figure.subplots(1, panels, squeeze=False, gridspec_kw=margins)[0]
-        for axes in all_axes:
+        figure.subplots(1, n_panels, gridspec_kw=_MARGINS)
+        for axes in figure.axes:
             axes.locator_params(nbins=5)
-        yield figure, all_axes
+        yield figure
 
 
-def _saved(figure: Figure, title: str, lines: Mapping[str, Any], path: Path) -> str:
-    svg = io.StringIO()
-    figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    below = _LEGEND_ROW * ((len(lines) + 1) // 2 + 1)
-    height = _HEIGHT + below + _LEGEND_ROW
+def _save(figure: Figure, title: str, legend: Mapping[str, Any], path: Path) -> str:
+    """Return the bare figure as SVG, and write it with a title and a legend into `path`."""
+    buffer = io.StringIO()
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    figure.savefig(buffer, format="svg", metadata=no_metadata)
+    svg = buffer.getvalue()
+
+    # The panels keep their size, while the figure grows below and above them.
+    legend_rows = (len(legend) + 1) // 2
+    below = _LEGEND_ROW * (legend_rows + 1)
+    height = below + _HEIGHT + _LEGEND_ROW
     figure.set_figheight(height)
     for axes in figure.axes:
-        left, _, width, _ = axes.get_position().bounds
-        axes.set_position(
-            (left, (below + _BOTTOM * _HEIGHT) / height, width, (_TOP - _BOTTOM) * _HEIGHT / height)
-        )
-    figure.suptitle(title, x=0.055, ha="left", fontweight="bold")
-    figure.legend(lines.values(), lines, loc="lower center", ncols=2, frameon=False)
+        box = axes.get_position()
+        bottom = (below + box.y0 * _HEIGHT) / height
+        axes.set_position((box.x0, bottom, box.width, box.height * _HEIGHT / height))
+    figure.suptitle(title, x=_MARGINS["left"], ha="left", fontweight="bold")
+    figure.legend(legend.values(), legend, loc="lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=150)
-    return svg.getvalue()[svg.getvalue().index("<svg") :]
+    return svg[svg.index("<svg") :]

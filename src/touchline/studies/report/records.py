@@ -1,18 +1,19 @@
-"""What the report knows of one run, read from Touchline's folder or the Zoo's."""
+"""What the report knows of one run, read from Touchline's folder or the Zoo's.
+
+Only data is read. No module that a run names is imported, so the report needs no trust.
+"""
 
 import csv
 import json
-import math
 import os
 import zipfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
+from touchline.algorithms import ALGORITHMS
 from touchline.base.errors import InputError
 from touchline.interop.sb3.archive import Sb3Zip
 from touchline.interop.sb3.zoo_folder import ZooFolder
@@ -23,10 +24,10 @@ from touchline.runs.storage.record import RECORD, read_record
 from touchline.runs.storage.run_folder import FORMAT_VERSION
 from touchline.settings.entries import Entry, sole_entry
 from touchline.settings.resolve import resolve_quietly
-from touchline.studies.history import HISTORY, OWNER, History
+from touchline.studies.history import HISTORY, TRIAL_LOCK, History
+from touchline.studies.report.curves import Curve, read_curves
 
-_RECENT_EPISODES = 100
-_POINTS = 60
+_SUMMARY = "summary.json"
 _SIGNS_OF_DAMAGE = (
     OSError,
     ValueError,
@@ -39,13 +40,10 @@ _SIGNS_OF_DAMAGE = (
 )
 
 
-class Curve(NamedTuple):
-    x: np.ndarray
-    y: np.ndarray
-
-
 @dataclass(frozen=True)
 class Record:
+    """The facts and the curves of one run."""
+
     path: Path
     program: str  # Touchline or Zoo
     algo: str
@@ -55,183 +53,166 @@ class Record:
     steps: int
     seconds: float | None
     settings: dict[str, Any]
-    curves: dict[str, Curve]  # those of `steps`, `seconds` and `evaluation` that it has
+    curves: dict[str, Curve]  # by their kind, as in `Curves`
     recent_reward: float | None  # the mean of its last training episodes
     is_exact: bool = True
     identity: Identity | None = None  # the Zoo's runs have only an env id and settings
+    info: dict[str, float] = field(default_factory=dict)  # the last `eval/KEY` and `rollout/KEY`
 
     @property
     def name(self) -> str | None:
+        """The label that the user gave the run."""
         return self.identity.name if self.identity else None
 
     @property
     def last_evaluation(self) -> float | None:
-        return float(self.curves["evaluation"].y[-1]) if "evaluation" in self.curves else None
+        """The mean reward of the run's last evaluation."""
+        if "evaluation" not in self.curves:
+            return None
+        return float(self.curves["evaluation"].y[-1])
 
 
 @dataclass
 class Findings:
-    runs: list[Record]
-    studies: list[History]
-    unreadable: list[str]
+    """The runs and studies in some folders, and a remark on each that could not be read."""
+
+    runs: list[Record] = field(default_factory=list)
+    studies: list[History] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
 
 
 def read_folders(folders: Sequence[Path]) -> Findings:
+    """Read every run and study in or below the folders, each once."""
     for folder in folders:
         if not folder.is_dir():
             raise InputError(f"There is no folder at {folder}.")
-    found = Findings([], [], [])
-    for path in {
-        path.resolve(): path for folder in folders for path in _candidates(folder)
-    }.values():
+    paths = {path.resolve(): path for folder in folders for path in _runs_and_studies(folder)}
+    found = Findings()
+    for path in paths.values():
         try:
             if (path / HISTORY).exists():
                 found.studies.append(History.read(path))
+            elif (path / _SUMMARY).exists():
+                found.runs.append(_read_our_run(path))
             else:
-                found.runs.append(
-                    _ours(path) if (path / "summary.json").exists() else _the_zoos(path)
-                )
+                found.runs.append(_read_zoo_run(path))
         except _SIGNS_OF_DAMAGE as error:
-            found.unreadable.append(
-                f"{path} was left out: {error if isinstance(error, InputError) else repr(error)}"
-            )
+            reason = error if isinstance(error, InputError) else repr(error)
+            found.unreadable.append(f"{path} was left out: {reason}")
     return found
 
 
-def _candidates(root: Path) -> Iterator[Path]:
-    for folder, children, files in os.walk(root):
+def _runs_and_studies(root: Path) -> Iterator[Path]:
+    for name, children, files in os.walk(root):
+        folder = Path(name)
         children.sort()
-        is_found = (
-            not {HISTORY, RECORD, "summary.json"}.isdisjoint(files)
-            or ZooFolder.around(Path(folder)) is not None
-        )
-        is_trial = OWNER in files and Path(folder) != root  # these appear in their study's history
-        if is_found and not is_trial:
-            yield Path(folder)
-        if is_found or is_trial:
+        is_ours = any(file in files for file in (HISTORY, RECORD, _SUMMARY))
+        if TRIAL_LOCK in files and folder != root:
+            children.clear()  # a trial appears in its study's history
+        elif is_ours or ZooFolder.around(folder) is not None:
             children.clear()
+            yield folder
 
 
-def _ours(path: Path) -> Record:
-    summary = json.loads((path / "summary.json").read_bytes())
-    if summary["format_version"] != FORMAT_VERSION:
-        raise InputError(
-            f"it is in format {summary['format_version']}, and this version reads {FORMAT_VERSION}"
-        )
-    algo, steps = summary["algo"], summary["steps"]
+def _read_our_run(path: Path) -> Record:
+    summary = json.loads((path / _SUMMARY).read_bytes())
+    version = summary["format_version"]
+    if version != FORMAT_VERSION:
+        raise InputError(f"it is in format {version}, and this version reads {FORMAT_VERSION}")
     if summary["status"] == "imported":
         if not (path / ZOO_FACTS).exists():
             raise InputError("it is a model without a run's logs")
-        return _made_by_the_zoo(path, summary | json.loads((path / ZOO_FACTS).read_bytes()))
+        return _zoo_record(path, summary | json.loads((path / ZOO_FACTS).read_bytes()))
+
+    algo = summary["algo"]
+    env = summary["env"]
     identity = None
+    settings = {}
     if (path / RECORD).exists():
-        record = read_record(path)
-        identity = Identity.recorded(path, record, _spelt_out(algo, json.dumps(record["settings"])))
-        settings = identity.settings | {"trained_agent": identity.trained_agent}
-    else:
-        settings = (
-            _spelt_out(algo, json.dumps(sole_entry(path / CONFIG).values))
-            if (path / CONFIG).exists()
-            else {}
-        )
+        stored = read_record(path)
+        settings = _with_defaults(algo, stored["settings"])
+        identity = Identity.recorded(path, stored, settings)
+        settings = settings | {"trained_agent": identity.trained_agent}
+        if not identity.source["id"]:
+            env = identity.env.label
+    elif (path / CONFIG).exists():
+        settings = _with_defaults(algo, sole_entry(path / CONFIG).values)
     settings = settings | {"policy": settings.get("policy") or summary.get("policy")}
-    env = identity.env.label if identity and not identity.source["id"] else summary["env"]
-    facts = algo, env, summary["seed"], summary["status"], steps, summary.get("wall_seconds")
-    curves = _curves(path, steps, settings)
+
+    logged = dict(summary.get("log_info") or {})
+    curves = read_curves(path, summary["steps"], settings, list(logged))
     return Record(
-        path, "Touchline", *facts, settings, *curves, summary.get("exact", True), identity
+        path=path,
+        program="Touchline",
+        algo=algo,
+        env=env,
+        seed=summary["seed"],
+        status=summary["status"],
+        steps=summary["steps"],
+        seconds=summary.get("wall_seconds"),
+        settings=settings,
+        curves=curves.by_kind,
+        recent_reward=curves.recent_reward,
+        is_exact=summary.get("exact", True),
+        identity=identity,
+        info=_info_columns(logged),
     )
 
 
-def _the_zoos(path: Path) -> Record:
+def _info_columns(logged: dict[str, Any]) -> dict[str, float]:
+    return {
+        f"{source}/{key}": float(means[source])
+        for key, means in logged.items()
+        for source in ("eval", "rollout")
+        if means[source] is not None
+    }
+
+
+def _read_zoo_run(path: Path) -> Record:
     zoo = ZooFolder.around(path)
     if zoo is None:
         raise InputError("it has not begun to train")
-    steps = int(Sb3Zip(zoo.final_model).data["num_timesteps"]) if zoo.final_model.exists() else 0
-    return _made_by_the_zoo(path, zoo.arguments | {"steps": steps, "settings": zoo.settings})
+    steps = 0
+    if zoo.final_model.exists():
+        steps = int(Sb3Zip(zoo.final_model).data["num_timesteps"])
+    return _zoo_record(path, zoo.arguments | {"steps": steps, "settings": zoo.settings})
 
 
-def _made_by_the_zoo(path: Path, facts: dict[str, Any]) -> Record:
-    algo, steps = facts["algo"], facts["steps"]
-    settings = dict(
-        _spelt_out(algo, json.dumps(facts["settings"])),
-        trained_agent=facts.get("trained_agent") or None,
-    )
+def _zoo_record(path: Path, facts: dict[str, Any]) -> Record:
+    settings = _with_defaults(facts["algo"], facts["settings"])
+    settings["trained_agent"] = facts.get("trained_agent") or None
     # The Zoo also saves its model after Ctrl-C, so only the count tells whether it finished.
-    status = "finished" if steps >= float(facts["settings"]["n_timesteps"]) else "interrupted"
-    curves, recent = _curves(path, steps, settings)
-    seconds = float(curves["seconds"].x[-1]) if "seconds" in curves else None
+    is_finished = facts["steps"] >= float(facts["settings"]["n_timesteps"])
+    curves = read_curves(path, facts["steps"], settings)
+    by_time = curves.by_kind.get("seconds")
     return Record(
-        path,
-        "Zoo",
-        algo,
-        facts["env"],
-        facts.get("seed"),
-        status,
-        steps,
-        seconds,
-        settings,
-        curves,
-        recent,
+        path=path,
+        program="Zoo",
+        algo=facts["algo"],
+        env=facts["env"],
+        seed=facts.get("seed"),
+        status="finished" if is_finished else "interrupted",
+        steps=facts["steps"],
+        seconds=None if by_time is None else float(by_time.x[-1]),
+        settings=settings,
+        curves=curves.by_kind,
+        recent_reward=curves.recent_reward,
     )
+
+
+def _with_defaults(algo: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """Spell out a built-in algorithm's defaults, so that equal settings look equal.
+
+    A user's algorithm is not asked, as its class may have changed. Its runs record all settings.
+    """
+    if algo not in ALGORITHMS:
+        return dict(settings)
+    return dict(_resolved(algo, json.dumps(settings)))
 
 
 @lru_cache(maxsize=256)
-def _spelt_out(algo: str, entry: str) -> dict[str, Any]:
-    """With their defaults, so that equal settings look equal. Those that only the Zoo has stay as they are."""
+def _resolved(algo: str, settings_text: str) -> dict[str, Any]:
     try:
-        return resolve_quietly(algo, Entry(json.loads(entry), "", algo), {}).to_data()
-    except InputError:
-        return json.loads(entry)
-
-
-def _curves(
-    path: Path, steps: int, settings: dict[str, Any]
-) -> tuple[dict[str, Curve], float | None]:
-    curves, recent = {}, None
-    if (path / "evaluations.npz").exists():
-        with np.load(path / "evaluations.npz", allow_pickle=False) as evaluations:
-            curves["evaluation"] = Curve(
-                evaluations["timesteps"].astype(float), evaluations["results"].mean(1)
-            )
-    envs = [_episodes(file) for file in path.glob("*monitor.csv")]
-    if any(len(episodes) for episodes in envs):
-        rewards, _, seconds = np.concatenate(envs).T
-        ends = np.concatenate([episodes[:, 1].cumsum() for episodes in envs]) * len(envs)
-        if (
-            ends.max() > 1.2 * steps
-        ):  # the lengths count the frames beneath a wrapper that skips them
-            ends /= _frames_a_step(settings)
-        curves |= {"steps": _thinned(ends, rewards), "seconds": _thinned(seconds, rewards)}
-        recent = float(rewards[ends.argsort(kind="stable")[-_RECENT_EPISODES:]].mean())
-    return curves, recent
-
-
-def _episodes(file: Path) -> np.ndarray:
-    """[episode, 3]: reward, length and time. A row that is still being written is left out."""
-    text = file.read_text(encoding="utf-8")
-    rows = list(csv.reader(text[: text.rfind("\n") + 1].splitlines(keepends=True)[2:]))
-    return np.array([row[:3] for row in rows if row], float).reshape(-1, 3)
-
-
-def _frames_a_step(settings: dict[str, Any]) -> int:
-    wrappers = [
-        pair
-        for entry in settings.get("env_wrapper") or ()
-        if isinstance(entry, dict)
-        for pair in entry.items()
-    ]
-    skips = (
-        options.get("frame_skip", options.get("skip", 4))
-        for name, options in wrappers
-        if name.endswith(("AtariWrapper", "FrameSkip", "MaxAndSkipEnv"))
-    )
-    return math.prod(skips)
-
-
-def _thinned(x: np.ndarray, y: np.ndarray) -> Curve:
-    """The means within equal stretches of x. The last one stands at the last x, which is where the run got to."""
-    stretches = np.minimum(x / max(x.max(), 1e-9) * _POINTS, _POINTS - 1).astype(int)
-    counts = np.bincount(stretches)
-    xs, ys = (np.bincount(stretches, values)[counts > 0] / counts[counts > 0] for values in (x, y))
-    return Curve(np.append(xs[:-1], x.max()), ys)
+        return resolve_quietly(algo, Entry(json.loads(settings_text), "", algo), {}).to_data()
+    except InputError:  # settings that only the Zoo has stay as they are
+        return json.loads(settings_text)

@@ -9,7 +9,7 @@ _RESAMPLES = 2000
 
 
 class Estimate(NamedTuple):
-    """With its 95% interval, which is NaN if there was nothing to resample."""
+    """A value with its 95% interval, whose ends are NaN if there was nothing to resample."""
 
     value: Any
     low: Any
@@ -17,20 +17,29 @@ class Estimate(NamedTuple):
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
-    """[..., run] -> [...]: the mean without the lowest and highest quarter, rounded down as in SciPy's `trim_mean`."""
-    cut = scores.shape[-1] // 4
-    return np.sort(scores)[..., cut : scores.shape[-1] - cut].mean(-1)
+    """Average the scores without their lowest and highest quarter: [..., run] -> [...].
+
+    The quarter is rounded down, as in SciPy's `trim_mean`.
+    """
+    n_runs = scores.shape[-1]
+    cut = n_runs // 4
+    return np.sort(scores)[..., cut : n_runs - cut].mean(-1)
 
 
 def estimate(strata: Sequence[np.ndarray], resamples: int = _RESAMPLES) -> Estimate:
-    """Each stratum is [..., run], such as one env's scores, and is resampled by itself."""
-    value, generator = interquartile_mean(np.concatenate(strata, -1)), np.random.default_rng(0)
+    """Estimate the interquartile mean of all runs, with an interval.
+
+    Each stratum is [..., run], such as one env's scores, and is resampled by itself.
+    """
+    value = interquartile_mean(np.concatenate(strata, -1))
     if all(stratum.shape[-1] == 1 for stratum in strata):
         return Estimate(value, value * np.nan, value * np.nan)
-    drawn = [
-        each[..., generator.integers(each.shape[-1], size=(resamples, each.shape[-1]))]
-        for each in strata
-    ]
-    return Estimate(
-        value, *np.percentile(interquartile_mean(np.concatenate(drawn, -1)), [2.5, 97.5], axis=-1)
-    )
+    generator = np.random.default_rng(0)
+    drawn = []
+    for stratum in strata:
+        n_runs = stratum.shape[-1]
+        picks = generator.integers(n_runs, size=(resamples, n_runs))
+        drawn.append(stratum[..., picks])
+    means = interquartile_mean(np.concatenate(drawn, -1))  # [..., resample]
+    low, high = np.percentile(means, [2.5, 97.5], axis=-1)
+    return Estimate(value, low, high)

@@ -1,4 +1,4 @@
-"""A process that carries out a local runner's jobs, one after another: both of its ends.
+"""Both ends of a process that carries out a local runner's jobs, one after another.
 
 Where there are POSIX calls it is a `Child`, which takes its own children with it. Elsewhere, as on
 Windows, it is reached through named pipes, and needs no signal, process group or inherited handle.
@@ -30,76 +30,94 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 
 
 class _Signalled(Child):
+    """A job process that is stopped by signals."""
+
     def __init__(self, environment: dict[str, str]) -> None:
         super().__init__(__name__, **environment)
 
     def interrupt(self) -> None:
-        self.signal(
-            signal.SIGUSR2
-        )  # not SIGTERM, which after a scheduler's own would count as a second
+        """Ask the job to save and stop."""
+        # SIGTERM would count as a second one, if a scheduler had sent its own.
+        self.signal(signal.SIGUSR2)
 
     def kill(self) -> None:
+        """End the process at once."""
         self.signal(signal.SIGKILL)
 
 
 class _Piped:
-    """One connection carries jobs and results. The other asks to stop, or by closing to exit."""
+    """A job process with two connections.
+
+    One carries jobs and results. The other asks it to stop, or by closing tells it to exit.
+    """
 
     def __init__(self, environment: dict[str, str]) -> None:
-        key, accepted = secrets.token_hex(), list[Connection]()
+        key = secrets.token_hex()
+        away_from_ctrl_c = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
         with Listener(authkey=key.encode()) as listener:
             self._process = start_python(
                 __name__,
                 [str(listener.address)],
                 environment | {_KEY: key},
                 stdin=subprocess.DEVNULL,
-                creationflags=getattr(
-                    subprocess, "CREATE_NEW_PROCESS_GROUP", 0
-                ),  # away from Ctrl-C
+                creationflags=away_from_ctrl_c,
             )
-
-            def accept() -> None:
-                with suppress(OSError, EOFError):
-                    accepted.extend(listener.accept() for _ in range(2))
-
-            # In a thread, as accepting has no time-out and the process may die before it connects.
-            waiting = threading.Thread(target=accept, daemon=True)
-            waiting.start()
-            while waiting.is_alive() and self._process.poll() is None:
-                waiting.join(_SECONDS_BETWEEN_LOOKS)
-        if len(accepted) < 2:
+            connections = self._accept_two(listener)
+        if len(connections) < 2:
             self.kill()
             raise RunError(f"A process for the runs {fate_of(self._process)} as it started.")
-        self.connection, self._control = accepted
+        self.connection, self._control = connections
 
     def send(self, message: Any) -> None:
-        with suppress(ConnectionError):  # receiving shows that it has died
+        """Send a job. If the process has died, receiving will show that."""
+        with suppress(ConnectionError):
             self.connection.send(message)
 
     def interrupt(self) -> None:
+        """Ask the job to save and stop."""
         with suppress(ConnectionError):
             self._control.send_bytes(b"stop")
 
     def kill(self) -> None:
+        """End the process at once."""
         self._process.kill()
         self._process.wait()
 
     def fate(self) -> str:
+        """Say how a process that has hung up ended."""
         self.close()
         return fate_of(self._process)
 
     def close(self) -> None:
+        """Give the process a moment to exit, and then kill it."""
         self.connection.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_CLOSE)
         self.kill()
         self._control.close()
 
+    def _accept_two(self, listener: Listener) -> list[Connection]:
+        """Return the process's two connections, or fewer if it dies first."""
+        connections: list[Connection] = []
+
+        def accept() -> None:
+            with suppress(OSError, EOFError):
+                for _ in range(2):
+                    connections.append(listener.accept())
+
+        # Accepting has no time-out, so it waits in a thread.
+        thread = threading.Thread(target=accept, daemon=True)
+        thread.start()
+        while thread.is_alive() and self._process.poll() is None:
+            thread.join(_SECONDS_BETWEEN_LOOKS)
+        return connections
+
 
 JobProcess = _Signalled | _Piped
 
 
 def start_job_process(environment: dict[str, str]) -> JobProcess:
+    """Start the kind of job process that this system allows, with these environment variables."""
     return _Signalled(environment) if has_posix_calls() else _Piped(environment)
 
 
@@ -113,7 +131,8 @@ def _connect_with_signals(stop_request: StopRequest) -> Connection:
 
 def _connect_with_pipes(stop_request: StopRequest) -> Connection:
     key = os.environ.pop(_KEY).encode()
-    connection, control = (Client(sys.argv[1], authkey=key) for _ in range(2))
+    connection = Client(sys.argv[1], authkey=key)
+    control = Client(sys.argv[1], authkey=key)
 
     def obey() -> None:
         with suppress(EOFError, OSError):
@@ -130,9 +149,8 @@ def _serve() -> None:
     connect = _connect_with_pipes if _KEY in os.environ else _connect_with_signals
     connection = connect(stop_request)
 
-    from touchline.studies.runners.jobs import (
-        attempt,  # it imports torch, for which the parent need not wait
-    )
+    # This imports torch, for which the parent need not wait.
+    from touchline.studies.runners.jobs import attempt
 
     with suppress(EOFError, ConnectionError):
         while True:

@@ -1,1 +1,1 @@
-"""Search for better settings with Optuna."""
+"""Search for better settings with Optuna. `search` is the whole of it, and calls the rest."""

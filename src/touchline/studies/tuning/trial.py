@@ -3,20 +3,22 @@
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any
 
 import optuna
 
-from touchline.runs.loop import Progress
+from touchline.runs.progress import Progress
 from touchline.runs.signals import StopRequest
 from touchline.runs.storage.run_folder import read_summary
 from touchline.studies.runners.jobs import Result, RunJob
-from touchline.studies.tuning.study import StudyPlace
+from touchline.studies.tuning.study import StudyPlace, live_trial
 
 
 @dataclass
 class Pruning:
-    """A callback. What it reports is the mean of this evaluation and the earlier seeds' final ones."""
+    """A callback that reports each evaluation to Optuna, and stops the run if it is to be pruned.
+
+    What it reports is the mean of this evaluation and the earlier seeds' final ones.
+    """
 
     trial: optuna.Trial
     finals: list[float]
@@ -25,10 +27,14 @@ class Pruning:
     is_last_seed: bool
 
     def on_step(self, progress: Progress) -> bool:
+        """Return whether the run may go on."""
         index = round(progress.steps / self.period)
-        if progress.evaluation is None or index > self.evaluations - self.is_last_seed:
+        # At the trial's very last evaluation there is nothing left to save.
+        last_index = self.evaluations - 1 if self.is_last_seed else self.evaluations
+        if progress.evaluation is None or index > last_index:
             return True
         step = len(self.finals) * self.evaluations + index
+        # A resumed run may repeat an evaluation that it has reported.
         if step not in self.trial._cached_frozen_trial.intermediate_values:
             self.trial.report(fmean([*self.finals, progress.evaluation.mean_reward]), step)
         return not self.trial.should_prune()
@@ -36,24 +42,25 @@ class Pruning:
 
 @dataclass(frozen=True)
 class TrialJob:
+    """Carries out a trial's runs in turn. Its score is the mean of their last evaluations."""
+
     place: StudyPlace
     number: int
-    pruner: Any
+    pruner: optuna.pruners.BasePruner
     runs: list[RunJob]
     period: int
     evaluations: int
 
     def __call__(self, stop_request: StopRequest) -> Result:
-        study, finals = self.place.open(pruner=self.pruner), list[float]()
+        study = self.place.open(pruner=self.pruner)
+        finals: list[float] = []
         for run in self.runs:
-            watch = Pruning(
-                live_trial(study, self.number),
-                finals,
-                self.period,
-                self.evaluations,
-                run is self.runs[-1],
-            )
-            result = replace(run, callbacks=[*deepcopy(run.callbacks), watch])(stop_request)
+            trial = live_trial(study, self.number)
+            is_last_seed = run is self.runs[-1]
+            pruning = Pruning(trial, finals, self.period, self.evaluations, is_last_seed)
+            # The callbacks are copied, so that a seed gets nothing that an earlier one gathered.
+            inputs = replace(run.inputs, callbacks=[*deepcopy(run.inputs.callbacks), pruning])
+            result = replace(run, inputs=inputs)(stop_request)
             if result.status != "finished":
                 return result
             summary = read_summary(run.folder)
@@ -61,10 +68,3 @@ class TrialJob:
                 return Result("pruned")
             finals.append(summary["last_evaluation"]["mean_reward"])
         return Result("finished", score=fmean(finals))
-
-
-def live_trial(study: optuna.Study, number: int) -> optuna.Trial:
-    """A running trial that another process asked for. Optuna has no public way from its number to its id."""
-    return optuna.Trial(
-        study, study._storage.get_trial_id_from_study_id_trial_number(study._study_id, number)
-    )

@@ -1,0 +1,119 @@
+"""Read a run's curves from its monitor files and its evaluations."""
+
+import csv
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+RECENT_EPISODES = 100
+_POINTS = 60
+_REWARD, _LENGTH, _SECONDS, _FIRST_INFO = range(4)  # the columns of a monitor file
+_WRAPPERS_THAT_SKIP = ("AtariWrapper", "FrameSkip", "MaxAndSkipEnv")
+
+
+class Curve(NamedTuple):
+    """The points of a line. Both arrays are [point]."""
+
+    x: np.ndarray
+    y: np.ndarray
+
+
+class Curves(NamedTuple):
+    """A run's curves, and the mean reward of its last training episodes.
+
+    The kinds are `steps` and `seconds` for the training reward, `evaluation` for the evaluation
+    reward, and `rollout/KEY` and `eval/KEY` for each key of `log_info`. A run may lack any.
+    """
+
+    by_kind: dict[str, Curve]
+    recent_reward: float | None
+
+
+def read_curves(
+    folder: Path, steps: int, settings: dict[str, Any], info_keys: Sequence[str] = ()
+) -> Curves:
+    """Read the curves of the run in `folder`, which has taken `steps` steps."""
+    curves = _evaluation_curves(folder / "evaluations.npz", info_keys)
+    envs = [_read_episodes(file, info_keys) for file in folder.glob("*monitor.csv")]
+    if not any(len(episodes) for episodes in envs):
+        return Curves(curves, None)
+
+    episodes = np.concatenate(envs)
+    rewards = episodes[:, _REWARD]
+    ends = np.concatenate([each[:, _LENGTH].cumsum() for each in envs]) * len(envs)
+    # Then the lengths count the frames beneath a wrapper that skips them.
+    if ends.max() > 1.2 * steps:
+        ends /= _frames_a_step(settings)
+    curves["steps"] = _thinned(ends, rewards)
+    curves["seconds"] = _thinned(episodes[:, _SECONDS], rewards)
+    for key, values in zip(info_keys, episodes[:, _FIRST_INFO:].T, strict=True):
+        is_known = np.isfinite(values)
+        if is_known.any():
+            curves[f"rollout/{key}"] = _thinned(ends[is_known], values[is_known])
+    recent = ends.argsort(kind="stable")[-RECENT_EPISODES:]
+    return Curves(curves, float(rewards[recent].mean()))
+
+
+def _evaluation_curves(file: Path, info_keys: Sequence[str]) -> dict[str, Curve]:
+    if not file.exists():
+        return {}
+    with np.load(file, allow_pickle=False) as evaluations:
+        steps = evaluations["timesteps"].astype(float)
+        curves = {"evaluation": Curve(steps, evaluations["results"].mean(1))}
+        for key in info_keys:
+            if f"info/{key}" not in evaluations:
+                continue
+            values = evaluations[f"info/{key}"]  # [evaluation, episode]; NaN where it was absent
+            is_known = ~np.isnan(values).all(1)
+            if is_known.any():
+                curves[f"eval/{key}"] = Curve(steps[is_known], np.nanmean(values[is_known], 1))
+    return curves
+
+
+def _read_episodes(file: Path, info_keys: Sequence[str]) -> np.ndarray:
+    """Return [episode, 3 + key]: the reward, the length, the time, and each info value or NaN."""
+    text = file.read_text(encoding="utf-8")
+    whole_lines = text[: text.rfind("\n") + 1]  # the last row may still be being written
+    rows = csv.reader(whole_lines.splitlines(keepends=True)[1:])
+    info_columns = next(rows, [])[_FIRST_INFO:]
+    episodes = []
+    for row in filter(None, rows):
+        info = dict(zip(info_columns, row[_FIRST_INFO:], strict=False))
+        numbers = [_as_number(info.get(key, "")) for key in info_keys]
+        episodes.append([*row[:_FIRST_INFO], *numbers])
+    return np.array(episodes, float).reshape(-1, _FIRST_INFO + len(info_keys))
+
+
+def _as_number(cell: str) -> float:
+    if cell in ("True", "False"):
+        return float(cell == "True")
+    try:
+        return float(cell)
+    except ValueError:
+        return math.nan
+
+
+def _frames_a_step(settings: dict[str, Any]) -> int:
+    frames = 1
+    for entry in settings.get("env_wrapper") or ():
+        if not isinstance(entry, dict):
+            continue
+        for path, arguments in entry.items():
+            if path.endswith(_WRAPPERS_THAT_SKIP):
+                frames *= arguments.get("frame_skip", arguments.get("skip", 4))
+    return frames
+
+
+def _thinned(x: np.ndarray, y: np.ndarray) -> Curve:
+    """Average the points within equal stretches of x."""
+    shares = x / max(x.max(), 1e-9)
+    stretches = np.minimum(shares * _POINTS, _POINTS - 1).astype(int)
+    counts = np.bincount(stretches)
+    is_used = counts > 0
+    mean_x = np.bincount(stretches, x)[is_used] / counts[is_used]
+    mean_y = np.bincount(stretches, y)[is_used] / counts[is_used]
+    mean_x[-1] = x.max()  # so that the curve ends where the run did
+    return Curve(mean_x, mean_y)

@@ -1,0 +1,1 @@
+"""Train every combination of algorithms, envs, settings and seeds."""
