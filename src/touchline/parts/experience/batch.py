@@ -86,6 +86,7 @@ class Batch:
         """Add or replace columns, whose leading axes must be the batch's, and return the batch."""
         example = self._example()
         for name, value in columns.items():
+            self._require_writable(name)
             column = torch.as_tensor(value, device=example.device).detach()
             if column.dtype == torch.float64:
                 column = column.float()
@@ -136,6 +137,7 @@ class Batch:
         raise AttributeError(self._lacks(name))
 
     def __setattr__(self, name: str, value: Any) -> None:
+        self._require_writable(name)
         if name not in self.columns:  # a misspelt name must not pass for a new column
             raise AttributeError(f"{self._lacks(name)} To make a column, call add({name}=...).")
         shape = self.columns[name].shape
@@ -155,6 +157,10 @@ class Batch:
 
     def _example(self) -> Tensor:
         return next(iter(self.columns.values()))
+
+    def _require_writable(self, name: str) -> None:
+        if name == "columns" or hasattr(type(self), name):
+            raise InputError(f"'{name}' is read-only in a batch. Give your column another name.")
 
     def _require_fit(self, name: str, column: Tensor) -> None:
         if column.shape[:1] != (len(self),):

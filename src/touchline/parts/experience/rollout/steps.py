@@ -38,8 +38,19 @@ class Steps(Batch):
     group: str
 
     def flattened(self) -> Batch:
-        """Return the same steps as a batch [time x row, ...], for a network or an updater."""
-        return Batch({name: column.flatten(0, 1) for name, column in self.columns.items()})
+        """Return the same steps as a batch [time x row, ...], for a network or an updater.
+
+        A team's one reward is repeated for its agents. A central critic's state and memory are
+        left out, as they have no rows of their own.
+        """
+        rows = self.actions.shape[1]
+        columns = {}
+        for name, column in self.columns.items():
+            if column.shape[1] == rows:
+                columns[name] = column.flatten(0, 1)
+            elif "/" not in name:
+                columns[name] = column.repeat_interleave(rows // column.shape[1], 1).flatten(0, 1)
+        return Batch(columns)
 
     def _require_fit(self, name: str, column: Tensor) -> None:
         fitting = {self.actions.shape[:2], self.rewards.shape}
@@ -87,12 +98,8 @@ class Rollout:
         columns = {name: each.to(feed.policy.device) for name, each in self.state_dict().items()}
         self._columns.clear()
         steps = Steps(_with_whole_next_observations(columns))
-        for hook in feed.rollout_hooks:
-            hook(steps)
-            steps.add(rewards=steps.rewards)  # which drops any gradient that `+=` has attached
-            if not steps.rewards.isfinite().all():
-                name = getattr(hook, "__qualname__", "on_rollout")
-                raise RunError(f"{name} has left a reward that is not finite.")
+        if feed.rollout_hooks:
+            self._show_to_hooks(steps)
         if feed.keeps_next_observations:
             return steps
         return Steps({n: each for n, each in steps.columns.items() if not _is_next_observation(n)})
@@ -108,6 +115,18 @@ class Rollout:
         for name, column in state.items():
             if keeps_next or not _is_next_observation(name):
                 self._columns[name] = list(column)
+
+    def _show_to_hooks(self, steps: Steps) -> None:
+        can_be_paid = torch.ones_like(steps.terminated)
+        if self._feed.may_pay_late and "present" in steps:
+            # A bonus for an absent agent would be taken for a late reward of its last step.
+            can_be_paid = steps.present | (steps.rewards != 0)
+        for hook in self._feed.rollout_hooks:
+            hook(steps)
+            steps.add(rewards=steps.rewards.where(can_be_paid, 0))  # without any gradient
+            if not steps.rewards.isfinite().all():
+                name = getattr(hook, "__qualname__", "on_rollout")
+                raise RunError(f"{name} has left a reward that is not finite.")
 
     def _append(self, entries: dict[str, Any]) -> None:
         for name, entry in entries.items():
