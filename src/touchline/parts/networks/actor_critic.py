@@ -1,6 +1,7 @@
 """The network of on-policy algorithms: one tower for the action, and one for the value."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,6 +148,12 @@ class ActorCritic(Network):
 
     def critic_memory(self, view: View) -> Tensors:
         return {} if self.critic_tower.memory is None else self.critic_tower.trunk(view).memory
+
+    @property
+    def deferred_critic(self) -> Callable[[View], Any] | None:
+        # A shared encoder's work gives the value for free, and a recurrent critic must keep up.
+        values_while_acting = self.is_recurrent or bool(list(self.encoder.parameters()))
+        return None if values_while_acting else self.value
 
     def critic_weights(self) -> list[Tensor]:
         """Return the weights that only the critic uses."""

@@ -160,6 +160,15 @@ class ContinuousControl(Network):
         means, deviations = self.actor.gaussian(view.observations)
         return squashed_log_density(means, deviations, from_space(actions, self.space), self.space)
 
+    @property
+    def followed_part(self) -> nn.Module:
+        return self.critics
+
+    @property
+    def quantile_pairs(self) -> int:
+        n_critics = len(self.critics.weights[0])
+        return n_critics * (self.n_quantiles or 0) ** 2
+
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         """Turn actions [row, size] in [-1, 1] into members of the space, [row, *space.shape]."""
         stretched = (self._low + (actions + 1) / 2 * self._span).astype(self.space.dtype)

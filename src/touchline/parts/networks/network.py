@@ -1,7 +1,7 @@
 """What a policy asks of its network, whatever the algorithm, and what it builds one from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -136,6 +136,21 @@ class Network(nn.Module, ABC):
             f"This model has no {question}(), as its network, {type(self).__name__}, "
             f"does not define {method}()."
         )
+
+    @property
+    def followed_part(self) -> nn.Module:
+        """The least that a target network would copy, for the estimate of memory."""
+        return self
+
+    @property
+    def quantile_pairs(self) -> int:
+        """How many pairs of quantiles a loss compares for each row, for the estimate of memory."""
+        return 0
+
+    @property
+    def deferred_critic(self) -> Callable[[View], Any] | None:
+        """The critic's pass, if that runs on a whole rollout at once and not while acting."""
+        return None
 
 
 def in_space(actions: Tensor, space: spaces.Space) -> Tensor:

@@ -92,6 +92,10 @@ class QNetwork(Network):
     def action_log_probs(self, view: View, actions: Tensor) -> Tensor:
         return self._pick(self.action_probabilities(view), actions).log()
 
+    @property
+    def quantile_pairs(self) -> int:
+        return (self.n_quantiles or 0) ** 2
+
     def to_env(self, choices: np.ndarray) -> np.ndarray:
         """Turn choices [row], counted from zero, into members of the action space."""
         return choices.astype(self.space.dtype) + self.space.start
