@@ -30,7 +30,7 @@ def test_the_format_loads_no_heavy_package():
 def test_the_first_number_that_float32_cannot_hold_is_found(array):
     bad = [index for index, value in np.ndenumerate(array) if not abs(float(value)) <= LARGEST]
     found = find_bad_number([("x", array)])
-    assert (found.index if found else None) == (bad[0] if bad else None)
+    assert (found.position if found else None) == (bad[0] if bad else None)
 
 
 def test_a_long_array_is_searched_too():

@@ -12,10 +12,10 @@ NamedArray = tuple[str, np.ndarray]
 
 
 class BadNumber(NamedTuple):
-    """What is wrong with a number, in words that name its array, and its index in that array."""
+    """What is wrong with a number, in words that name its array, and its position there."""
 
     fault: str
-    index: tuple[int, ...]
+    position: tuple[int, ...]
 
 
 def float_arrays(*flat_dicts: Mapping[str, np.ndarray]) -> list[NamedArray]:

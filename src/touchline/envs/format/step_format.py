@@ -161,7 +161,7 @@ class GroupArrays:
         """Raise `RunError` on anything that would poison learning, naming the env and agent."""
         bad = find_bad_number(self._floats)
         if bad is not None:
-            raise self._error(bad.fault, bad.index[0], bad.index[1], when)
+            raise self._error(bad.fault, bad.position[0], bad.position[1], when)
         if self.action_masks is not None:
             stuck = without_legal_action(self.action_masks, self.group.action_space) & self.alive
             if stuck.any():
@@ -229,7 +229,7 @@ class StepArrays(dict[str, GroupArrays]):
             arrays.check(when)
         bad = find_bad_number(self._floats)
         if bad is not None:
-            raise RunError(f"Env {bad.index[0]}, {when}: in the global state, {bad.fault}.")
+            raise RunError(f"Env {bad.position[0]}, {when}: in the global state, {bad.fault}.")
 
     def lasting(self) -> dict[str, np.ndarray]:
         """Return, by name, the arrays that are still needed once a step has been taken in."""
