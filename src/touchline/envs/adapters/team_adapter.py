@@ -43,6 +43,7 @@ class TeamAdapter:
     _alive: list[Any]  # the agents that act next, in the order of `possible_agents`
     _successes: list[bool]  # the `is_success` of each agent that has left with one
     _observations: dict[Any, Any]
+    _seed_generator: np.random.Generator  # gives the seeds of the episodes after a seeded one
 
     def __init__(self, env: Any, row: int, seed: int, needs: Needs) -> None:
         self.env = env

@@ -153,7 +153,8 @@ class ArrayPool:
 
     def has(self, name: str) -> bool:
         """Say whether the envs, or any of their wrappers, have this attribute."""
-        return all(_by_env(self._ask(requests.has, name)))
+        answers = self._ask(requests.has, name)
+        return all(_by_env(answers))
 
     def infos(self) -> list[Info]:
         """Return a copy of the info of each env's latest step or reset."""
