@@ -61,7 +61,7 @@ def samples(space, count=12):
 
 
 def rewrite(path, change):
-    """`change` edits the zip's members in place: `data` as a dict, and each .pth file as its object."""
+    """`change` edits the zip's members in place: `data` as a dict, and each .pth as its object."""
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if name.endswith(".pth")]
         members = {name: torch.load(io.BytesIO(archive.read(name))) for name in names}

@@ -125,8 +125,8 @@ def test_a_zip_becomes_a_model_with_the_same_actions(command, case):
                 "env_wrapper:'rl_zoo3.wrappers.HistoryWrapper'",
             ],
         ),
-        ("a2c", "BreakoutNoFrameskip-v4", ["n_envs:1"]),
-        ("a2c", "ALE/Breakout-v5", ["n_envs:1"]),
+        pytest.param("a2c", "BreakoutNoFrameskip-v4", ["n_envs:1"], marks=pytest.mark.slow),
+        pytest.param("a2c", "ALE/Breakout-v5", ["n_envs:1"], marks=pytest.mark.slow),
     ],
 )
 def test_a_zoo_run_plays_the_same_steps_after_import(zoo, command, algo, env, settings):

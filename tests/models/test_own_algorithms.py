@@ -45,7 +45,7 @@ class Counting(Network):
 
 class Idle(Learner):
     Network = Counting
-    ready = False
+    ready = True
 
     def act(self):
         self.feed.submit(*self.policy.choose(self.feed.view, None))

@@ -24,7 +24,7 @@ _MISSED_A_STATE = "missed_a_state"  # [env], where a central critic lacks part o
 
 def keeps_state(policy: Policy) -> bool:
     """Tell whether a policy's answers depend on the earlier steps of an episode."""
-    return policy.pipeline.frame_stack > 1 or policy.settings.is_recurrent
+    return policy.pipeline.frame_stack > 1 or bool(policy.network.blank_memory(1))
 
 
 class GroupRows:
@@ -68,8 +68,8 @@ class GroupRows:
     def predict(self, generator: np.random.Generator | None) -> tuple[dict[str, Any], Tensors]:
         """Return the actions by agent, and the state for the next step, which may be empty."""
         actions, memory = self.policy.choose(self.view, generator)
-        is_needed = memory or keeps_state(self.policy)
-        return self.by_agent(actions), self._next_state(memory) if is_needed else {}
+        state = self._next_state(memory) if keeps_state(self.policy) else {}
+        return self.by_agent(actions), state
 
     def critics_view(self) -> View:
         """Return `view` with the global state that a central critic needs, or refuse."""
