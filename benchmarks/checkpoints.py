@@ -13,7 +13,7 @@ import psutil
 import touchline
 from touchline.callbacks import Callback
 from touchline.runs.options import RunOptions
-from touchline.runs.training import Training
+from touchline.runs.training.driver import Training
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from run_contents import contents_of

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import torch._dynamo  # noqa: F401 - optimisers import it
 
-import touchline.runs.training  # noqa: F401
+import touchline.runs.training.driver  # noqa: F401
 from touchline.cli import main
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

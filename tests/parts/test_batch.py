@@ -103,3 +103,17 @@ def test_a_rollouts_new_column_is_by_row_or_by_value(steps):
 
 def test_flattened_steps_come_time_by_time(steps):
     assert steps.flattened().observations.flatten().tolist() == list(range(24))
+
+
+def test_flattened_steps_give_each_agent_its_teams_reward(steps):
+    steps.rewards = torch.arange(8.0).view(4, 2)
+    flat = steps.flattened()
+    assert flat.minibatch(flat.all_rows()).rewards.tolist() == [row // 3 for row in range(24)]
+
+
+@pytest.mark.parametrize("name", ["observations", "next_observations", "view", "columns", "form"])
+def test_a_column_cannot_take_a_name_that_would_hide_it(batch, name):
+    with pytest.raises(InputError, match=name):
+        batch.add(**{name: torch.zeros(3)})
+    with pytest.raises(InputError, match=name):
+        setattr(batch, name, torch.zeros(3))

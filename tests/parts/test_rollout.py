@@ -6,6 +6,8 @@ from itertools import islice
 import pytest
 import torch
 from toy_envs import Scripted
+from toy_late_teams import Legacy
+from toy_teams import Relay
 
 from touchline import InputError, RunError
 
@@ -72,3 +74,22 @@ def test_a_hook_that_spoils_a_reward_is_named(set_up):
 def test_a_hook_that_would_never_be_called_is_refused(set_up):
     with pytest.raises(InputError, match="would never be called"):
         learn_with_hook(set_up("dqn", "CartPole-v1", n_timesteps=1), print)
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        (Relay, [20, 25, 51]),  # 15, 23 and 49, and a bonus for each of their 5, 2 and 2 steps
+        (Legacy, [12, 116]),  # 6 for 6 steps, and 112 for 2 steps and 2 late rewards
+    ],
+)
+def test_a_bonus_is_not_paid_to_absent_agents(set_up, env, expected):
+    def add_a_bonus(steps):
+        steps.rewards += 1
+
+    loop = set_up("ippo", env, n_steps=99, gamma=1, gae_lambda=1, normalize_values=False)
+    loop.feeds["agent"].rollout_hooks.append(add_a_bonus)
+    list(islice(loop, 12))
+    samples, _ = loop.algorithm.learners["agent"].collector.take(1, False, None)
+    first_steps = samples.present.argmax(0, keepdim=True)
+    assert samples.returns.gather(0, first_steps)[0].tolist() == pytest.approx(expected, abs=1e-3)
