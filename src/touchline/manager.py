@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from touchline.base import seeds
 from touchline.base.errors import InputError, did_you_mean
 from touchline.envs.families.protocol import Family
-from touchline.envs.pool.gym_style import Pool
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.registry import family_of, find_source
 from touchline.runs.options import RunOptions, SettingsSource
@@ -27,9 +26,11 @@ from touchline.settings.zoo import sb3_habits
 from touchline.studies.options import TuningOptions
 
 if TYPE_CHECKING:
+    from touchline.envs.pool.gym_style import Pool
     from touchline.models.model import Model
     from touchline.runs.training import Training
-    from touchline.studies.tuning.search import Tuned, Tuning
+    from touchline.studies.results import Tuned
+    from touchline.studies.tuning.search import Tuning
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class ExperimentManager:
             self._settings = self._resolve()
         return self._settings, self._settings.to_data()
 
-    def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> Pool:
+    def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> "Pool":
         """Return a pool of the run's envs with their wrappers, for the caller to close.
 
         It gives single, raw frames. `eval_env` gives evaluation's env, arguments and seeds. Once
@@ -121,6 +122,8 @@ class ExperimentManager:
             "workers": options.workers,
         }
         if no_log or eval_env or self._training is None:
+            from touchline.envs.pool.gym_style import Pool
+
             return Pool(recipe, n_envs, **arguments)
         from touchline.runs.observers.monitored_pool import MonitoredPool
 

@@ -6,7 +6,7 @@ from gpu.test_algorithms import CNN, PLAIN, ROLLOUTS, RUN, crashed, pictures, re
 from pretend_gpu import Card, pretend
 
 import touchline
-from touchline.cli import doctor
+from touchline.cli.commands import doctor
 
 
 def test_a_card_too_old_for_torch_is_passed_over(train, caplog):

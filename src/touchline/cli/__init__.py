@@ -10,7 +10,7 @@ from pathlib import Path
 from touchline import __version__
 from touchline.base.errors import InputError, RunError
 from touchline.base.streams import forgiving, forgiving_output
-from touchline.cli import (
+from touchline.cli.commands import (
     doctor,
     enjoy,
     evaluate,

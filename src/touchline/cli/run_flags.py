@@ -14,10 +14,11 @@ from touchline.runs.options import (
     StartOptions,
 )
 from touchline.settings.run_settings import SETTINGS_WITH_FLAGS, RunSettings
-from touchline.studies.options import Resources, TuningOptions
+from touchline.studies.options import TuningOptions
 
 ALGORITHMS = f"{', '.join(RECORDS)}, or your own as module:Name"
 ENVS = "a Gymnasium id, module:id, pettingzoo/MODULE, mpe/TASK or football/SCENARIO"
+ONLY_FOR_TRAIN = ("optimize_hyperparameters", "trial_id")  # of the options of tuning
 
 
 def add_one_run(parser: argparse.ArgumentParser) -> None:
@@ -55,19 +56,10 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_options(parser.add_argument_group("checkpoints and faults"), Safeguards)
 
 
-def add_cluster(group: Any) -> None:
-    """Add the flags that say where many runs go."""
-    group.add_argument("--ray", nargs="?", const="local", metavar="ADDRESS")
-    add_options(group, Resources, "cpus_per_run", "gpus_per_run")
-
-
 def add_tuning(parser: argparse.ArgumentParser) -> None:
     """Add the flags of a search for better settings."""
-    only_for_train = ("optimize_hyperparameters", "trial_id", "ray", "cpus_per_run", "gpus_per_run")
-    names = [name for name in TuningOptions.model_fields if name not in only_for_train]
-    group = parser.add_argument_group("tuning")
-    add_options(group, TuningOptions, *names)
-    add_cluster(group)
+    names = [name for name in TuningOptions.model_fields if name not in ONLY_FOR_TRAIN]
+    add_options(parser.add_argument_group("tuning"), TuningOptions, *names)
 
 
 def manager_options(arguments: argparse.Namespace, *leave_out: str) -> dict[str, Any]:

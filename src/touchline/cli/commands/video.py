@@ -9,6 +9,7 @@ from touchline.cli import flags, model_flags
 
 if TYPE_CHECKING:
     from touchline.envs.recipe import EnvRecipe
+    from touchline.envs.wrappers.entries import Wrappers
 
 _MODEL_FLAGS = ("load_best", "load_checkpoint", "load_last_checkpoint", "deterministic", "trust")
 
@@ -73,5 +74,6 @@ def _recipe_for_random_actions(arguments: argparse.Namespace) -> "EnvRecipe":
     packages = tuple(arguments.gym_packages)
     env_kwargs = flags.parse_pairs(arguments.env_kwargs) or {}
     # Atari's frame skip, for one, makes a game play at its real speed.
-    wrappers = tuple((path, {}) for path in family_of(arguments.env, packages).usual_wrappers)
+    paths = family_of(arguments.env, packages).usual_wrappers
+    wrappers: Wrappers = tuple((path, {}) for path in paths)
     return EnvRecipe(arguments.env, env_kwargs, wrappers, packages)

@@ -5,7 +5,8 @@ import shlex
 import sys
 from typing import TYPE_CHECKING
 
-from touchline.cli import flags, run_flags, tune
+from touchline.cli import flags, run_flags
+from touchline.cli.commands import tune
 from touchline.cli.option_flags import add_options
 from touchline.cli.start_up import import_the_trainer
 from touchline.studies.options import TuningOptions
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's flags."""
     run_flags.add_one_run(parser)
-    parser.add_argument("-optimize", "--optimize-hyperparameters", action="store_true")
-    add_options(parser, TuningOptions, "trial_id")
+    add_options(parser, TuningOptions, *run_flags.ONLY_FOR_TRAIN)
     run_flags.add_run_options(parser)
     run_flags.add_tuning(parser)
 

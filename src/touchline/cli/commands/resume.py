@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from touchline.cli import flags
+from touchline.cli.commands.train import carry_out
 from touchline.cli.option_flags import add_options, given_options
 from touchline.cli.start_up import import_the_trainer
-from touchline.cli.train import carry_out
 from touchline.runs.options import MachineOptions, RunOptions, Safeguards
 
 
