@@ -71,7 +71,8 @@ class Sweep:
             return results
         # In a notebook, Rich's own display would need ipywidgets.
         console = Console(force_terminal=True, force_jupyter=False)
-        return track(results, "Runs", len(due), console=console)
+        # It is drawn only when a run ends, as a log or a notebook keeps every drawing.
+        return track(results, "Runs", len(due), console=console, auto_refresh=False)
 
     def _jobs(self, due: list[Slot]) -> Iterator[tuple[Slot, Job]]:
         is_remote = self._resources.ray is not None
