@@ -195,8 +195,8 @@ def test_layers_that_the_actor_and_the_critic_shared(own_layers):
     rewrite("model.zip", share)
     assert_same_actions("model.zip", oracle)
     seen = torch.from_numpy(samples(VECTOR))
-    values = touchline.load("model.zip").policies["agent"].network.critic(seen)[0]
-    torch.testing.assert_close(values, oracle.policy.predict_values(seen))
+    values = torch.from_numpy(touchline.load("model.zip").value(seen))
+    torch.testing.assert_close(values, oracle.policy.predict_values(seen)[:, 0])
 
 
 def test_a_cnn_from_before_the_actor_and_the_critic_could_have_one_each():

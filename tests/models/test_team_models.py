@@ -126,6 +126,7 @@ def test_a_policy_from_the_batched_particles_scores_the_same_in_mpe2(train, caps
     assert main(["eval", str(run.path), "--env", "CartPole-v1"]) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "kwargs"),
     [
