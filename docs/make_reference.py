@@ -114,9 +114,10 @@ def nested_sections() -> list[str]:
 
     sections = []
     for key, users in sorted(classes.items()):
-        columns = {", ".join(names): [kind()] for kind, names in users.items()}
-        if len(users) == 1:
-            columns = {"Default": [kind()] for kind in users}
+        columns = {}
+        for kind, names in users.items():
+            heading = "Default" if len(users) == 1 else ", ".join(names)
+            columns[heading] = [kind()]
         sections += [f"## In `{key}`", settings_table(columns)]
     return sections
 
