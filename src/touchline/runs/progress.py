@@ -48,8 +48,9 @@ class Progress:
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
         """Undo `to_data`."""
-        episodes = [Episode(**episode) for episode in data["episodes"]]
-        return cls(**data | {"episodes": episodes})
+        progress = cls(**data)
+        progress.episodes = [Episode(**episode) for episode in data["episodes"]]
+        return progress
 
 
 class Observer(Protocol):

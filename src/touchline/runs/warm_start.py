@@ -1,10 +1,13 @@
-"""A new run that begins with an earlier model's weights, normalisation and replay."""
+"""A new run that begins with an earlier model's weights, normalisation and replay.
+
+A dry run comes through here, so torch is imported only once there is a model to load.
+"""
 
 import logging
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from touchline.algorithms import find_algorithm
 from touchline.base.errors import InputError
@@ -12,16 +15,16 @@ from touchline.base.references import module_of
 from touchline.envs.format.step_format import Layout
 from touchline.interop import fit
 from touchline.interop.env_choice import EnvChoice
-from touchline.models.loading import load_for
 from touchline.models.locating import REPLAY_BUFFER
-from touchline.models.model import Model
-from touchline.parts.experience.policy import Policy
-from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.runs.spec import RunSpec
-from touchline.runs.storage.state_file import load_state
 from touchline.settings.resolve import ResolvedSettings
 from touchline.settings.revisions import revised
 from touchline.settings.zoo.names import ATARI_WRAPPER
+
+if TYPE_CHECKING:
+    from touchline.models.model import Model
+    from touchline.parts.experience.policy import Policy
+    from touchline.parts.experience.replay.buffer import ReplayBuffer
 
 # These settings stay the new run's, as they bear on learning and not on the network.
 _OF_THE_OPTIMISER = ("optimizer_class", "optimizer_kwargs")
@@ -48,7 +51,7 @@ class WarmStart:
     `path` is the file or folder that the model came from, or None for one that was in memory.
     """
 
-    def __init__(self, algo: str, model: Model, path: Path | None) -> None:
+    def __init__(self, algo: str, model: "Model", path: Path | None) -> None:
         self._algo = algo
         self._model = model
         self._path = path
@@ -86,15 +89,17 @@ class WarmStart:
                 differences += [f"the global state's {difference}" for difference in in_state]
         fit.refuse(differences, f"The env does not fit {self._name}")
 
-    def give_weights(self, policies: dict[str, Policy]) -> None:
+    def give_weights(self, policies: "dict[str, Policy]") -> None:
         """Copy the model's weights, normalisation and carried tensors into new policies."""
         for name, policy in policies.items():
             earlier = self._model.policies[name]
             policy.load_state_dict(self._weights_for(earlier.state_dict(), policy.state_dict()))
             policy.carried = {key: tensor.clone() for key, tensor in earlier.carried.items()}
 
-    def give_replay(self, replay: ReplayBuffer) -> None:
+    def give_replay(self, replay: "ReplayBuffer") -> None:
         """Fill `replay` from a buffer that was saved beside the model, as the Zoo does."""
+        from touchline.runs.storage.state_file import load_state
+
         if self._path is None:
             return
         folder = self._path if self._path.is_dir() else self._path.parent
@@ -142,7 +147,9 @@ class WarmStart:
         return {ATARI_WRAPPER: wrapper[ATARI_WRAPPER] | order}
 
 
-def _load(path: Path, spec: RunSpec) -> Model:
+def _load(path: Path, spec: RunSpec) -> "Model":
+    from touchline.models.loading import load_for
+
     # Whatever this run imports anyway, the model may import too.
     trust = [*spec.options.trust, *spec.modules]
     if not find_algorithm(spec.algo).is_built_in:
