@@ -12,7 +12,7 @@ from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models.model import Model
 from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.replay.buffer import ReplayBuffer
-from touchline.runs.progress import Progress as Progress
+from touchline.runs.progress import Progress
 
 
 class Loop:

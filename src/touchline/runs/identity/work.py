@@ -10,10 +10,7 @@ from typing import Any, Self
 from touchline.base.errors import InputError
 from touchline.envs.wrappers.paths import public_path
 from touchline.models.locating import checkpoints_in
-from touchline.runs.identity.marks import FORMAT_VERSION
-from touchline.runs.identity.marks import NOTE as NOTE
-from touchline.runs.identity.marks import Mark as Mark
-from touchline.runs.identity.marks import objects_of as objects_of
+from touchline.runs.identity.marks import FORMAT_VERSION, NOTE, Mark, objects_of
 from touchline.runs.spec import RunSpec
 from touchline.runs.storage.state_file import peek
 
