@@ -103,8 +103,9 @@ class Sb3Zip:
     def number(self, name: str) -> float:
         """Return an attribute of the model, or 0 if it was not saved."""
         value = self.data.get(name) or 0
-        is_pickled = isinstance(value, dict)  # as NumPy's numbers are
-        return as_array(_unpickled(value) if is_pickled else value).item()
+        if isinstance(value, dict):  # NumPy's numbers are pickled
+            value = _unpickled(value)
+        return as_array(value).item()
 
     def tensors(self, member: str) -> dict[str, Tensor]:
         """Return the tensors in one of the zip's `.pth` files, on the CPU."""
