@@ -109,7 +109,7 @@ class Store:
         columns["rewards"][slot] = rewards
         columns["terminated"][slot] = terminated
         for env in ended.nonzero()[0]:
-            self._end_episode(env, last_frames)
+            self._end_episode(int(env), last_frames)
         self.time += 1
         self._begin_step(frames, age=(columns["age"][slot] + 1) * ~ended)
 
