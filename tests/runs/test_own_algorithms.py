@@ -132,6 +132,13 @@ def test_an_attribute_that_cannot_be_restored_is_named(train):
     assert not summary["exact"]
 
 
+def test_a_run_that_waits_for_an_update_far_past_its_total_says_so_once(train, caplog, monkeypatch):
+    monkeypatch.setattr("touchline.runs.loop._LEAST_OVERRUN", 0)
+    train("ppo", n_timesteps=10)
+    assert caplog.text.count("`ready` has not been true") == 1
+    assert "at step 20 of 10" in caplog.text
+
+
 @pytest.mark.slow
 def test_its_digest_is_the_same_in_a_script_that_another_process_runs(write):
     digest = identity_of(write()).algorithm.digest

@@ -1,5 +1,6 @@
 """The one loop: collect, let the algorithm learn, and yield progress. It knows of no observer."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,10 @@ from touchline.models.model import Model
 from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.runs.progress import Progress
+
+_LEAST_OVERRUN = 20_000  # steps. A short run may well be shorter than one usual rollout
+
+logger = logging.getLogger("touchline")
 
 
 class Loop:
@@ -42,6 +47,7 @@ class Loop:
         self.replay: ReplayBuffer | None = next(iter(self.algorithm.replays()), None)
         self.lost_attributes: list[str] = []  # the algorithm's, which a resume could not restore
         self._has_acted = False
+        self._overdue_at: float = n_timesteps + max(n_timesteps, _LEAST_OVERRUN)
 
     def __iter__(self) -> Iterator[Progress]:
         """Yield after each step of the envs, until an update reaches `n_timesteps`."""
@@ -51,6 +57,8 @@ class Loop:
             self.algorithm.record({name: feed.advance() for name, feed in self.feeds.items()})
             if self.algorithm.ready:
                 self._learn(progress)
+            elif progress.steps >= self._overdue_at:
+                self._warn_of_overrun()
             progress.is_last = progress.learned and progress.steps >= self.n_timesteps
             self.finished = progress.is_last
             yield progress
@@ -116,6 +124,15 @@ class Loop:
         progress.learned = True
         for name, value in metrics.items():
             progress.figures[name if "/" in name else f"train/{name}"] = value
+
+    def _warn_of_overrun(self) -> None:
+        self._overdue_at = float("inf")
+        logger.warning(
+            "This run is at step %s of %s. It ends only with an update, and the algorithm's "
+            "`ready` has not been true since that total.",
+            f"{self.model.steps:,}",
+            f"{self.n_timesteps:,}",
+        )
 
     @contextmanager
     def _naming_divergence(self) -> Iterator[None]:
