@@ -1,7 +1,8 @@
 """A run's device is chosen where it runs. The process that hands runs out never starts CUDA."""
 
 import json
-import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,6 @@ import torch
 
 from touchline.studies.runners import scheduling
 from touchline.studies.runners.jobs import Result
-from touchline.studies.runners.on_ray import RayRunner
 
 TASK = ["--env", "toy_envs:Pays-v0", "-n", "16", "-params", "n_envs:1", "n_steps:16"]
 COMMANDS = {
@@ -72,14 +72,16 @@ def test_a_device_that_no_run_could_have_is_refused_at_once(command, flags, word
 @pytest.mark.slow
 def test_on_ray_a_run_that_asks_for_no_gpu_sees_none(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
-    runner = RayRunner("local", 1, cpus=1, gpus=0)
-    try:
-        runner.submit(
-            "run", lambda stop_request: Result("finished", os.environ["CUDA_VISIBLE_DEVICES"])
-        )
-        assert runner.collect(150) == [("run", Result("finished", ""))]
-    finally:
-        runner.close()
+    script = """
+import contextlib, os
+from touchline.studies.runners.jobs import Result
+from touchline.studies.runners.on_ray import RayRunner
+
+with contextlib.closing(RayRunner("local", 1, cpus=1, gpus=0)) as runner:
+    runner.submit("run", lambda _: Result("finished", os.environ["CUDA_VISIBLE_DEVICES"]))
+    assert runner.collect(150) == [("run", Result("finished", ""))]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_dry_run_of_a_study_needs_no_gpu_either(command):

@@ -1,4 +1,7 @@
-"""On real Ray, which stays on loopback."""
+"""On real Ray, which stays on loopback.
+
+A process keeps the token of its first Ray, so only one test of the suite starts Ray in its own.
+"""
 
 import json
 import os
@@ -11,11 +14,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-import toy_envs
 from run_contents import contents_of, wait_for
 
-import touchline
-from touchline.algorithms import PPO
 from touchline.studies.runners.on_ray import embedded_ray
 
 pytestmark = pytest.mark.slow
@@ -123,15 +123,20 @@ def test_tuning_on_an_embedded_ray_is_interrupted_and_goes_on(command):
 
 
 def test_a_class_and_an_env_that_no_module_holds_reach_rays_workers():
-    class Mine(PPO):
-        class Settings(PPO.Settings):
-            mark: str = ""
+    script = """
+import pathlib, touchline, toy_envs
 
-        def loss(self, batch, coefficients):
-            Path(self.settings.mark).touch()
-            return super().loss(batch, coefficients)
+class Mine(touchline.algorithms.PPO):
+    class Settings(touchline.algorithms.PPO.Settings):
+        mark: str = ""
 
-    options = {"n_timesteps": 16, "n_envs": 1, "n_steps": 16, "eval_freq": 16, "mark": "learned"}
-    (run,) = touchline.sweep(Mine, lambda: toy_envs.Pays(pay=6), seeds=[0], ray=True, **options)
-    assert run.score == 6
+    def loss(self, batch, coefficients):
+        pathlib.Path(self.settings.mark).touch()
+        return super().loss(batch, coefficients)
+
+options = {"n_timesteps": 16, "n_envs": 1, "n_steps": 16, "eval_freq": 16, "mark": "learned"}
+(run,) = touchline.sweep(Mine, lambda: toy_envs.Pays(pay=6), seeds=[0], ray=True, **options)
+assert run.score == 6
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
     assert Path("learned").exists()
