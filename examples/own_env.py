@@ -1,4 +1,4 @@
-"""An env of your own, which can save itself, with a callback that makes it harder as the agent learns."""
+"""An env of your own that can save itself, with a callback that makes it ever harder."""
 
 import gymnasium as gym
 import numpy as np
@@ -35,7 +35,8 @@ class Corridor(gym.Env):
     def lengthen(self):
         self.length += 1
 
-    # With these two, checkpoints hold the env as it is. Without them, a resume replays the episode's actions.
+    # With these two, checkpoints hold the env as it is.
+    # Without them, a resume replays the episode's actions.
     def state_dict(self):
         return {"length": self.length, "place": self.place}
 

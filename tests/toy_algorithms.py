@@ -210,3 +210,27 @@ class SummedValues(Algorithm):
 
 class Hollow(Learner):
     pass
+
+
+class Counting(PPO):
+    calls = 0
+
+    def loss(self, batch, coefficients):
+        self.calls += 1
+        loss, metrics = super().loss(batch, coefficients)
+        return (-loss, metrics | {"late": loss}) if self.calls > 9 else (loss, metrics)
+
+
+class Averaging(PPO):
+    def __init__(self, settings, feed, plan):
+        super().__init__(settings, feed, plan)
+        self.level = torch.zeros((), device=self.device)
+
+    def loss(self, batch, coefficients):
+        loss, metrics = super().loss(batch, coefficients)
+        return loss + self.level.add_(1) * metrics["entropy_loss"], metrics
+
+
+class Freezing(PPO):
+    def on_rollout(self, batch):
+        self.network.actor.requires_grad_(self.progress < 0.7)

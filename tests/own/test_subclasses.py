@@ -17,7 +17,7 @@ from toy_callbacks import Crash, Mishap
 
 import touchline
 from touchline import InputError, parts
-from touchline.algorithms import ALGORITHMS, PPO, SAC, Learner, admit
+from touchline.algorithms import ALGORITHMS, DQN, PPO, SAC, Learner, admit
 from touchline.testing import CheckFailed, check_algorithm
 
 SMALL = {"n_envs": 2, "n_steps": 16, "batch_size": 16, "n_epochs": 2}
@@ -176,6 +176,10 @@ def broken(parent, **members):
     return type(parent)("Broken", (parent,), members)
 
 
+def add_a_scheduler(self, batch):
+    torch.optim.lr_scheduler.StepLR(self.updater.optimiser, 1)
+
+
 class Stranger(parts.AlgorithmSettings):
     pass
 
@@ -194,6 +198,11 @@ class Stranger(parts.AlgorithmSettings):
         (broken(PPO, ready=lambda self: True), "must be a property"),
         (broken(PPO, compute_loss=lambda *_: 0), "Did you mean `loss`"),
         (broken(SAC, loss=lambda *_: 0), "actor_loss, critic_loss"),
+        (broken(PPO, on_rolout=lambda *_: 0), "Did you mean `on_rollout`"),
+        (broken(PPO, critic_loss=lambda *_: 0), "The parent has: loss"),
+        (broken(PPO, on_rollout=lambda _, batch: batch.add(returns=batch.rewards)), "another name"),
+        (broken(PPO, loss=lambda _, b, c: parts.masked_mean(b.actions, b.present)), "one shape"),
+        (broken(PPO, on_rollout=add_a_scheduler), "scheduler would do nothing"),
         (broken(PPO, __init__=lambda *_: None), "super"),
         (broken(PPO, act=lambda self: None), "feed.submit"),
         (broken(PPO, loss=lambda self, batch, _: batch.advantages), "0-d tensor"),
@@ -234,3 +243,53 @@ def test_a_scripts_algorithm_works_in_every_command_once_it_is_trusted():
     run(*command, "export", folder, "--output", "mine.onnx", "--trust", "mine")
     run(*command, "report", "logs", "--output", "report.html")
     assert "Reinforce" in Path("report.html").read_text()
+
+
+def test_defaults_add_up_over_all_parents():
+    short = broken(PPO, defaults={"n_epochs": 3})
+    both = type(PPO)("Both", (short, touchline.algorithms.MAPPO), {})
+    assert (both.defaults["n_epochs"], both.defaults["critic_input"]) == (3, "state")
+
+
+def test_weights_that_nothing_trains_are_named(caplog):
+    def with_a_head(self, *arguments):
+        PPO.__init__(self, *arguments)
+        self.head = torch.nn.Linear(4, 1)
+
+    train(toys.Hoarding, learn_while_collecting=True)
+    assert not caplog.messages
+    train(broken(PPO, __init__=with_a_head))
+    assert "No optimiser of Broken trains head." in caplog.text
+
+
+def test_a_replay_learns_from_a_changed_outcome(same_weights):
+    def record(self, outcome):
+        DQN.record(self, outcome._replace(rewards=2 * outcome.rewards))
+
+    options = QUIET | REPLAY | {"n_timesteps": 64}
+    changed = touchline.train(broken(DQN, record=record), "CartPole-v1", **options)
+    wrapped = touchline.train("dqn", "CartPole-v1", env_wrapper="toy_envs.Doubled", **options)
+    assert same_weights(changed.model, wrapped.model)
+    with pytest.raises(InputError, match="would be lost"):
+        touchline.train(broken(DQN, record=record), "CartPole-v1", normalize=True, **options)
+
+
+@pytest.mark.parametrize("algo", [toys.Counting, toys.Averaging, toys.Freezing])
+def test_a_loss_with_effects_or_frozen_weights_runs_as_it_does_eagerly(algo):
+    with pretend():
+        eager, asked = (train(algo, device="cuda", compile=mode) for mode in ("off", "on"))
+        weights = [run.model.policies["agent"].state_dict() for run in (eager, asked)]
+        torch.testing.assert_close(*weights, atol=1e-6, rtol=0, check_device=False)
+    assert asked.summary["mode"] == "eager"
+
+
+def test_two_updaters_of_one_name_are_both_logged():
+    def with_two(self, *arguments):
+        PPO.__init__(self, *arguments)
+        self.second = self.make_updater(lambda batch, _: self.network(batch.view).values.mean())
+
+    def on_rollout(self, batch):
+        self.second(batch.flattened(), {"learning_rate": 0})
+
+    curves = contents_of(train(broken(PPO, __init__=with_two, on_rollout=on_rollout)).path)
+    assert curves["train/loss"] != curves["train/loss_2"]

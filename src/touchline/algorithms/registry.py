@@ -71,7 +71,7 @@ def admit(algo: str | type, name: str | None = None) -> str:
     if not _is_algorithm(kind):
         raise InputError(
             f"{getattr(kind, '__name__', algo)} is not an algorithm. Derive it from one of "
-            "touchline.algorithms, such as PPO, or from Learner or Algorithm to start from the parts."
+            "touchline.algorithms, such as PPO, or else from Learner or Algorithm."
         )
     for record in built_in_records().values():
         if record is vars(kind).get("record_of_name"):

@@ -13,6 +13,7 @@ from touchline.parts.networks import ActorCritic, Tensors
 class A2C(Learner[ActorCritic], record=a2c_settings.A2C):
     """Makes one update on each short rollout."""
 
+    pure = True
     Network = ActorCritic
     settings: a2c_settings.A2CSettings
 

@@ -10,11 +10,13 @@ from touchline.algorithms.dqn import settings as dqn_settings
 from touchline.parts.experience import Feed, Outcome, ReplayBatch, ReplayBuffer
 from touchline.parts.networks import QNetwork, Tensors, epsilon_greedy, legal_values, mean_values
 from touchline.parts.optimise import Target
+from touchline.parts.settings import InputError
 
 
 class DQN(Learner[QNetwork], record=dqn_settings.DQN):
     """Acts greedily but for a falling chance, and fits its values to those of a target network."""
 
+    pure = True
     Network = QNetwork
     settings: dqn_settings.DQNSettings
 
@@ -55,6 +57,8 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
         for data, rows in self.replay.batches(progress):
             metrics = self.updater(data, coefficients, rows)
             if self.settings.prioritized_replay:
+                if "errors" not in metrics:
+                    raise InputError("Prioritised replay needs the loss's metric 'errors', [row].")
                 self.replay.sampler.update(metrics["errors"])
         rate = self.exploration_rate()
         self.network.exploration_rate.fill_(rate)

@@ -39,7 +39,7 @@ DQN = Record(
     "touchline.algorithms.dqn.dqn:DQN",
     DQNSettings,
     QPolicySettings,
-    Traits(replay=True, pure=True, log_interval=4),
+    Traits(replay=True, log_interval=4),
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),
     family="Q-learning",

@@ -24,7 +24,7 @@ from touchline.parts.experience import (
     standardised,
 )
 from touchline.parts.networks import ActorCritic, Categorical, Tensors
-from touchline.parts.optimise import InTurn, Lagging, Updater, WeightGroup
+from touchline.parts.optimise import InTurn, Lagging, WeightGroup
 from touchline.parts.settings import InputError
 
 _LARGEST_IMPORTANCE = 2.0  # so that one unlikely action cannot outweigh its minibatch
@@ -38,6 +38,7 @@ class PPO(Learner[ActorCritic], record=ppo_settings.PPO):
     A subclass most often overrides `loss` or `on_rollout`.
     """
 
+    pure = True
     Network = ActorCritic
     settings: ppo_settings.PPOSettings
     _earlier_names = {"background": "turns"}  # noqa: RUF012
@@ -63,6 +64,7 @@ class PPO(Learner[ActorCritic], record=ppo_settings.PPO):
         self.updater = self.make_updater(
             self.loss, self.weight_groups(), name="loss", adam_eps=1e-5
         )
+        self.updater.reports_itself = True  # in `update`, which may still be at work in a thread
 
     def act(self) -> None:
         self.collector.act()
@@ -159,10 +161,6 @@ class PPO(Learner[ActorCritic], record=ppo_settings.PPO):
     def _samples_in_batch(self, samples: int) -> int:
         """A minibatch is the same share of the samples as `batch_size` is of the rollout."""
         return math.ceil(samples * self.batch_size / self.rollout_size)
-
-    def _updaters_at_rest(self) -> Sequence[Updater]:
-        """`update` reports for PPO's own updater, which may still be at work in its thread."""
-        return [updater for updater in self.updaters if updater is not self.updater]
 
     def _check(self, rollouts: int) -> None:
         settings = self.settings

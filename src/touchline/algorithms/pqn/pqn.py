@@ -24,6 +24,7 @@ from touchline.parts.networks import QNetwork, Tensors, View, epsilon_greedy, le
 class PQN(Learner[QNetwork], record=pqn_settings.PQN):
     """Q(λ) on fresh rollouts, with no replay and no target network. LayerNorm keeps it stable."""
 
+    pure = True
     Network = QNetwork
     settings: pqn_settings.PQNSettings
 

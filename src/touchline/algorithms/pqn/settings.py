@@ -31,7 +31,7 @@ PQN = Record(
     "touchline.algorithms.pqn.pqn:PQN",
     PQNSettings,
     QPolicySettings,
-    Traits(rollouts=True, pure=True),
+    Traits(rollouts=True),
     defaults={"policy_kwargs": {"layer_norm": True, "optimizer_class": "RAdam"}},
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),

@@ -1,205 +1,197 @@
 """Saves and restores an algorithm's attributes, so that a user's resumes without further code.
 
-What the constructor made is restored in place, as other objects may refer to it. What was made
-later is replaced if it is plain data. Anything else is named as lost, and never passed over.
+An original is an object that the constructor made, and is known by the path at which it first
+stood. Originals are restored in place, and whatever refers to one refers to it again. Anything
+made later is rebuilt if it is plain data. The rest is named as lost, and never passed over.
 """
 
-import random
-from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import is_dataclass
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Mapping
+from copy import copy, deepcopy
 from enum import Enum
-from pathlib import PurePath
-from types import ModuleType
 from typing import Any
 
-import numpy as np
 import torch
-from gymnasium import spaces
-from pydantic import BaseModel
-from torch import Tensor
+from torch import nn
+
+from touchline.algorithms.protocol import kinds
+from touchline.algorithms.protocol.kinds import ABSENT
 
 _DEEPEST = 8
-_SCALARS = (type(None), bool, int, float, str, bytes, np.number, np.bool_)
-_SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "deque": deque}
-_STATELESS = (torch.device, torch.dtype, np.dtype, range, Enum, PurePath, ModuleType, spaces.Space)
-_ABSENT = object()
+_CONTAINERS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (list, tuple, set, deque, dict, Counter, OrderedDict, defaultdict)
+}
+_FACTORIES: dict[str, Any] = {kind.__name__: kind for kind in (int, float, list, dict, set)}
+
+Saved = dict[str, Any]  # one value: its "kind", and what that kind needs
 
 
 class Attributes:
     """The attributes of `holder`. Make it when the holder's constructor has ended.
 
-    `saved_elsewhere` are the objects that the run saves itself, such as the policy.
+    `saved_elsewhere` has, by name, the objects that the run saves itself, such as the policy.
     """
 
-    def __init__(self, holder: Any, saved_elsewhere: Iterable[Any], device: torch.device) -> None:
+    def __init__(
+        self, holder: Any, saved_elsewhere: Mapping[str, Any], device: torch.device
+    ) -> None:
         self._holder = holder
         self._device = device
-        self._elsewhere = {id(each): each for each in (holder, self, *saved_elsewhere)}
         self._first_values = dict(vars(holder))
-        # Held, so that no later object can get one of their ids.
-        self._originals = {id(each): each for each in self._walk(vars(holder), 0)}
+        self._originals: dict[str, Any] = {}  # by path
+        self._paths: dict[int, str] = {}  # by id
+        self._saved_by_others: set[str] = set()
+        for name, value in {"algorithm": holder, "attributes": self, **saved_elsewhere}.items():
+            self._register(value, f"the {name}", depth=_DEEPEST)
+        self._saved_by_others.update(self._originals)
+        for name, value in vars(holder).items():
+            self._register(value, name, depth=0)
+        self._first_marks = {path: kinds.marks_of(each) for path, each in self._originals.items()}
+
+    def originals(self) -> dict[str, Any]:
+        """Return all that the constructor made, by path."""
+        return dict(self._originals)
 
     def save(self) -> dict[str, Any]:
-        """Return the state of each attribute that may have changed."""
-        saved = {}
-        for name, value in vars(self._holder).items():
-            # A constant may follow from the run's length, which a resume can raise.
-            is_constant = _is_immutable(value) and self._first_values.get(name, _ABSENT) is value
-            if not is_constant and (state := self._captured(value, 0))["kind"] != "kept":
-                saved[name] = state
-        return saved
+        """Return the state of each original, and each attribute that has been assigned since."""
+        # A constant is left out, as it may follow from the run's length, which a resume can raise.
+        assigned = {
+            name: self._save_value(value, depth=0)
+            for name, value in vars(self._holder).items()
+            if value is not self._first_values.get(name, ABSENT) and value is not self
+        }
+        states = {
+            path: self._save_contents(original, depth=0)
+            for path, original in self._originals.items()
+            if path not in self._saved_by_others and not kinds.is_constant(original)
+        }
+        marks = {}
+        for path, original in self._originals.items():
+            if changed := kinds.changed_marks(self._first_marks[path], kinds.marks_of(original)):
+                marks[path] = changed
+        return {"originals": states, "assigned": assigned, "marks": marks}
 
     def load(self, saved: dict[str, Any]) -> list[str]:
-        """Restore what `save` returned. Returns the names of whatever could not be restored."""
-        lost: list[str] = []
-        self._restore_attributes(self._holder, saved, "", lost)
-        return lost
+        """Restore what `save` returned. Returns the paths of whatever could not be restored."""
+        self._lost: list[str] = []
+        for path, state in saved["originals"].items():
+            if path in self._originals:
+                self._load_contents(self._originals[path], state, path)
+            else:
+                self._lost.append(path)
+        self._load_attributes(self._holder, saved.get("assigned", {}), "")
+        for path, marks in saved.get("marks", {}).items():
+            if not kinds.restore_marks(self._originals.get(path), marks, self._device):
+                self._lost.append(path)
+        return list(dict.fromkeys(self._lost))
 
-    def _walk(self, value: Any, depth: int) -> Iterator[Any]:
-        yield value
-        if depth < _DEEPEST and id(value) not in self._elsewhere:
-            for inner in _contents(value):
-                yield from self._walk(inner, depth + 1)
+    def _register(self, value: Any, path: str, depth: int) -> None:
+        if kinds.is_scalar(value) or id(value) in self._paths:
+            return
+        self._originals[path] = value
+        self._paths[id(value)] = path
+        if isinstance(value, nn.Module):  # its parts are saved with it, and may be referred to
+            for name, part in (*value.named_modules(), *value.named_parameters()):
+                if id(part) not in self._paths:
+                    self._originals[f"{path}.{name}"] = part
+                    self._paths[id(part)] = f"{path}.{name}"
+                    self._saved_by_others.add(f"{path}.{name}")
+        elif depth < _DEEPEST:
+            for key, inner in kinds.contents_of(value):
+                self._register(inner, f"{path}.{key}", depth + 1)
 
-    def _captured(self, value: Any, depth: int) -> dict[str, Any]:
-        if isinstance(value, _SCALARS) and not isinstance(value, Enum):
-            return {"kind": "value", "state": value}
-        if id(value) in self._elsewhere or _is_stateless(value):
-            return {"kind": "kept"}
-        if isinstance(value, Tensor) or _is_numeric_array(value):
-            kind = "in place" if id(value) in self._originals else "value"
-            return {"kind": kind, "state": value}
-        if (state := _state_of_part(value)) is not _ABSENT:
-            return {"kind": "part", "state": state}
-        if depth >= _DEEPEST:
+    def _save_value(self, value: Any, depth: int) -> Saved:
+        if kinds.is_scalar(value):
+            return {"kind": "scalar", "state": value}
+        if id(value) in self._paths:
+            return {"kind": "original", "path": self._paths[id(value)]}
+        if isinstance(value, Enum):
+            return {"kind": "member", "type": type(value).__name__, "state": value.name}
+        if depth >= _DEEPEST or kinds.is_constant(value):
             return {"kind": "lost"}
-        if type(value) in _SEQUENCES.values():
-            items = [self._captured(item, depth + 1) for item in value]
-            limit = getattr(value, "maxlen", None)
-            return {"kind": type(value).__name__, "state": items, "maxlen": limit}
-        if isinstance(value, dict) and all(map(_is_immutable, value)):
-            pairs = [(key, self._captured(item, depth + 1)) for key, item in value.items()]
-            return {"kind": "dict", "state": pairs}
-        if hasattr(value, "__dict__") and not isinstance(value, dict | list | tuple | set):
-            inner = {name: self._captured(item, depth + 1) for name, item in vars(value).items()}
+        return self._save_contents(value, depth + 1) | {"type": type(value).__name__}
+
+    def _save_contents(self, value: Any, depth: int) -> Saved:
+        if kinds.is_array(value):
+            return {"kind": "array", "state": value}
+        if (state := kinds.state_of_part(value)) is not ABSENT:
+            return {"kind": "part", "state": state}
+        if isinstance(value, dict) and all(map(kinds.is_key, value)):
+            pairs = [(key, self._save_value(item, depth)) for key, item in value.items()]
+            factory = getattr(getattr(value, "default_factory", None), "__name__", None)
+            return {"kind": "pairs", "state": pairs, "factory": factory}
+        if isinstance(value, list | tuple | set | deque):
+            items = [self._save_value(item, depth) for item in value]
+            return {"kind": "items", "state": items, "maxlen": getattr(value, "maxlen", None)}
+        if hasattr(value, "__dict__") and not isinstance(value, dict):
+            inner = {name: self._save_value(item, depth) for name, item in vars(value).items()}
             return {"kind": "object", "state": inner}
         return {"kind": "lost"}
 
-    def _restore_attributes(
-        self, holder: Any, saved: dict[str, Any], path: str, lost: list[str]
-    ) -> None:
-        for name, state in saved.items():
-            value = self._restored(vars(holder).get(name, _ABSENT), state, path + name, lost)
-            if value is not _ABSENT:
-                vars(holder)[name] = value
-
-    def _restored(self, current: Any, saved: dict[str, Any], path: str, lost: list[str]) -> Any:
-        """Return the attribute's value: `current`, changed in place, or a replacement."""
+    def _load_contents(self, target: Any, saved: Saved, path: str) -> None:
+        """Give `target` the saved contents, in place."""
         kind = saved["kind"]
         state: Any = saved.get("state")
-        if kind == "in place" and getattr(current, "shape", None) == state.shape:
-            _overwrite(current, state)
-        elif kind in ("value", "in place"):
-            return self._own_copy(state)
-        elif kind in _SEQUENCES:
-            return self._restored_sequence(current, saved, path, lost)
-        elif kind == "dict":
-            return self._restored_dict(current, state, path, lost)
-        elif kind == "part" and _state_of_part(current) is not _ABSENT:
-            _load_part(current, state)
-        elif kind == "object" and hasattr(current, "__dict__"):
-            self._restore_attributes(current, state, f"{path}.", lost)
-        elif kind != "kept" or current is _ABSENT:
-            lost.append(path)
-        return current
+        if kind == "array" and getattr(target, "shape", None) == state.shape:
+            kinds.overwrite(target, state)
+        elif kind == "part" and kinds.state_of_part(target) is not ABSENT:
+            kinds.load_part(target, state)
+        elif kind == "pairs" and isinstance(target, dict):
+            items = {key: self._load_value(target.get(key), each, path) for key, each in state}
+            target.clear()
+            for key, item in items.items():
+                if item is not ABSENT:
+                    target[key] = item
+        elif kind == "items" and isinstance(target, list | set | deque):
+            loaded = self._load_items(target, state, path)
+            target.clear()
+            (target.update if isinstance(target, set) else target.extend)(loaded)
+        elif kind == "object" and hasattr(target, "__dict__"):
+            self._load_attributes(target, state, f"{path}.")
+        elif not (kind == "items" and isinstance(target, tuple)):  # whose items are originals
+            self._lost.append(path)
 
-    def _restored_sequence(
-        self, current: Any, saved: dict[str, Any], path: str, lost: list[str]
-    ) -> Any:
-        kind = _SEQUENCES[saved["kind"]]
-        earlier = list(current) if type(current) is kind else []
-        earlier += [_ABSENT] * (len(saved["state"]) - len(earlier))
-        pairs = zip(earlier, saved["state"], strict=False)
-        items = [self._restored(old, state, path, lost) for old, state in pairs]
-        items = [item for item in items if item is not _ABSENT]
-        if kind is list and type(current) is list:
-            current[:] = items
-            return current
-        return deque(items, saved["maxlen"]) if kind is deque else kind(items)
+    def _load_attributes(self, holder: Any, saved: dict[str, Saved], path: str) -> None:
+        for name, state in saved.items():
+            value = self._load_value(vars(holder).get(name), state, path + name)
+            if value is not ABSENT:
+                vars(holder)[name] = value
 
-    def _restored_dict(self, current: Any, saved: list[Any], path: str, lost: list[str]) -> Any:
-        target = current if isinstance(current, dict) else {}  # which keeps a defaultdict one
-        items = {key: self._restored(target.get(key, _ABSENT), s, path, lost) for key, s in saved}
-        target.clear()
-        for key, item in items.items():
-            if item is not _ABSENT:
-                target[key] = item
-        return target
+    def _load_items(self, earlier: Any, saved: list[Saved], path: str) -> list[Any]:
+        example = next(iter(earlier), None) if isinstance(earlier, list | tuple | deque) else None
+        items = [self._load_value(example, each, path) for each in saved]
+        return [item for item in items if item is not ABSENT]
 
-    def _own_copy(self, value: Any) -> Any:
-        if isinstance(value, Tensor):
-            return value if value.is_cpu else value.to(self._device)
-        return value.copy() if isinstance(value, np.ndarray) else value
+    def _load_value(self, example: Any, saved: Saved, path: str) -> Any:
+        """Return a saved value, or `ABSENT` if it is lost. `example` is what stood in its place."""
+        kind = saved["kind"]
+        state: Any = saved.get("state")
+        is_like_example = saved.get("type") == type(example).__name__
+        container = _CONTAINERS.get(saved.get("type", ""))
+        if kind == "scalar":
+            return state
+        if kind == "original" and saved["path"] in self._originals:
+            return self._originals[saved["path"]]
+        if kind == "member" and is_like_example:
+            return type(example)[state]
+        if kind == "array":
+            return kinds.own_copy(state, self._device)
+        if kind == "items" and container is not None:
+            items = self._load_items(example, state, path)
+            return deque(items, saved["maxlen"]) if container is deque else container(items)
 
-
-def _is_immutable(value: Any) -> bool:
-    if type(value) is tuple:
-        return all(map(_is_immutable, value))
-    return isinstance(value, _SCALARS)
-
-
-def _is_numeric_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-
-
-def _is_stateless(value: Any) -> bool:
-    if isinstance(value, _STATELESS):
-        return True
-    if isinstance(value, BaseModel):
-        return bool(value.model_config.get("frozen"))
-    if is_dataclass(value) and not isinstance(value, type):
-        return bool(value.__dataclass_params__.frozen)  # type: ignore[attr-defined]
-    # A function, a method or a class. A callable object of the user's may well have state.
-    return callable(value) and (hasattr(value, "__qualname__") or hasattr(value, "func"))
-
-
-def _contents(value: Any) -> Iterable[Any]:
-    if isinstance(value, dict):
-        return value.values()
-    if type(value) in _SEQUENCES.values():
-        return list(value)
-    if isinstance(value, Tensor) or hasattr(value, "state_dict") or _is_stateless(value):
-        return ()
-    return getattr(value, "__dict__", {}).values()
-
-
-def _state_of_part(part: Any) -> Any:
-    """Return the state of an object that has a way to give it, and otherwise `_ABSENT`."""
-    if isinstance(part, np.random.Generator):
-        return part.bit_generator.state
-    if isinstance(part, torch.Generator | np.random.RandomState):
-        return part.get_state()
-    if isinstance(part, random.Random):
-        return part.getstate()
-    is_part = hasattr(part, "state_dict") and hasattr(part, "load_state_dict")
-    return part.state_dict() if is_part else _ABSENT
-
-
-def _load_part(part: Any, state: Any) -> None:
-    if isinstance(part, np.random.Generator):
-        part.bit_generator.state = state
-    elif isinstance(part, torch.Generator | np.random.RandomState):
-        part.set_state(state)
-    elif isinstance(part, random.Random):
-        part.setstate(state)
-    else:
-        part.load_state_dict(state)
-
-
-@torch.no_grad()
-def _overwrite(target: Any, source: Any) -> None:
-    if isinstance(target, Tensor):
-        target.copy_(source)
-    else:
-        target[...] = source
+        blank: Any = ABSENT
+        if kind == "pairs" and container is defaultdict and saved["factory"] in _FACTORIES:
+            blank = defaultdict(_FACTORIES[saved["factory"]])
+        elif kind == "pairs" and container not in (None, defaultdict):
+            blank = container()  # type: ignore[misc]
+        elif kind in ("pairs", "object") and is_like_example:
+            blank = copy(example)
+        elif kind == "part" and is_like_example and kinds.stands_alone(example):
+            blank = deepcopy(example)
+        if blank is ABSENT:
+            self._lost.append(path)
+        else:
+            self._load_contents(blank, saved, path)
+        return blank

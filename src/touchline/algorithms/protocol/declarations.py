@@ -1,11 +1,14 @@
 """Checks what a user's class declares, and makes its record."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from touchline.algorithms.protocol.record import Record, Traits
-from touchline.base.errors import InputError, did_you_mean
+from touchline.base.errors import InputError
 from touchline.parts.networks import Network
 from touchline.parts.settings import AlgorithmSettings, ReplaySettings
 
@@ -37,7 +40,7 @@ def record_from(kind: Any, name: str) -> Record:
         kind,
         kind.Settings,
         _policy_settings(kind),
-        kind.traits,
+        replace(kind.traits, curves_name=None),
         kind.defaults,
         presets=None if kind.presets is None else Path(kind.presets),
         search_space=Path(search_space) if isinstance(search_space, str) else search_space,
@@ -83,19 +86,35 @@ def _faults_in_settings(kind: Any) -> Iterator[str]:
 
 
 def _overrides_of_nothing(kind: Any) -> Iterator[str]:
-    """Find methods that look like overrides but that nothing calls, as `loss` on SAC."""
-    inherited = {name for parent in kind.__mro__[1:] for name in vars(parent)}
-    has_own_learning = "learn" in vars(kind) or "__init__" in vars(kind)
-    for name in vars(kind):
-        if name in inherited or name.startswith("_"):
-            continue
-        if _MEANT.get(name) in inherited and _MEANT[name] not in vars(kind):
-            yield f"Nothing reads `{name}`. Did you mean `{_MEANT[name]}`?"
-        elif name == "loss" and not has_own_learning:
-            losses = sorted(each for each in inherited if each.endswith("_loss"))
-            yield f"Nothing calls `loss`. The parent has: {', '.join(losses)}."
-        elif isinstance(vars(kind)[name], type) and name.lower() in ("settings", "network"):
-            yield f"Nothing reads `{name}`.{did_you_mean(name, ['Settings', 'Network'])}"
+    """Find members that look like overrides and that nothing reads, as `loss` on SAC."""
+    ours = [each for each in kind.__mro__ if each.__module__.startswith("touchline.")]
+    known = {name for each in ours for name in vars(each) if not name.startswith("_")}
+    members = {
+        name: member
+        for each in kind.__mro__
+        if each not in ours and each is not object
+        for name, member in vars(each).items()
+    }
+    codes = [getattr(getattr(each, "fget", each), "__code__", None) for each in members.values()]
+    used = {name for code in codes if code is not None for name in _names_in(code)}
+    for name in sorted(members.keys() - known - used):
+        meant = [_MEANT[name]] if _MEANT.get(name) in known else []
+        meant = meant or get_close_matches(name, known, n=1, cutoff=0.9)
+        if name.lower() in ("settings", "network") and isinstance(members[name], type):
+            meant = [name.capitalize()]
+        if meant:
+            yield f"Nothing reads `{name}`. Did you mean `{meant[0]}`?"
+        elif name in ("loss", "actor_loss", "critic_loss"):
+            losses = ", ".join(sorted(each for each in known if each.endswith("loss")))
+            advice = f"The parent has: {losses}." if losses else "Pass it to self.make_updater."
+            yield f"Nothing calls `{name}`. {advice}"
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
 
 
 def _is_subclass(value: Any, parent: type) -> bool:

@@ -10,7 +10,7 @@ from torch import nn
 from touchline.algorithms.protocol.algorithm import Driven
 from touchline.algorithms.protocol.trainer import Plan, Trainer
 from touchline.base import seeds
-from touchline.parts.experience import Feed, Outcome, ReplayBuffer, Steps
+from touchline.parts.experience import Feed, Outcome, ReplayBuffer
 from touchline.parts.networks import Network
 
 NetworkKind = TypeVar("NetworkKind", bound=Network)
@@ -45,18 +45,10 @@ class Learner(Trainer, Generic[NetworkKind]):
         self.feed = feed
         self.policy = feed.policy
         self.network: NetworkKind = feed.policy.network  # type: ignore[assignment]
-        if type(self).on_rollout is not Learner.on_rollout:
-            feed.rollout_hooks.append(self.on_rollout)
 
     @abstractmethod
     def record(self, outcome: Outcome) -> None:
         """Take in what the step brought."""
-
-    def on_rollout(self, batch: Steps) -> None:
-        """See each whole rollout before advantages are computed, and before any callback does.
-
-        An override may change `batch.rewards`, add columns for the loss, and make updates.
-        """
 
     def _learning_networks(self) -> nn.ModuleList:
         return nn.ModuleList([self.network])

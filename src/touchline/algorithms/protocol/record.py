@@ -26,9 +26,6 @@ class Traits:
         teams: it trains teams, and not only single agents.
         replay: it has a `ReplayBuffer`, which checkpoints then save piece by piece.
         rollouts: it has a `Rollout`, so that `on_rollout` can work.
-        pure: its losses and its network read no Python state that changes, and have no dropout.
-            They are then not audited when compiled, and may train in a thread. A subclass is not
-            pure unless it says so itself.
         log_interval: the rounds between lines of the log; with replay, the episodes.
         curves_name: what the Zoo calls its TensorBoard folders, if not its name in capitals.
     """
@@ -36,7 +33,6 @@ class Traits:
     teams: bool = False
     replay: bool = False
     rollouts: bool = False
-    pure: bool = False
     log_interval: int = 1
     curves_name: str | None = None
 

@@ -1,9 +1,11 @@
 """What `Algorithm` and `Learner` share: their declarations, their updaters, and their state."""
 
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,7 +17,7 @@ from touchline.algorithms.protocol.attributes import Attributes
 from touchline.algorithms.protocol.declarations import record_from
 from touchline.algorithms.protocol.record import Record, Traits, script_name
 from touchline.base.errors import InputError
-from touchline.parts.experience import Explorer, Feed, ReplayBuffer
+from touchline.parts.experience import Explorer, Feed, ReplayBuffer, Steps
 from touchline.parts.hardware import repays_compiling
 from touchline.parts.networks import ConvNet
 from touchline.parts.networks.encoders import OwnEncoder
@@ -25,6 +27,8 @@ from touchline.parts.optimise.drivers.graphs import graphed_acting
 from touchline.parts.settings import AlgorithmSettings
 
 STATE_FORMAT = 2
+
+logger = logging.getLogger("touchline")
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Trainer(ABC):
         presets: a folder with a `default.yml`, or None.
         search_space: what `tune` searches, as a dict or a file.
         traits: see `Traits`. For a class made from the parts they follow from `Settings`.
+        pure: its losses read no Python state that changes, and its network has no dropout. They
+            are then not audited when compiled, and may train in a thread. It is not inherited.
         uses_next_observations: rollouts keep what each step led to, for `batch.next_view`.
 
     Every attribute of an instance is saved in checkpoints, and comes back on a resume.
@@ -79,10 +85,12 @@ class Trainer(ABC):
     presets: ClassVar[str | os.PathLike[str] | None] = None
     search_space: ClassVar[Path | Mapping[str, Any] | None] = None
     traits: ClassVar[Traits | None] = None
+    pure: ClassVar[bool] = False
     uses_next_observations: ClassVar[bool] = False
 
     record_of_name: ClassVar[Record]
     defined_in: ClassVar[str]
+    _own_defaults: ClassVar[Mapping[str, Any]] = {}
     # What the first release's checkpoints call some attributes.
     _earlier_names: ClassVar[Mapping[str, str]] = {}
 
@@ -100,11 +108,10 @@ class Trainer(ABC):
             cls.presets = record.presets
             cls.search_space = record.search_space
             cls.traits = record.traits
-            return
-        if "traits" not in vars(cls) and cls.traits is not None:
-            cls.traits = replace(cls.traits, pure=False, curves_name=None)
-        if "defaults" in vars(cls):
-            cls.defaults = _merged(super(cls, cls).defaults, cls.defaults)  # type: ignore[misc]
+        cls.pure = vars(cls).get("pure", False)
+        cls._own_defaults = vars(cls).get("defaults", {})
+        all_defaults = [vars(each).get("_own_defaults", {}) for each in reversed(cls.__mro__)]
+        cls.defaults = reduce(_merged, all_defaults)
 
     @classmethod
     def make_record(cls, name: str) -> Record:
@@ -123,6 +130,8 @@ class Trainer(ABC):
         self._feeds = feeds
         for feed in feeds:
             feed.keeps_next_observations |= self.uses_next_observations
+            if type(self).on_rollout is not Trainer.on_rollout:
+                feed.rollout_hooks.append(self.on_rollout)
 
     @abstractmethod
     def act(self) -> None:
@@ -139,6 +148,12 @@ class Trainer(ABC):
 
         Returns any metrics beside the updaters', which are logged anyway. They go under `train/`,
         unless a name has a slash. A run ends with the first round that reaches its total.
+        """
+
+    def on_rollout(self, batch: Steps) -> None:  # noqa: B027 (overriding it is optional)
+        """See each group's whole rollout before advantages are computed, and before any callback.
+
+        An override may change `batch.rewards`, add columns for the loss, and make updates.
         """
 
     def coefficients(self, progress: float) -> dict[str, float]:
@@ -178,13 +193,16 @@ class Trainer(ABC):
         policy_settings = self._feeds[0].policy.settings
         optimiser = make_optimiser(policy_settings.policy_kwargs, groups, adam_eps)
         own_encoders = [each for each in networks.modules() if isinstance(each, OwnEncoder)]
+        name = name or getattr(loss, "__name__", "loss").strip("_<>").replace("lambda", "loss")
+        if any(each.name == name for each in self.updaters):
+            name = f"{name}_{len(self.updaters) + 1}"
         updater = Updater(
             loss,
             optimiser,
-            name=name or getattr(loss, "__name__", "loss").strip("_<>").replace("lambda", "loss"),
+            name=name,
             compiled=self._should_compile(networks, optimiser),
             modules=self._modules,
-            switched=own_encoders if self._is_declared_pure else list(networks),
+            switched=own_encoders if self.pure else list(networks),
             is_audited=not self.is_pure,
         )
         self.updaters.append(updater)
@@ -193,15 +211,14 @@ class Trainer(ABC):
     def acting(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Return a forward pass on a view on the device, as a CUDA graph if the run wants those."""
         wants_graphs = self.plan.compile == "on" and self.device.type == "cuda"
-        # Nothing audits acting, so a user's network is replayed only if it is declared pure.
-        is_ours = self.Network.__module__.startswith("touchline.")
-        is_safe = self._has_traceable_encoder and (is_ours or self._is_declared_pure)
+        # Nothing audits acting, so a network is replayed only if it is declared pure.
+        is_safe = self._has_traceable_encoder and self.Network.pure
         return graphed_acting(function) if wants_graphs and is_safe else function
 
     @property
     def is_pure(self) -> bool:
         """Whether the losses and the network are known to read no Python state."""
-        return self._is_declared_pure and self._has_traceable_encoder
+        return self.pure and self._has_traceable_encoder
 
     def replays(self) -> list[ReplayBuffer]:
         """Return the replay buffers among the attributes."""
@@ -212,15 +229,17 @@ class Trainer(ABC):
         """Call `learn`, and return its metrics with the means of all updaters'."""
         self.progress = progress
         own = self.learn(progress) or {}
-        metrics: dict[str, float] = {}
-        for updater in self._updaters_at_rest():
-            metrics |= updater.take_means()
         try:
-            return metrics | {name: float(value) for name, value in own.items()}
+            metrics = {name: float(value) for name, value in own.items()}
         except (AttributeError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(
                 f"{type(self).__name__}.learn must return None, or single numbers by name: {error}"
             ) from error
+        for updater in self.updaters:
+            if not updater.reports_itself:
+                for name, value in updater.take_means().items():
+                    metrics[f"{updater.name}_{name}" if name in metrics else name] = value
+        return metrics
 
     def finish_building(self) -> None:
         """Check the instance, move its modules to the device, and note what it was built with."""
@@ -229,16 +248,19 @@ class Trainer(ABC):
             raise InputError(f"{name}.__init__ must begin by calling super().__init__.")
         if len(self.replays()) != (1 if self.traits and self.traits.replay else 0):
             raise InputError(
-                f"{name} has {len(self.replays())} replay buffers among its attributes. Checkpoints "
-                "save one if `traits.replay` is set, as it is for ReplaySettings, and else none."
+                f"{name} has {len(self.replays())} replay buffers among its attributes. "
+                "Checkpoints save one if `traits.replay` is set, as ReplaySettings set it."
             )
         for module in self._modules():
             if list(module.parameters()):  # running statistics stay on the CPU
                 module.to(self.device)
-        policies = [feed.policy for feed in self._feeds]
-        elsewhere = [self.updaters, self._feeds, *self._feeds, *policies]
-        elsewhere += [module for policy in policies for module in policy.modules()]
-        self._attributes = Attributes(self, [*elsewhere, *self._learning_networks()], self.device)
+        elsewhere: dict[str, Any] = {"updaters": self.updaters, "feeds": self._feeds}
+        for feed, network in zip(self._feeds, self._learning_networks(), strict=True):
+            elsewhere[f"feed of {feed.name}"] = feed
+            elsewhere[f"network of {feed.name}"] = network
+            elsewhere[f"policy of {feed.name}"] = feed.policy
+        self._attributes = Attributes(self, elsewhere, self.device)
+        self._warn_of_untrained_weights()
 
     def state_dict(self) -> dict[str, Any]:
         """Return all that has changed since the constructor, but for the policy and the feed."""
@@ -247,19 +269,39 @@ class Trainer(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> list[str]:
         """Go on from what `state_dict` returned. Returns the attributes that it cannot restore."""
         if "format_version" in state:
-            saved = state["attributes"]
-        else:  # the first release saved only parts, each under its name
-            saved = {
-                self._earlier_names.get(name, name): {"kind": "part", "state": part}
-                for name, part in state.items()
-            }
-        return self._attributes.load(saved)
+            return self._attributes.load(state["attributes"])
+        # The first release saved only parts, each under its name.
+        parts = {
+            self._earlier_names.get(name, name): {"kind": "part", "state": part}
+            for name, part in state.items()
+        }
+        return self._attributes.load({"originals": parts})
+
+    def _warn_of_untrained_weights(self) -> None:
+        originals = self._attributes.originals()
+        optimisers = [updater.optimiser for updater in self.updaters]
+        optimisers += [
+            each for each in originals.values() if isinstance(each, torch.optim.Optimizer)
+        ]
+        groups = [group for optimiser in optimisers for group in optimiser.param_groups]
+        trained = {id(weight) for group in groups for weight in group["params"]}
+        untrained = [
+            path.rpartition(".")[0] or path
+            for path, weight in originals.items()
+            if isinstance(weight, nn.Parameter) and weight.requires_grad
+            # A policy that lags gets its weights from the network that learns.
+            if id(weight) not in trained and not path.startswith("the policy")
+        ]
+        if optimisers and untrained:
+            logger.warning(
+                "No optimiser of %s trains %s. Make it part of what a loss trains, or freeze it "
+                "with requires_grad_(False).",
+                type(self).__name__,
+                ", ".join(dict.fromkeys(untrained)),
+            )
 
     def _learning_networks(self) -> nn.ModuleList:
         return nn.ModuleList(feed.policy.network for feed in self._feeds)
-
-    def _updaters_at_rest(self) -> Sequence[Updater]:
-        return self.updaters
 
     def _modules(self) -> list[nn.Module]:
         """Return all modules that a loss may read."""
@@ -267,10 +309,6 @@ class Trainer(ABC):
         held = [value for value in vars(self).values() if isinstance(value, nn.Module)]
         modules = [*self._learning_networks(), *(each for each in held if each not in policies)]
         return list(dict.fromkeys(modules))
-
-    @property
-    def _is_declared_pure(self) -> bool:
-        return self.traits is not None and self.traits.pure
 
     @property
     def _has_traceable_encoder(self) -> bool:

@@ -10,6 +10,8 @@ from touchline.parts.optimise import quantile_losses
 class QRDQN(DQN, record=settings.QRDQN):
     """DQN that learns quantiles of each action's return."""
 
+    pure = True
+
     def row_losses(self, values: Tensor, targets: Tensor) -> Tensor:
         return quantile_losses(values, targets).sum(1)
 

@@ -36,6 +36,7 @@ class Temperature(nn.Module):
 class SAC(Learner[SoftControl], record=sac_settings.SAC):
     """Fits critics to the soft value of the actor's actions, and the actor to the critics."""
 
+    pure = True
     Network = SoftControl
     settings: sac_settings.SACSettings
     _earlier_names = {"critic": "critic_updater", "actor": "actor_updater"}  # noqa: RUF012

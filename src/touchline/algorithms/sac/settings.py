@@ -66,7 +66,7 @@ SAC = Record(
     "touchline.algorithms.sac.sac:SAC",
     SACSettings,
     SoftPolicySettings,
-    Traits(replay=True, pure=True, log_interval=4),
+    Traits(replay=True, log_interval=4),
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),
     family="Continuous control",

@@ -41,7 +41,7 @@ TD3 = Record(
     "touchline.algorithms.td3.td3:TD3",
     TD3Settings,
     DeterministicPolicySettings,
-    Traits(replay=True, pure=True, log_interval=4),
+    Traits(replay=True, log_interval=4),
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),
     family="Continuous control",

@@ -13,6 +13,7 @@ from touchline.parts.optimise import Target
 class TD3(Learner[ContinuousControl], record=td3_settings.TD3):
     """Fits critics to the least of their targets' values, and less often the actor to the first."""
 
+    pure = True
     Network = ContinuousControl
     settings: td3_settings.TD3Settings
     _earlier_names = {"critic": "critic_updater", "actor": "actor_updater"}  # noqa: RUF012
@@ -78,3 +79,5 @@ class TD3(Learner[ContinuousControl], record=td3_settings.TD3):
 
 class DDPG(TD3, record=td3_settings.DDPG):
     """TD3 with one critic, no delay and no smoothing (Lillicrap et al., 2016)."""
+
+    pure = True

@@ -10,6 +10,7 @@ from touchline.parts.optimise import quantile_losses
 class TQC(SAC, record=tqc_settings.TQC):
     """SAC whose critics give quantiles, of which the target drops the highest."""
 
+    pure = True
     settings: tqc_settings.TQCSettings
 
     def value_for_target(self, values: Tensor) -> Tensor:

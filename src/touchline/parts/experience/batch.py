@@ -29,11 +29,12 @@ class Batch:
     _form: tuple[Any, ...] | None
 
     def __init__(self, columns: Mapping[str, Tensor]) -> None:
-        vars(self).update(columns=dict(columns), _form=None)
+        # Columns are attributes too, which is quicker than `__getattr__`.
+        vars(self).update(columns, columns=dict(columns), _form=None)
 
     @staticmethod
     def joined(batches: Mapping[str, "Batch"]) -> "Batch":
-        """Join batches of equal length, such as each group's, so that one loss can read them all."""
+        """Join batches of equal length, such as each group's, so that one loss reads them all."""
         lengths = {name: len(batch) for name, batch in batches.items()}
         if len(set(lengths.values())) > 1:
             raise InputError(f"Joined batches share their rows, but these have {lengths} of them.")
@@ -91,7 +92,7 @@ class Batch:
             if column.dtype == torch.float64:
                 column = column.float()
             self._require_fit(name, column)
-            self.columns[name] = column.contiguous()
+            self.columns[name] = vars(self)[name] = column.contiguous()
         vars(self)["_form"] = None
         return self
 
@@ -130,8 +131,6 @@ class Batch:
 
     def __getattr__(self, name: str) -> Tensor:
         columns = vars(self).get("columns", {})
-        if name in columns:
-            return columns[name]
         if _SHARED + name in columns:
             return columns[_SHARED + name]
         raise AttributeError(self._lacks(name))

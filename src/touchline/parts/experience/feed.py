@@ -46,6 +46,7 @@ class Feed:
     What is named `raw` is a view of the pool's arrays, [row, ...], which its next step overwrites.
 
     Attributes:
+        name: the group's.
         policy: the group's.
         n_envs: the number of envs.
         view: what the agents act on next, on the CPU. Each step replaces it.
@@ -54,6 +55,7 @@ class Feed:
         rollout_hooks: functions that get each full rollout before it is learned from.
         keeps_next_observations: whether outcomes have `next_observations`, as they do with a hook.
         has_rollout: whether a `Rollout` gathers its steps, without which no hook is called.
+        given_rewards: the last outcome's rewards as they were given, whatever became of them.
         has_actions: whether any actions have been submitted yet.
     """
 
@@ -63,6 +65,7 @@ class Feed:
     def __init__(self, arrays: StepArrays, name: str, policy: Policy, *, learning: bool) -> None:
         group = arrays[name]
         team = policy.network.team
+        self.name = name
         self.policy = policy
         self.n_envs = len(arrays.ended)
         self.infos = arrays.infos
@@ -155,6 +158,7 @@ class Feed:
             last_view = self._last_view(earlier, last_envs)
         if self.keeps_next_observations or self.rollout_hooks:
             next_observations = self._next_observations(earlier)
+        self.given_rewards = rewards
         rewards = rewards.astype(np.float32)
         return Outcome(rewards, terminated, truncated, last_envs, last_view, next_observations)
 

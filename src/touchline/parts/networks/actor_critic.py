@@ -61,6 +61,7 @@ class ActorCritic(Network):
     """
 
     settings_class = ActorCriticSettings
+    pure = True
 
     def __init__(self, spec: NetworkSpec) -> None:
         # The order in which modules are made decides their first weights, and follows SB3's.

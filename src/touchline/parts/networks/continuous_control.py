@@ -82,6 +82,7 @@ class ContinuousControl(Network):
     """
 
     settings_class: ClassVar[type[PolicySettings]] = DeterministicPolicySettings
+    pure = True
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__(spec)
@@ -185,6 +186,7 @@ class SoftControl(ContinuousControl):
     """The network of SAC and TQC, whose actor is stochastic."""
 
     settings_class = SoftPolicySettings
+    pure = True
 
     def actor_class(self, spec: NetworkSpec) -> type[Actor]:
         return SdeActor if spec.settings.use_sde else GaussianActor

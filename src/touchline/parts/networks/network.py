@@ -85,6 +85,12 @@ class Network(nn.Module, ABC):
     """
 
     settings_class: ClassVar[type[PolicySettings]] = PolicySettings
+    # It reads no Python state that changes, so acting may be replayed as a CUDA graph.
+    pure: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **others: Any) -> None:
+        super().__init_subclass__(**others)
+        cls.pure = vars(cls).get("pure", False)  # a subclass's code may not be
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()

@@ -20,6 +20,7 @@ class QNetwork(Network):
     """
 
     settings_class = QPolicySettings
+    pure = True
     exploration_rate: Tensor
 
     def __init__(self, spec: NetworkSpec) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor, nn
 
+from touchline.base.errors import InputError
 from touchline.parts.networks.encoders import Encoder
 from touchline.parts.networks.layers import Mlp
 from touchline.parts.networks.memory import Memory
@@ -136,6 +137,8 @@ class Tower:
         encoded, features = self.source.encode(view, actor)
         if self.memory is None:
             return Trunk(encoded, features, {})
+        if self.name not in view.memory:
+            raise InputError("A recurrent network needs its memory, which a `next_view` lacks.")
         starts = view.starts.get(self.name)
         recalled, memory = self.memory.run(features, view.memory[self.name], starts)
         return Trunk(encoded, recalled, {} if memory is None else {self.name: memory})

@@ -26,6 +26,11 @@ class Metrics(Mapping[str, Tensor]):
         self._scalars = scalars
         self._vectors = vectors
 
+    @property
+    def scalar_names(self) -> list[str]:
+        """The names of the 0-d metrics."""
+        return self._scalars
+
     def scalars(self) -> Tensor:
         """Return the 0-d metrics as one vector."""
         return self._packed[: len(self._scalars)] if self._vectors else self._packed
@@ -45,6 +50,27 @@ class Metrics(Mapping[str, Tensor]):
         return len(self._scalars) + len(self._vectors)
 
 
+class MetricNames:
+    """The names of a loss's metrics: `all`, the 0-d `scalars`, and the `vectors` [row]."""
+
+    def __init__(self) -> None:
+        self.all: list[str] = []
+        self.scalars: list[str] = []
+        self.vectors: list[str] = []
+
+    def sort(self, metrics: Mapping[str, Tensor]) -> None:
+        """Check the metrics that a loss has given, and note their names."""
+        for name, value in metrics.items():
+            if not isinstance(value, Tensor) or value.ndim > 1:
+                raise InputError(
+                    f"The metric '{name}' must be a tensor, 0-d or [row], and is "
+                    f"{_described(value)}. Leave out .item(), which would wait for the device."
+                )
+        self.all = list(metrics)
+        self.scalars = [name for name, value in metrics.items() if value.ndim == 0]
+        self.vectors = [name for name, value in metrics.items() if value.ndim == 1]
+
+
 class Objective(nn.Module):
     """A loss with the modules that it reads, so that a tracer can swap their weights.
 
@@ -55,13 +81,12 @@ class Objective(nn.Module):
         super().__init__()
         self.reads = nn.ModuleList()
         self.name = name
-        self.scalars: list[str] = []
-        self.vectors: list[str] = []
-        self._loss = loss
+        self.names = MetricNames()
+        self.loss = loss
 
     def forward(self, batch: Batch, coefficients: Tensors) -> tuple[Tensor, Tensor]:
         """Return the loss, and all metrics packed into one vector."""
-        result = self._loss(batch, coefficients)
+        result = self.loss(batch, coefficients)
         loss, given = result if isinstance(result, tuple) and len(result) == 2 else (result, {})
         if not (isinstance(loss, Tensor) and loss.ndim == 0 and isinstance(given, Mapping)):
             raise InputError(
@@ -69,24 +94,17 @@ class Objective(nn.Module):
                 f"{_described(loss)} and {_described(given)}."
             )
         metrics = {self.name: loss, **given}
-        for name, value in metrics.items():
-            if not isinstance(value, Tensor) or value.ndim > 1:
-                raise InputError(
-                    f"The metric '{name}' must be a tensor, 0-d or [row], and is "
-                    f"{_described(value)}. Leave out .item(), which would wait for the device."
-                )
-        self.scalars = [name for name, value in metrics.items() if value.ndim == 0]
-        self.vectors = [name for name, value in metrics.items() if value.ndim == 1]
-        with torch.no_grad():
-            packed = torch.stack([metrics[name] for name in self.scalars])
-            if self.vectors:
-                vectors = torch.stack([metrics[name] for name in self.vectors])
-                packed = torch.cat([packed, vectors.flatten()])
-        return loss, packed
+        if self.names.all != list(metrics):
+            self.names.sort(metrics)
+        packed = torch.stack([metrics[name] for name in self.names.scalars])
+        if self.names.vectors:
+            vectors = torch.stack([metrics[name] for name in self.names.vectors])
+            packed = torch.cat([packed, vectors.flatten()])
+        return loss, packed.detach()
 
     def unpack(self, packed: Tensor) -> Metrics:
         """Name the entries of a vector that `forward` returned."""
-        return Metrics(packed, self.scalars, self.vectors)
+        return Metrics(packed, self.names.scalars, self.names.vectors)
 
 
 def _described(value: object) -> str:

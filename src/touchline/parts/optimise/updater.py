@@ -42,6 +42,7 @@ class Updater:
     Attributes:
         count: the updates made so far.
         compiled: whether a fast driver is still in use.
+        reports_itself: its algorithm calls `take_means`, so the run must not.
     """
 
     def __init__(
@@ -55,6 +56,8 @@ class Updater:
         switched: Sequence[nn.Module] = (),
         is_audited: bool = True,
     ) -> None:
+        self.name = name
+        self.reports_itself = False
         self.count = 0
         self.compiled = compiled
         self.optimiser = optimiser
@@ -64,7 +67,10 @@ class Updater:
         self._objective = Objective(loss, name)
         self._fast = FastDriver(self._objective, optimiser, modules, self._step, is_audited)
         self._switched = switched
-        self._history: list[Tensor] = []
+        self._is_audited = is_audited
+        self._trained = self.weights
+        self._rates = self._read_rates()
+        self._history: list[Metrics] = []
         self._coefficients: dict[str, float] = {}
         self._coefficient_tensors: Tensors = {}
 
@@ -77,6 +83,8 @@ class Updater:
         gets them as 0-d tensors.
         """
         self.count += 1
+        if self._is_audited and not self._history:
+            self._notice_changes()
         if self.count % _UPDATES_BETWEEN_FLUSHES == 0 and self.weights[0].is_cpu:
             self._flush_faded_means()
         tensors = self._as_tensors(coefficients)
@@ -98,7 +106,7 @@ class Updater:
 
     def log(self, metrics: Metrics) -> Metrics:
         """Count metrics in the next means, as those of each update are."""
-        self._history.append(metrics.scalars())
+        self._history.append(metrics)
         return metrics
 
     def take_means(self) -> dict[str, float]:
@@ -108,12 +116,23 @@ class Updater:
         """
         if not self._history:
             return {}
-        values = torch.stack(self._history).mean(0).tolist()
-        means = dict(zip(self._objective.scalars, values, strict=True))
+        means: dict[str, float] = {}
+        # A loss may give a metric in only some of its updates.
+        by_names: dict[tuple[str, ...], list[Tensor]] = {}
+        for metrics in self._history:
+            by_names.setdefault(tuple(metrics.scalar_names), []).append(metrics.scalars())
+        weights: dict[str, int] = {}
+        for names, rows in by_names.items():
+            for name, value in zip(names, torch.stack(rows).mean(0).tolist(), strict=True):
+                weights[name] = weights.get(name, 0) + len(rows)
+                earlier = means.get(name)
+                share = len(rows) / weights[name]
+                means[name] = value if earlier is None else earlier + share * (value - earlier)
         self._history = []
+        self._rates = self._read_rates()
         self._fast.end_round()
         for name, value in means.items():
-            if not math.isfinite(value) and (name.endswith("loss") or name == self._objective.name):
+            if not math.isfinite(value) and (name.endswith("loss") or name == self.name):
                 raise FloatingPointError(f"the {name.replace('_', ' ')} is {value}")
         return means
 
@@ -131,11 +150,14 @@ class Updater:
         self.optimiser.load_state_dict(state["optimiser"])
         self.compiled = state["compiled"]
         self.count = state["count"]
+        self._rates = self._read_rates()
         self._fast.restart(state.get("shapes", []))  # its steps work on the replaced tensors
 
     def _update(self, data: Batch, rows: Tensor, coefficients: Tensors) -> Tensor:
         if self.compiled:
             try:
+                if len(self._trained) < len(self.weights):
+                    raise CannotCompile("some weights have been frozen")
                 return self._fast(data, rows, coefficients)
             except CannotCompile as reason:
                 logger.warning("Training without compiling: %s.", reason)
@@ -152,12 +174,27 @@ class Updater:
         loss, metrics = self._objective.forward(batch, coefficients)
         for weight in self.weights:
             weight.grad = None
-        loss.backward(inputs=self.weights)
+        if self._trained:
+            loss.backward(inputs=self._trained)
         for group in self.optimiser.param_groups:
             if group["max_norm"] is not None:
                 clip_gradients(group["params"], group["max_norm"])
         self.optimiser.step()
         return metrics
+
+    def _notice_changes(self) -> None:
+        """Between rounds, a user's code may have frozen weights, or tried to set the rate."""
+        self._trained = [weight for weight in self.weights if weight.requires_grad]
+        has_scheduler = any("initial_lr" in group for group in self.optimiser.param_groups)
+        if has_scheduler or self._read_rates() != self._rates:
+            raise InputError(
+                f"The updater of {self.name} sets its optimiser's rate at each update, so a "
+                "scheduler would do nothing. Return the rate from coefficients(progress)."
+            )
+
+    def _read_rates(self) -> list[float | None]:
+        rates = (group["lr"] for group in self.optimiser.param_groups)
+        return [None if isinstance(rate, Tensor) else rate for rate in rates]
 
     def _as_tensors(self, coefficients: Mapping[str, float]) -> Tensors:
         if coefficients != self._coefficients or not coefficients:

@@ -93,7 +93,9 @@ class ReplayBuffer:
         if store.infos is not None:
             store.infos.write(store.time, feed.infos.latest)
         last_frames = _with_masks(feed.raw_last, feed.raw_last_masks)
-        store.add(actions, feed.raw_rewards, terminated, ended, self._frames(), last_frames)
+        store.add(
+            actions, self._rewards_to_store(outcome), terminated, ended, self._frames(), last_frames
+        )
         self.schedule.count_step(bool(ended[0]))
 
     def batches(
@@ -148,6 +150,18 @@ class ReplayBuffer:
         self._inherited = self.store.time
         self.builder.forget()
         self.sampler.add(self.store.oldest, self.store.time)
+
+    def _rewards_to_store(self, outcome: Outcome) -> np.ndarray:
+        """Normalised rewards are stored raw, and scaled only when they are drawn."""
+        feed = self._feed
+        if feed.scaler is None:
+            return outcome.rewards
+        if not np.array_equal(outcome.rewards, feed.given_rewards.astype(np.float32)):
+            raise InputError(
+                "Under norm_reward, replay stores the env's raw rewards, so a changed outcome "
+                "would be lost. Change them in a training_wrapper or the loss, or turn that off."
+            )
+        return feed.raw_rewards
 
     def _frames(self) -> Arrays:
         return _with_masks(self._feed.raw, self._feed.raw_masks)

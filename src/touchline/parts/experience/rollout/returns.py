@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from touchline.base.errors import InputError
+
 
 def generalised_advantages(
     rewards: np.ndarray,
@@ -40,6 +42,9 @@ def discounted_returns(rewards: Tensor, ended: Tensor, gamma: float) -> Tensor:
 
 def masked_mean(rows: Tensor, counted: Tensor) -> Tensor:
     """Return the mean of `rows` [row] where `counted` [row] is 1, or 0 if it is nowhere."""
+    if rows.shape != counted.shape:  # broadcast, they would give a sum and not a mean
+        shapes = f"{tuple(rows.shape)} and {tuple(counted.shape)}"
+        raise InputError(f"masked_mean needs two tensors of one shape, and got {shapes}.")
     return (rows * counted).sum() / counted.sum().clamp(min=1)
 
 

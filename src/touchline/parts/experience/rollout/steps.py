@@ -27,7 +27,7 @@ class Steps(Batch):
         actions: as the algorithm holds them. PPO's and A2C's are [time, row, size], with choices
             counted from zero and Box actions unclipped. PQN's are [time, row].
         present: [time, row], false where an agent of a team was absent. PQN has no such column.
-        group: the name of the group of agents, in a callback's `on_rollout`.
+        group: the name of the group of agents, in `on_rollout`.
     """
 
     rewards: Tensor
@@ -117,6 +117,7 @@ class Rollout:
                 self._columns[name] = list(column)
 
     def _show_to_hooks(self, steps: Steps) -> None:
+        vars(steps)["group"] = self._feed.name
         can_be_paid = torch.ones_like(steps.terminated)
         if self._feed.may_pay_late and "present" in steps:
             # A bonus for an absent agent would be taken for a late reward of its last step.
@@ -124,6 +125,11 @@ class Rollout:
         for hook in self._feed.rollout_hooks:
             hook(steps)
             steps.add(rewards=steps.rewards.where(can_be_paid, 0))  # without any gradient
+            if made_later := {"advantages", "returns", "log_probs"} & steps.columns.keys():
+                raise InputError(
+                    f"on_rollout comes before '{made_later.pop()}' is computed, which would "
+                    "replace yours. Give your column another name, and read that in the loss."
+                )
             if not steps.rewards.isfinite().all():
                 name = getattr(hook, "__qualname__", "on_rollout")
                 raise RunError(f"{name} has left a reward that is not finite.")

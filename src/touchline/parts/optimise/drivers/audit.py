@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 from touchline.parts.experience.batch import Batch
 from touchline.parts.networks.encoders import tracing
 from touchline.parts.networks.view import Tensors
+from touchline.parts.optimise.drivers.inductor import CannotCompile
 from touchline.parts.optimise.objective import Objective
 
 # An audit costs a few updates' time. State mostly changes between rounds of learning.
@@ -28,9 +29,8 @@ class _Transcript(TorchFunctionMode):
     def __init__(self, inputs: list[Tensor]) -> None:
         super().__init__()
         self.entries: list[Any] = []
-        self.outside: list[
-            Tensor
-        ] = []  # such as weights; kept alive, so that their ids stay theirs
+        # Tensors such as weights, with their values before. Kept alive, their ids stay theirs.
+        self.outside: dict[int, tuple[Tensor, Tensor]] = {}
         self._made = list(inputs)
         self._number_of = {id(tensor): number for number, tensor in enumerate(inputs)}
 
@@ -53,7 +53,8 @@ class _Transcript(TorchFunctionMode):
             return repr(argument)
         if id(argument) in self._number_of:
             return self._number_of[id(argument)]
-        self.outside.append(argument)
+        if id(argument) not in self.outside:
+            self.outside[id(argument)] = (argument, argument.clone())
         return ("outside", id(argument))
 
 
@@ -62,7 +63,7 @@ class Audit:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        self._first: dict[object, tuple[list[Any], list[Tensor]]] = {}
+        self._first: dict[object, tuple[list[Any], Any]] = {}
         self._updates = 0
         self._last_audit = 0
         self._round_has_ended = False
@@ -94,6 +95,24 @@ class Audit:
         inputs = [*batch.columns.values(), *coefficients.values()]
         cards = [inputs[0].device] if inputs[0].is_cuda and torch.cuda.is_initialized() else []
         transcript = _Transcript(inputs)
+        holder = getattr(self._objective.loss, "__self__", None)
+        attributes = getattr(holder, "__dict__", {})
+        before = dict(attributes)
+        lists = [(each, len(each)) for each in before.values() if isinstance(each, list)]
         with torch.random.fork_rng(cards), tracing(), transcript:
             self._objective.forward(batch, coefficients)
+
+        # A replay would not repeat what the loss does on the side, and this run must not count.
+        has_effects = any(value is not before.get(name) for name, value in attributes.items())
+        attributes.clear()
+        attributes.update(before)
+        for each, length in lists:
+            has_effects |= len(each) != length
+            del each[length:]
+        for tensor, earlier in transcript.outside.values():
+            if not torch.equal(tensor, earlier):
+                has_effects = True
+                tensor.copy_(earlier)
+        if has_effects:
+            raise CannotCompile(f"{self._objective.name} changes the algorithm's attributes")
         return transcript
