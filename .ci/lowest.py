@@ -41,7 +41,7 @@ def main() -> None:
         if arguments.torch and requirement.startswith("torch>"):
             bounded.append(arguments.torch)
         elif bound:
-            # Without a ceiling, the resolver would answer a clash by quietly taking a later release.
+            # Without a ceiling, the resolver would answer a clash by taking a later release.
             bounded.append(f"{requirement},=={bound[1]}.*")
         else:
             unbounded.append(requirement)

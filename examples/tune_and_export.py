@@ -1,4 +1,4 @@
-"""Tunes briefly, trains with the best settings, and plays the result in onnxruntime. It needs the onnx extra."""
+"""Tunes briefly, trains with the best settings, and plays the result in onnxruntime (an extra)."""
 
 import subprocess
 import sys

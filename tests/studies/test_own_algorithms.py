@@ -2,14 +2,16 @@
 
 import json
 import shutil
+import signal
 import sys
 from pathlib import Path
 
 import pytest
 
 import touchline
-from touchline import InputError
+from touchline import InputError, RunError
 from touchline.algorithms import PPO
+from touchline.callbacks import Callback
 from touchline.studies.tuning.space import search_space
 
 PAYS = "toy_envs:Pays-v0"
@@ -135,3 +137,19 @@ def test_commands_take_a_module_and_never_import_one_that_only_a_file_names(comm
     (study / "journal.log").write_text("".join(journal).replace("own_named", "own_stranger"))
     assert "algo was 'own_stranger:Mine'" in command(*tune, "3", status=2)
     assert not Path("own_stranger was imported").exists()
+
+
+@pytest.mark.slow
+def test_a_class_that_was_pickled_for_its_job_resumes_exactly():
+    class StopsOnce(Callback):
+        def on_step(self, progress):
+            if progress.steps == 8 and not Path("stopped").exists():
+                Path("stopped").touch()
+                signal.raise_signal(signal.SIGTERM)
+            return True
+
+    options = {"seeds": [0], "callbacks": [StopsOnce()], **QUICK}
+    with pytest.raises(RunError, match="A signal stopped"):
+        touchline.sweep(algorithm(), PAYS, **options)
+    (run,) = touchline.sweep(algorithm(), PAYS, **options)
+    assert run.summary["resumes"] == [{"steps": 8, "exact": True, "reasons": []}]

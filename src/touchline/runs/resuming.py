@@ -38,20 +38,22 @@ def reopen(
     eval_env: str | EnvFactory | None = None,
     algo: str | type | None = None,
     trained_model: Model | None = None,
+    marks: dict[str, Any] | None = None,
     **options: Any,
 ) -> Training:
     """Return the run in `path`, ready to go on from its newest whole checkpoint.
 
     `env`, `eval_env` and `algo` stand in for what the record cannot name. `trained_model` is the
     model in memory that the run starts from, if it has not begun. `patience` is the seconds to
-    wait for another process to let go of the run. `options` replace the recorded ones.
+    wait for another process to let go of the run. `options` replace the recorded ones. `marks`
+    are those of `RunSpec`.
     """
     notes = read_notes(path)  # before a lock is put into what may be no run
     with ExitStack() as on_failure:
         folder = on_failure.enter_context(RunFolder(path, patience))
         spec = recorded_spec(path, tuple(trust), env, eval_env, algo)
         recorded_device = spec.options.device
-        spec = _with_options(spec, options)
+        spec = replace(_with_options(spec, options), marks=marks)
         missing_device = None
         if "device" not in options and checkpoints_in(path) and not _is_usable(recorded_device):
             # A run that has begun goes on where it can, and records the difference.

@@ -28,6 +28,8 @@ class RunSpec:
         algo: the name of a built-in algorithm, or of a user's that has been admitted.
         eval_env: the env of the run's evaluations, if that is not `env`.
         trained_model: a model in memory to start from. `options.trained_agent` names one on disk.
+        marks: those of its objects, if these are copies from another process. Pickling changes
+            the digest of a class, so they are taken from the originals.
     """
 
     algo: str
@@ -36,6 +38,7 @@ class RunSpec:
     options: RunOptions
     eval_env: str | EnvFactory | None = None
     trained_model: "Model | None" = None
+    marks: dict[str, Any] | None = None
 
     @property
     def label(self) -> str:

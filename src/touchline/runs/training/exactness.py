@@ -53,7 +53,7 @@ def changes_of_objects(spec: RunSpec, notes: dict[str, Any]) -> list[str]:
     class may have been edited.
     """
     then = notes.get(NOTE, {})
-    now = objects_of(spec)
+    now = spec.marks or objects_of(spec)
     if then.get("format_version") != now["format_version"]:
         return []
     return [

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol, Self
 
 from touchline.base.errors import InputError, RunError
 from touchline.runs.assembly.notes import first_notes
-from touchline.runs.identity.marks import NOTE
+from touchline.runs.identity.marks import NOTE, objects_of
 from touchline.runs.resuming import is_finished, reopen
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec, write_record
@@ -92,6 +92,7 @@ class RunJob:
 
     folder: Path
     inputs: Inputs
+    marks: dict[str, Any]  # of the inputs, taken before they were pickled
     options: dict[str, Any]
     patience: float  # the seconds to wait for another process to let go of the folder
 
@@ -101,6 +102,7 @@ class RunJob:
         return cls(
             folder=folder.resolve(),
             inputs=Inputs.of(spec, callbacks),
+            marks=objects_of(spec),
             options=spec.options.model_dump(include=_FREE_OPTIONS, exclude_defaults=True),
             patience=_SECONDS_FOR_A_DEAD_NODE_TO_LET_GO if is_remote else 0,
         )
@@ -116,6 +118,7 @@ class RunJob:
                 env=inputs.env,
                 eval_env=inputs.eval_env,
                 trained_model=inputs.trained_model,
+                marks=self.marks,
                 trust=inputs.trust,
                 callbacks=inputs.callbacks,
                 patience=self.patience,

@@ -37,13 +37,14 @@ class _Transcript(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        self.entries.append(getattr(function, "__name__", None))
-        self.entries += map(self._entry_for, tree_leaves((args, kwargs)))
+        entries = list(map(self._entry_for, tree_leaves((args, kwargs))))
         result = function(*args, **(kwargs or {}))
-        for output in tree_leaves(result):
-            if isinstance(output, Tensor):
-                self._number_of.setdefault(id(output), len(self._made))
-                self._made.append(output)
+        outputs = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
+        if outputs or result is None:  # a question, as of a shape, is no part of a trace
+            self.entries += [getattr(function, "__name__", None), *entries]
+        for output in outputs:
+            self._number_of.setdefault(id(output), len(self._made))
+            self._made.append(output)
         return result
 
     def _entry_for(self, argument: Any) -> Any:
