@@ -1,7 +1,7 @@
 """Makes a venv with the oldest release of each dependency that pyproject.toml allows. CI skips it.
 
-    python .ci/lowest.py /tmp/lowest
-    /tmp/lowest/bin/pytest
+    python .ci/lowest.py ../lowest
+    ../lowest/bin/pytest
 
 It covers every extra but `peers`, which only the benchmarks use. Packages without a lower bound get
 their newest release. The oldest torch is a download of several gigabytes, which `--torch` spares.

@@ -135,17 +135,6 @@ def cartpole_process(rounds: int) -> None:
     print("  ->", *scores)
 
 
-def refusal(rounds: int) -> None:
-    def refuse() -> float:
-        return run("-m", "touchline", "train", "-params", "gamma:2", "n_step:8", status=2)[1]
-
-    contenders = {"bad settings": refuse, "import torch": lambda: run("-c", "import torch")[1]}
-    by_turns(
-        "Seconds for the whole process",
-        {name: repeated(measure, rounds) for name, measure in contenders.items()},
-    )
-
-
 def spread(rounds: int) -> None:
     """The official MAPPO code is not run.
 
@@ -178,7 +167,7 @@ _BESIDE_SB3 = (
     sac_pendulum,
     cartpole_process,
 )
-_OTHERS = (pong_env, spread, football_env, scaling, refusal)
+_OTHERS = (pong_env, spread, football_env, scaling)
 WORKLOADS = {work.__name__.replace("_", "-"): work for work in (*_BESIDE_SB3, *_OTHERS)}
 
 if __name__ == "__main__":
