@@ -36,6 +36,10 @@ class Callback:
     needs_evaluation = False
     needs_infos: bool | None = None
 
+    def __init__(self, verbose: int = 0) -> None:
+        """Keep `verbose`, as SB3's callbacks do. A subclass need not call this."""
+        self.verbose = verbose
+
     def on_start(self, run: RunHandle) -> None:
         """Prepare for the first step. In a resumed run, this comes before `load_state_dict`."""
         self.run = run

@@ -41,6 +41,10 @@ class Run:
     model: "Model"
     summary: dict[str, Any]
 
+    def __fspath__(self) -> str:
+        """Stand for the run's folder, so that `load`, `resume` and `trained_agent` take a run."""
+        return os.fspath(self.path)
+
 
 class ExperimentManager:
     """Carries out one run, a stage at a time.
@@ -345,6 +349,8 @@ def _without_none(options: dict[str, Any]) -> dict[str, Any]:
 
 def _take_trained_model(options: dict[str, Any]) -> "Model | None":
     """Remove `trained_agent` from the options and return it, if it is a model and not a path."""
+    if isinstance(options.get("trained_agent"), Run):
+        options["trained_agent"] = options["trained_agent"].path
     if isinstance(options.get("trained_agent"), str | os.PathLike | None):
         return None
     from touchline.models.model import Model

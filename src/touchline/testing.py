@@ -10,19 +10,22 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from touchline.algorithms import admit, find_algorithm
 from touchline.base.errors import InputError
 from touchline.callbacks import Callback
-from touchline.manager import Run, resume, train
+from touchline.manager import ExperimentManager, Run, resume
 from touchline.models.loading import load
 from touchline.models.model import Model
 
 __all__ = ["Check", "CheckFailed", "Verdict", "check_algorithm"]
 
-_ROUNDS = 5
+_USUAL_ROUNDS = 5
+_USUAL_ROUNDS_OF_REPLAY = 20
+_FEWEST_ROUNDS = 4
 _MOST_STEPS = 100_000
 _REPLAY_WARM_UP = 100
 # Drivers round differently, which moves a weight by far less than this share of what it learned.
@@ -68,12 +71,15 @@ class CheckFailed(AssertionError):
         self.verdict = verdict
 
 
-def check_algorithm(algo: Any, env: Any, *, drivers: bool = True, **options: Any) -> Verdict:
+def check_algorithm(
+    algo: Any, env: Any, *, rounds: int | None = None, drivers: bool = True, **options: Any
+) -> Verdict:
     """Train an algorithm for a few rounds several times over, in a temporary folder, and compare.
 
     Args:
         algo: a class, or "module:Class".
         env: an id, or a function that makes an env.
+        rounds: of learning, in each run. Unset, 5, or 20 with a replay.
         drivers: whether to compare the drivers, for which the update is compiled.
         options: any of `train`'s. Small ones, such as `n_steps=32`, make the check quick.
 
@@ -85,9 +91,11 @@ def check_algorithm(algo: Any, env: Any, *, drivers: bool = True, **options: Any
     """
     for key in options.keys() & _SET_BY_THE_CHECK:
         raise InputError(f"check_algorithm chooses {key} itself.")
+    if rounds is not None and rounds < _FEWEST_ROUNDS:
+        raise InputError(f"check_algorithm needs {_FEWEST_ROUNDS} rounds or more.")
     with tempfile.TemporaryDirectory() as folder:
         trial = _Trial(algo, env, Path(folder), options)
-        verdict = Verdict(list(trial.checks(drivers)))
+        verdict = Verdict(list(trial.checks(rounds, drivers)))
     if not verdict.passed:
         raise CheckFailed(verdict)
     return verdict
@@ -111,6 +119,12 @@ class _Witness(Callback):
     def on_start(self, run: Any) -> None:
         super().on_start(run)
         self.first_weights = self._weights = _weights_of(run.model)
+        self._first_parts = _weights_by_part(run.model)
+
+    def unchanged_parts(self) -> list[str]:
+        """Name the parts of the networks whose weights are as they were at the start."""
+        now = _weights_by_part(self.run.model)
+        return [name for name, first in self._first_parts.items() if torch.equal(first, now[name])]
 
     def on_step(self, progress: Any) -> bool:
         if self._interrupt_at is not None and progress.steps > self._interrupt_at:
@@ -144,15 +158,24 @@ class _Trial:
             self._options["learning_starts"] = _REPLAY_WARM_UP
         self._options |= options
 
-    def checks(self, drivers: bool) -> Iterator[Check]:
-        scout = _Witness(most_rounds=_ROUNDS)
+    def checks(self, wanted: int | None, drivers: bool) -> Iterator[Check]:
+        has_replay = find_algorithm(self._algo).traits.replay
+        wanted = wanted or (_USUAL_ROUNDS_OF_REPLAY if has_replay else _USUAL_ROUNDS)
+        scout = _Witness(most_rounds=wanted)
         self._train(scout, _MOST_STEPS)
         rounds = scout.rounds
-        if len(rounds) < _ROUNDS:
+        if len(rounds) < wanted:
             detail = f"its network changed {len(rounds)} times in {_MOST_STEPS:,} steps"
             yield Check("learns", "failed", detail)
             return
-        yield Check("learns", "ok", f"{_ROUNDS} rounds in {rounds[-1]:,} steps")
+        if idle := [updater.name for updater in self._updaters if not updater.count]:
+            detail = f"{', '.join(idle)} made no update in {wanted} rounds, and would go unchecked"
+            yield Check("learns", "failed", f"{detail}. Raise rounds=, or change the settings.")
+            return
+        detail = f"{wanted} rounds in {rounds[-1]:,} steps"
+        if unchanged := scout.unchanged_parts():
+            detail += f"; these never changed: {', '.join(unchanged)}"
+        yield Check("learns", "ok", detail)
 
         witness = _Witness()
         unbroken = self._train(witness, rounds[-1])
@@ -189,6 +212,8 @@ class _Trial:
             if repr(ours) != repr(theirs):
                 advice = "Keep all that the network learns in parameters or buffers."
                 return Check("loads", "failed", f"the loaded model acts otherwise. {advice}")
+            if fault := _fault_of_module(loaded, observation, theirs):
+                return Check("loads", "failed", fault)
         return Check("loads", "ok", "the model's file gives the same policy")
 
     def _check_resuming(
@@ -208,7 +233,8 @@ class _Trial:
             if difference := _difference(unbroken, its_witness, resumed, witness):
                 faults.append(difference)
             if faults:
-                advice = "Keep all state in attributes that the constructor makes"
+                advice = "Keep state in attributes, as plain data, batches, or objects that the "
+                advice += "constructor makes"
                 return Check(
                     "resumes", "failed", f"from step {stop}: {'; '.join(faults)}. {advice}."
                 )
@@ -241,12 +267,41 @@ class _Trial:
     def _train(self, witness: _Witness, total: int, **changes: Any) -> Run:
         fixed = {"compile": "off", "eval_freq": 0, "log_folder": os.fspath(self._folder)}
         options = self._options | fixed | changes
-        return train(self._algo, self._env, n_timesteps=total, callbacks=[witness], **options)
+        options |= {"n_timesteps": total, "callbacks": [witness]}
+        manager = ExperimentManager(self._algo, self._env, **options)
+        manager.setup_experiment()
+        training = manager.training()
+        self._updaters = training.loop.updaters
+        training.run()
+        return Run(training.path, training.model, training.summary())
+
+
+def _fault_of_module(model: Model, observation: Any, action: Any) -> str | None:
+    """Say how `likeliest`, which exports use, differs from `choose` on an array observation."""
+    if not isinstance(observation, np.ndarray):
+        return None
+    try:
+        result = model.module()(torch.tensor(observation)[None])
+    except InputError as error:
+        return str(error)
+    exported = (result[0] if isinstance(result, tuple) else result).detach().numpy()
+    if exported.shape != (1, *np.shape(action)) or not np.allclose(exported[0], action, atol=1e-4):
+        return f"`likeliest` gives {exported.tolist()}, where `choose` gives {[action.tolist()]}."
+    return None
 
 
 def _weights_of(model: Model) -> Tensor:
     weights = [weight for policy in model.policies.values() for weight in policy.parameters()]
     return torch.cat([weight.detach().cpu().flatten() for weight in weights])
+
+
+def _weights_by_part(model: Model) -> dict[str, Tensor]:
+    parts: dict[str, list[Tensor]] = {}
+    for policy in model.policies.values():
+        for name, weight in policy.network.named_parameters():
+            if weight.requires_grad:
+                parts.setdefault(name.partition(".")[0], []).append(weight.detach().flatten())
+    return {name: torch.cat(weights) for name, weights in parts.items()}
 
 
 def _difference(first: Run, first_witness: _Witness, second: Run, witness: _Witness) -> str | None:

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from touchline.algorithms.protocol.attributes import Attributes
+from touchline.parts import Batch
 from touchline.runs.storage.state_file import load_state, save_state
 
 
@@ -78,12 +79,14 @@ def test_plain_data_keeps_its_types():
         holder.phase = Phase.LATE
         holder.visits = Counter({(0, 1): 2})
         holder.lists = defaultdict(list, a=[np.float32(0.5), {1, 2}])
+        holder.kept = [Batch({"x": torch.ones(2)}), Batch({"x": torch.zeros(1)})]
         holder.network.temperature = 0.5
         holder.network.bias.requires_grad_(False)
 
     holder, fresh, lost = resumed(change)
     assert (fresh.phase, fresh.visits[0, 1], fresh.visits[9, 9], lost) == (Phase.LATE, 2, 0, [])
     assert (fresh.lists, fresh.lists["new"]) == (holder.lists | {"new": []}, [])
+    assert Batch.concatenated(fresh.kept).x.tolist() == [1, 1, 0]
     assert (fresh.network.temperature, fresh.network.bias.requires_grad) == (0.5, False)
 
 

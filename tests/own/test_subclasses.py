@@ -251,6 +251,39 @@ def test_defaults_add_up_over_all_parents():
     assert (both.defaults["n_epochs"], both.defaults["critic_input"]) == (3, "state")
 
 
+class Patient(PPO.Settings):
+    n_epochs: parts.Count = 3
+
+
+def test_a_subclasss_own_defaults_stand_above_its_parents_preset():
+    def settings(algo, **options):
+        manager = touchline.ExperimentManager(algo, "CartPole-v1", n_timesteps=1, **options)
+        found = manager.read_hyperparameters()[1]
+        return found["gamma"], found["n_epochs"], found["n_steps"]
+
+    assert settings(broken(PPO, defaults={"gamma": 0.5}, Settings=Patient)) == (0.5, 3, 32)
+    assert settings("ppo") == (0.98, 20, 32)
+    assert settings("ppo", preset="none") == (0.99, 10, 2048)
+
+
+def test_the_check_names_what_never_learned():
+    def with_two(self, *arguments):
+        PPO.__init__(self, *arguments)
+        self.second = self.make_updater(self.loss, name="rare_loss")
+
+    with pytest.raises(CheckFailed, match="rare_loss made no update"):
+        check_algorithm(broken(PPO, __init__=with_two), "CartPole-v1", drivers=False, **SMALL)
+    unused = broken(PPO, PolicySettings=toys.HeadSettings, Network=toys.HeadNetwork)
+    verdict = check_algorithm(unused, "CartPole-v1", drivers=False, **SMALL)
+    assert verdict["learns"].detail.endswith("never changed: reward_head")
+
+
+def test_the_check_compares_the_exported_actions_with_the_chosen_ones():
+    network = broken(parts.ActorCritic, likeliest=lambda self, view: self.act(view)[0].argmax(1))
+    with pytest.raises(CheckFailed, match="must return the actions and the memory"):
+        check_algorithm(broken(PPO, Network=network), "CartPole-v1", drivers=False, **SMALL)
+
+
 def test_weights_that_nothing_trains_are_named(caplog):
     def with_a_head(self, *arguments):
         PPO.__init__(self, *arguments)

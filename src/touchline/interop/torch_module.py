@@ -101,7 +101,7 @@ class PolicyModule(nn.Module):
         stacks = self.pipeline.traced(raw, {key: earlier.get(_STACK + key) for key in raw})
         masks = None if action_mask is None else self._as_rows(action_mask).flatten(1).bool()
         memory = {key: earlier[name] for key, name in self._memory_names.items()}
-        actions, memory = self.network.likeliest(View(stacks, masks, memory=memory))
+        actions, memory = self._likeliest(View(stacks, masks, memory=memory))
 
         next_state = {_STACK + key: stacks[key] for key in raw if _STACK + key in earlier}
         next_state |= {name: memory[key] for key, name in self._memory_names.items()}
@@ -131,8 +131,15 @@ class PolicyModule(nn.Module):
             key: self._as_rows(self._repeated(self._blank_stack(key), 1))
             for key in self.pipeline.inputs
         }
-        _, renewed = self.network.likeliest(View(stacks, memory=blank))
+        _, renewed = self._likeliest(View(stacks, memory=blank))
         return {key: blank[key] for key in renewed}
+
+    def _likeliest(self, view: View) -> tuple[Tensor, Any]:
+        result = self.network.likeliest(view)
+        if not isinstance(result, tuple):  # a tensor of two rows would unpack too
+            name = type(self.network).__name__
+            raise InputError(f"{name}.likeliest must return the actions and the memory, or {{}}.")
+        return result
 
     def _repeated(self, row: Tensor, batch: int) -> Tensor:
         return row.expand(batch, *self._agent_axis, *row.shape).clone()

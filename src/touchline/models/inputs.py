@@ -86,6 +86,9 @@ def checked_arrays(
     leaves = Leaves(space)
     try:
         arrays = {key: np.asarray(part) for key, part in leaves.split(given).items()}
+    except ValueError as error:
+        hint = "reset() returns the observation and an info: pass only the first."
+        raise InputError(f"The {what} is no array of numbers. {hint}") from error
     except (LookupError, TypeError) as error:
         raise InputError(f"The {what} lacks a part of {space}: {error!r}") from error
 

@@ -1,8 +1,10 @@
 """Loading a model from its file or its run folder, Touchline's or the Zoo's."""
 
+import json
 import logging
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -92,8 +94,16 @@ def load_for(
     model = Model(stored.algo, stored.policies, recipe, seed, stored.is_team)
     model.steps = stored.steps
     model.joined_agents = stored.joined_agents
+    model.had_eval_env = _had_eval_env(file.parent)
     _warn_if_outdated(file, model.steps)
     return model
+
+
+def _had_eval_env(folder: Path) -> bool:
+    """Ask the record of the run around a model. The model itself needs no record."""
+    with suppress(OSError, ValueError, AttributeError, RecursionError):
+        return json.loads((folder / "run.json").read_bytes()).get("eval_env") is not None
+    return False
 
 
 def _warn_if_outdated(file: Path, steps: int) -> None:

@@ -32,6 +32,7 @@ class Model:
         action_space: the same, for actions.
         policies: by group. A single agent's group is "agent".
         recipe: gives the recipe of its env. That may import code, which `predict` does not need.
+        had_eval_env: whether its run is known to have been evaluated on another env.
         needs: what it asks of an env in order to play.
         joined_agents: those whose observations, in this order, are what a central critic reads.
             Empty if that is the env's own state.
@@ -49,6 +50,7 @@ class Model:
         self.policies = policies
         self.recipe = recipe
         self.steps = 0
+        self.had_eval_env = False
         self.joined_agents: tuple[str, ...] = ()
         self._generator = np.random.default_rng(seeds.derive(seed, "predict"))
 

@@ -1,5 +1,6 @@
 """A model in envs of its own: scored, watched or filmed."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -23,6 +24,8 @@ from touchline.models.evaluation import Evaluation, collect_episodes, play
 from touchline.models.loading import load
 from touchline.models.model import Model
 from touchline.parts.hardware import using_threads
+
+logger = logging.getLogger("touchline")
 
 
 def evaluate(
@@ -56,14 +59,26 @@ def evaluate(
     _require_whole("seed", seed, least=0)
     # One thread is the command's default, and the threads decide how a product is rounded.
     with _borrowing_generators(seeds.for_evaluation(int(seed))), using_threads(1):
-        if isinstance(model, str | os.PathLike):
+        is_at_hand = hasattr(model, "model") and not load_options
+        if isinstance(model, str | os.PathLike) and not is_at_hand:
             model = load(model, env=env, env_kwargs=env_kwargs, **load_options)
             recipe = model.recipe()
         else:
             model = _model_of(model, load_options)
             recipe = model.recipe_with(choice)
+        if env is None:
+            warn_of_eval_env(model)
         return score(
             model, recipe, int(episodes), int(n_envs), int(seed), deterministic, with_infos=True
+        )
+
+
+def warn_of_eval_env(model: Model) -> None:
+    """Call it before scoring a model on its own env, which could pass for the held-out one."""
+    if model.had_eval_env:
+        logger.warning(
+            "This is a score on the training env. The run was evaluated on its eval_env: to play "
+            "that, give it as the env."
         )
 
 

@@ -43,7 +43,8 @@ class SettingsSource(Settings):
     """Where a run's settings come from. The run keeps the settings, and not these."""
 
     preset: str | None = option(
-        None, "built-in settings: `default`; `fast` or `gpu` for Atari; `paper` for MAPPO"
+        None,
+        "built-in settings: `default`; `fast` or `gpu` for Atari; `paper` for MAPPO; or `none`",
     )
     conf_file: Path | None = option(
         None, "your own settings, in the Zoo's format", short="-conf", metavar="FILE"

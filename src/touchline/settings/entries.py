@@ -3,6 +3,7 @@
 import logging
 import re
 import runpy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -46,7 +47,8 @@ def find_entry(
 ) -> Entry:
     """Return the entry for an env. Faults in the other entries do not count.
 
-    An algorithm that has no presets, and is given no file, gets an empty entry.
+    An algorithm that has no presets, and is given no file, gets an empty entry. So does the
+    preset "none".
     """
     if conf_file is not None and preset is not None:
         raise InputError(
@@ -56,7 +58,7 @@ def find_entry(
     if conf_file is not None:
         source = str(conf_file)
         entries = _read_entries(Path(conf_file))
-    elif preset is None and record.presets is None:
+    elif preset == "none" or (preset is None and record.presets is None):
         return Entry({}, f"the defaults of {algo}", "default")
     else:
         preset = preset or "default"
@@ -66,7 +68,18 @@ def find_entry(
     if not isinstance(flawless(entries[key]), dict):
         raise InputError(f"{source}: the entry '{key}' must hold settings, indented beneath it.")
     _check_strays(record, entries, key, source)
+    if conf_file is None:
+        _give_way(entries[key], record.own_defaults)
     return Entry(entries[key], source, key)
+
+
+def _give_way(preset: dict[str, Any], defaults: Mapping[str, Any]) -> None:
+    """Remove from a parent's preset whatever a user's subclass has chosen for itself."""
+    for key, default in defaults.items():
+        if isinstance(default, Mapping) and isinstance(preset.get(key), dict):
+            _give_way(preset[key], default)
+        else:
+            preset.pop(key, None)
 
 
 def sole_entry(path: Path) -> Entry:

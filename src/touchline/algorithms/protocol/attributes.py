@@ -16,12 +16,14 @@ from torch import nn
 
 from touchline.algorithms.protocol import kinds
 from touchline.algorithms.protocol.kinds import ABSENT
+from touchline.parts.experience import Batch, ReplayBatch, RolloutBatch, Samples, Steps
 
 _DEEPEST = 8
 _CONTAINERS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (list, tuple, set, deque, dict, Counter, OrderedDict, defaultdict)
 }
+_BATCHES = {kind.__name__: kind for kind in (Batch, ReplayBatch, RolloutBatch, Samples, Steps)}
 _FACTORIES: dict[str, Any] = {kind.__name__: kind for kind in (int, float, list, dict, set)}
 
 Saved = dict[str, Any]  # one value: its "kind", and what that kind needs
@@ -106,6 +108,8 @@ class Attributes:
             return {"kind": "scalar", "state": value}
         if id(value) in self._paths:
             return {"kind": "original", "path": self._paths[id(value)]}
+        if type(value) in _BATCHES.values():
+            return {"kind": "batch", "type": type(value).__name__, "state": value.columns}
         if isinstance(value, Enum):
             return {"kind": "member", "type": type(value).__name__, "state": value.name}
         if depth >= _DEEPEST or kinds.is_constant(value):
@@ -175,6 +179,9 @@ class Attributes:
             return self._originals[saved["path"]]
         if kind == "member" and is_like_example:
             return type(example)[state]
+        if kind == "batch":
+            columns = {name: kinds.own_copy(each, self._device) for name, each in state.items()}
+            return _BATCHES[saved["type"]](columns)
         if kind == "array":
             return kinds.own_copy(state, self._device)
         if kind == "items" and container is not None:

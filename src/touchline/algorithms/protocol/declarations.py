@@ -10,7 +10,7 @@ from typing import Any
 from touchline.algorithms.protocol.record import Record, Traits
 from touchline.base.errors import InputError
 from touchline.parts.networks import Network
-from touchline.parts.settings import AlgorithmSettings, ReplaySettings
+from touchline.parts.settings import AlgorithmSettings, ReplaySettings, Settings
 
 # Names that a subclass might use for one of ours, and that would then do nothing.
 _MEANT = {
@@ -42,9 +42,25 @@ def record_from(kind: Any, name: str) -> Record:
         _policy_settings(kind),
         replace(kind.traits, curves_name=None),
         kind.defaults,
+        own_defaults=_defaults_newer_than_presets(kind),
         presets=None if kind.presets is None else Path(kind.presets),
         search_space=Path(search_space) if isinstance(search_space, str) else search_space,
     )
+
+
+def _defaults_newer_than_presets(kind: Any) -> dict[str, Any]:
+    """Return the defaults that classes have set below the one whose presets they inherit."""
+    owner = next(each for each in kind.__mro__ if "presets" in vars(each))
+    defaults: dict[str, Any] = {}
+    for each in reversed(kind.__mro__[: kind.__mro__.index(owner)]):
+        defaults |= vars(each).get("_own_defaults", {})
+    pairs = [(kind.Settings, owner.Settings), (kind.PolicySettings, owner.PolicySettings)]
+    for ours, theirs in pairs:
+        for key, field in theirs.model_fields.items() if theirs else ():
+            default = ours.model_fields[key].default
+            if default != field.default and not isinstance(default, Settings):
+                defaults.setdefault(key, default)
+    return defaults
 
 
 def _policy_settings(kind: Any) -> Any:
@@ -76,11 +92,11 @@ def _faults(kind: Any) -> Iterator[str]:
 
 
 def _faults_in_settings(kind: Any) -> Iterator[str]:
-    for parent in kind.__mro__[1:]:
-        needed = vars(parent).get("Settings", AlgorithmSettings)
-        if not issubclass(kind.Settings, needed):
-            yield f"`Settings` must be a subclass of {parent.__name__}.Settings."
-            break
+    for name, ours in (("Settings", kind.Settings), ("PolicySettings", _policy_settings(kind))):
+        for parent in kind.__mro__[1:]:
+            if not issubclass(ours, vars(parent).get(name) or Settings):
+                yield f"`{name}` must be a subclass of {parent.__name__}.{name}."
+                break
     for key in kind.Settings.model_fields.keys() & _policy_settings(kind).model_fields.keys():
         yield f"'{key}' is in both `Settings` and `PolicySettings`."
 

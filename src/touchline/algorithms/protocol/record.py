@@ -48,6 +48,7 @@ class Record:
         policy: the class of the settings that its models keep.
         traits: what it can do.
         defaults: the settings in which this name departs from those classes' defaults.
+        own_defaults: those of a user's subclass, to which the presets that it inherits give way.
         presets: a folder of settings files, of which `default.yml` is the usual one.
         search_space: what `tune` searches, as a file or as its content.
         family: the heading under which the reference lists it.
@@ -61,6 +62,7 @@ class Record:
     policy: type[PolicySettings]
     traits: Traits
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    own_defaults: Mapping[str, Any] = field(default_factory=dict)
     presets: Path | None = None
     search_space: Path | Mapping[str, Any] | None = None
     family: str = ""

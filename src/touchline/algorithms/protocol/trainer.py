@@ -57,7 +57,7 @@ class Trainer(ABC):
         Settings: a subclass of `AlgorithmSettings`, whose fields are keys of a settings file.
         Network: a subclass of `Network`, which the model keeps.
         PolicySettings: the settings that the network reads, which the model keeps too.
-        defaults: settings that stand beneath those of a preset or a file.
+        defaults: settings for where a file is silent. They stand above a parent's presets.
         presets: a folder with a `default.yml`, or None.
         search_space: what `tune` searches, as a dict or a file.
         traits: see `Traits`. For a class made from the parts they follow from `Settings`.

@@ -25,9 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Play the episodes and print their score. Returns the exit status."""
-    from touchline.models.playback import score
+    from touchline.models.playback import score, warn_of_eval_env
 
     model, recipe = model_flags.load_for_playing(arguments, arguments.run, arguments.env)
+    if arguments.env is None:
+        warn_of_eval_env(model)
     result = score(
         model,
         recipe,

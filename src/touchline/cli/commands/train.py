@@ -60,5 +60,7 @@ def _print_outcome(training: "Training") -> None:
         steps, evaluation = last
         print(f"Score at {steps:,} steps: {evaluation}")
     if training.status == "interrupted":
-        print(f"To go on: touchline resume {shlex.quote(str(training.path))}")
+        words = ["touchline", "resume", str(training.path)]
+        module, is_own, _ = training.spec.algo.partition(":")
+        print(f"To go on: {shlex.join([*words, '--trust', module] if is_own else words)}")
     print(f"Model: {training.path / FINAL_MODEL}")

@@ -80,6 +80,8 @@ def call_factory(factory: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
         inspect.signature(factory).bind(**kwargs)
     except TypeError as error:
         raise InputError(
-            f"The env factory must accept the arguments {list(kwargs)}: {error}."
+            f"The env factory must accept the arguments {list(kwargs)}: {error}. The run's "
+            "env_kwargs go to every env that stands in for its own; an eval_env can have its "
+            "own, as eval_env_kwargs."
         ) from None
     return factory(**kwargs)

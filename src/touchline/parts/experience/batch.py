@@ -1,6 +1,6 @@
 """Named columns of tensors, which is the form in which every loss gets its data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import torch
@@ -44,6 +44,14 @@ class Batch:
                 for name, batch in batches.items()
                 for key, column in batch.columns.items()
             }
+        )
+
+    @staticmethod
+    def concatenated(batches: Sequence["Batch"]) -> "Batch":
+        """Put batches with the same columns end to end, along their first axis."""
+        first = batches[0]
+        return type(first)(
+            {name: torch.cat([each.columns[name] for each in batches]) for name in first.columns}
         )
 
     def part(self, name: str) -> "Batch":

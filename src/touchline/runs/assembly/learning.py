@@ -66,6 +66,7 @@ def _new_model(spec: RunSpec, layout: Layout, device: torch.device) -> Model:
     # A model must not keep alive the one that it started from.
     recipe = replace(spec, trained_model=None).recipe
     model = Model(spec.algo, policies, recipe, spec.options.seed, layout.is_team)
+    model.had_eval_env = spec.eval_env is not None
     model.joined_agents = layout.joined_agents
     return model
 

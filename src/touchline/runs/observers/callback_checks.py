@@ -10,6 +10,12 @@ from touchline.settings.run_settings import RunSettings
 from touchline.settings.zoo.names import SB3_PACKAGES
 
 _OUR_CALLBACKS = "touchline.callbacks"
+_SB3_METHODS = {
+    "_on_step": "on_step(progress)",
+    "_on_training_start": "on_start(run)",
+    "_on_rollout_end": "on_rollout(batch)",
+    "_on_training_end": "on_end()",
+}
 
 
 def gather_callbacks(settings: RunSettings, given: Sequence[Any], algo: str) -> list[Any]:
@@ -61,12 +67,21 @@ def _require_callback_class(kind: Any) -> None:
             "The nearest is touchline.callbacks.Callback, whose on_step(progress) stands for "
             "_on_step()."
         )
+    for theirs, ours in _SB3_METHODS.items():
+        if hasattr(kind, theirs) and not _is_called(theirs, kind):
+            raise InputError(f"Nothing calls {name}.{theirs}, which is SB3's name. Write {ours}.")
     has_a_method = hasattr(kind, "on_step") or hasattr(kind, "on_rollout")
     if not (isinstance(kind, type) and has_a_method):
         raise InputError(
             f"The callback {name} must be a class with a method on_step(progress) or "
             "on_rollout(batch)."
         )
+
+
+def _is_called(method: str, kind: Any) -> bool:
+    """Tell whether any method of the class names this one."""
+    members = [member for base in kind.__mro__ for member in vars(base).values()]
+    return any(method in each.__code__.co_names for each in members if hasattr(each, "__code__"))
 
 
 def _require_fit(callback: Any, settings: RunSettings, algo: str) -> None:

@@ -74,6 +74,9 @@ class CallbackList:
     def start(self, run: RunHandle) -> None:
         """Call each `on_start`, and note the attributes that the callbacks then have."""
         self._has_started = True
+        for callback in self._callbacks:
+            if hasattr(callback, "needs_evaluation") and not hasattr(callback, "run"):
+                callback.run = run  # a subclass's `on_start` may not call that of Callback
         self._call_each("on_start", run)
         self._first_fingerprints = [attribute_fingerprints(each) for each in self._callbacks]
 

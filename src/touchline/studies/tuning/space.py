@@ -11,7 +11,7 @@ import numpy as np
 import optuna
 from pydantic import model_validator
 
-from touchline.algorithms import ALGORITHMS, find_algorithm
+from touchline.algorithms import ALGORITHMS, Record, find_algorithm
 from touchline.base.errors import InputError
 from touchline.base.fields import Number, Positive, Settings, setting
 from touchline.base.references import path_of
@@ -122,8 +122,24 @@ def _space_of_algorithm(spec: RunSpec) -> Entry:
         )
     entry = _read(given, f"{spec.label}.search_space")
     if any(given == record.search_space for record in ALGORITHMS.values()):
+        _tell_of_own_settings(spec)
         return Entry(_fitted(entry.values, spec), "the built-in search space", "")
     return entry
+
+
+def _tell_of_own_settings(spec: RunSpec) -> None:
+    """A parent's space knows nothing of the settings that a user's subclass has added."""
+
+    def keys_of(record: Record) -> set[str]:
+        return {*record.settings.model_fields, *record.policy.model_fields}
+
+    own = keys_of(find_algorithm(spec.algo)).difference(*map(keys_of, ALGORITHMS.values()))
+    if own:
+        logger.warning(
+            "%s has its parent's search space, which leaves out %s. Give it a search_space.",
+            spec.label,
+            ", ".join(sorted(own)),
+        )
 
 
 def _fitted(built_in: dict[str, Any], spec: RunSpec) -> dict[str, Any]:
