@@ -19,7 +19,7 @@ install: .venv/.installed
 	touch $@
 
 .venv/.dev: .venv/.installed
-	$(INSTALL) --editable ".[dev,box2d,mujoco,onnx,ray,wandb]"
+	$(INSTALL) --editable ".[dev,box2d,mujoco,onnx,ray,vmas,wandb]"
 	touch $@
 
 .venv/.peers: .venv/.dev

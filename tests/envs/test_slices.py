@@ -61,6 +61,9 @@ class VectorFactory:
     def make_slice(self, rows, seed, needs):
         return VectorSlice(rows, seed)
 
+    def with_backstop(self):
+        return self
+
     def with_time_limit(self, steps):
         raise NotImplementedError
 

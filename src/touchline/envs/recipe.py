@@ -1,5 +1,6 @@
 """How to make an env, in a form that reaches a worker process and can be stored in a model."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from touchline.base.errors import InputError
 from touchline.base.references import path_of, require_trust
-from touchline.envs.families.protocol import call_factory
+from touchline.envs.families.protocol import MakeVector, call_factory, refuse_wrappers
 from touchline.envs.registry import family_of, modules_in
 from touchline.envs.wrappers.entries import Wrappers as Wrappers
 from touchline.envs.wrappers.entries import modules_to_trust, require_trusted_functions
@@ -42,6 +43,7 @@ class EnvRecipe:
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: Wrappers = ()  # import paths with arguments, innermost first
     packages: tuple[str, ...] = ()  # imported before an id is looked up
+    is_native: bool = False  # whether an id stands for its vector entry point
 
     @property
     def name(self) -> str:
@@ -54,7 +56,7 @@ class EnvRecipe:
     @property
     def is_slow(self) -> bool:
         """Whether a step is known to cost more than a message to a worker does."""
-        if not isinstance(self.source, str):
+        if not isinstance(self.source, str) or self.is_native:
             return False
         return family_of(self.source, self.packages).is_slow(self.source)
 
@@ -78,13 +80,12 @@ class EnvRecipe:
         from touchline.envs.making import make_env
         from touchline.envs.wrappers.applying import find_wrapper
 
+        batched = self._batched_factory()
+        if batched is not None:
+            return batched
         if isinstance(self.source, str):
             family = family_of(self.source, self.packages)
             make_bare = partial(family.make, family.find(self.source), self.kwargs)
-            # Wrappers go round single envs.
-            batched = None if self.wrappers else family.batched(self.source, self.kwargs)
-            if batched is not None:
-                return batched
         else:
             make_bare = partial(call_factory, self.source, self.kwargs)
         wrappers = [find_wrapper(path, arguments) for path, arguments in self.wrappers]
@@ -95,13 +96,14 @@ class EnvRecipe:
         is_id = isinstance(self.source, str)
         has_path = not is_id and self.source is not _unnamed_factory
         factory_path = path_of(self.source) if has_path else None
-        return {
+        data = {
             "id": self.source if is_id else None,
             "factory": factory_path and public_path(factory_path),
             "kwargs": self.kwargs,
             "wrappers": [[public_path(path), arguments] for path, arguments in self.wrappers],
             "packages": list(self.packages),
         }
+        return data | {"native": True} if self.is_native else data
 
     @classmethod
     def from_data(cls, data: dict[str, Any], trusted: Iterable[str]) -> Self:
@@ -109,12 +111,50 @@ class EnvRecipe:
         trusted = list(trusted)
         wrappers = tuple((public_path(path), arguments) for path, arguments in data["wrappers"])
         source = data["id"] or _unnamed_factory
-        recipe = cls(source, data["kwargs"], wrappers, tuple(data["packages"]))
+        is_native = bool(data.get("native"))
+        recipe = cls(source, data["kwargs"], wrappers, tuple(data["packages"]), is_native)
         require_trust(recipe.modules, [*KNOWN_PACKAGES, *trusted])
         require_trusted_functions(wrappers, trusted)
         if data["factory"]:
             return replace(recipe, source=import_factory(data["factory"], trusted))
         return recipe
+
+    def _batched_factory(self) -> "MakeEnv | None":
+        """Return the factory of an env whose copies are stepped at once, if this is one."""
+        if not isinstance(self.source, str):
+            if _takes_num_envs(self.source):
+                from touchline.envs.families.batched.vector import makes_batches
+
+                if makes_batches(self.source, self.kwargs):
+                    return self._vector_factory(partial(call_factory, self.source))
+            if self.is_native:
+                raise InputError("vec_env 'native' needs an id, or a function that takes num_envs.")
+            return None
+
+        family = family_of(self.source, self.packages)
+        family.find(self.source)  # it refuses an unknown id
+        make_vector = family.vector_source(self.source, self.is_native)
+        if make_vector is not None:
+            return self._vector_factory(make_vector)
+        if self.is_native and family.batched(self.source, {}) is None:
+            raise InputError(
+                f"{self.source} has no vector entry point, which vec_env 'native' needs. "
+                "Leave vec_env out, or see whether EnvPool has the env, as envpool/ID."
+            )
+        if family.is_always_batched or self.is_native:
+            fix = "Its envs are stepped as one batch. Remove it, or set env_wrapper: []."
+            refuse_wrappers(self.wrappers, self.source, fix)
+        # Wrappers go round single envs.
+        return None if self.wrappers else family.batched(self.source, self.kwargs)
+
+    def _vector_factory(self, make: MakeVector) -> "MakeEnv":
+        from touchline.envs.families.batched.vector import vector_factory
+
+        return vector_factory(make, self.kwargs, self.wrappers, self.packages)
+
+
+def _takes_num_envs(function: EnvFactory) -> bool:
+    return "num_envs" in inspect.signature(function).parameters
 
 
 def _unnamed_factory(**kwargs: Any) -> "AnyEnv":

@@ -6,15 +6,25 @@ from gymnasium.envs.registration import EnvSpec
 
 from touchline.base.references import import_package
 from touchline.envs.families.atari.family import Atari
+from touchline.envs.families.envpool.family import EnvPool
 from touchline.envs.families.football.family import Football
 from touchline.envs.families.gymnasium import ids as gymnasium_ids
 from touchline.envs.families.gymnasium.family import Gymnasium
 from touchline.envs.families.particles.family import Particles
 from touchline.envs.families.pettingzoo.family import PettingZoo
 from touchline.envs.families.protocol import Family, Source
+from touchline.envs.families.vmas.family import Vmas
 
 # The first family that takes an id has it. The last two look in Gymnasium's registry.
-FAMILIES: tuple[Family, ...] = (Football(), Particles(), PettingZoo(), Atari(), Gymnasium())
+FAMILIES: tuple[Family, ...] = (
+    Football(),
+    Particles(),
+    PettingZoo(),
+    EnvPool(),
+    Vmas(),
+    Atari(),
+    Gymnasium(),
+)
 
 
 def family_of(env_id: str, packages: Iterable[str] = ()) -> Family:

@@ -56,6 +56,7 @@ class EnvChoice:
             recipe.with_kwargs(self.kwargs),
             source=self.source or recipe.source,
             packages=tuple(dict.fromkeys([*recipe.packages, *self.packages])),
+            is_native=recipe.is_native and self.source in (None, recipe.source),
         )
 
     def over(self, stored: dict[str, Any], trusted: Iterable[str]) -> EnvRecipe:
@@ -63,7 +64,7 @@ class EnvChoice:
         if self.source is not None:
             # The model's own env is not made, so its code need be neither trusted nor installed.
             installed = [name for name in stored["packages"] if _is_installed(name)]
-            stored = stored | {"id": None, "factory": None, "packages": installed}
+            stored = stored | {"id": None, "factory": None, "packages": installed, "native": False}
         just_named = EnvRecipe(self.source or "", packages=self.packages).modules
         return self.applied_to(EnvRecipe.from_data(stored, [*trusted, *just_named]))
 

@@ -47,6 +47,7 @@ class _StoredEnv(Settings):
     kwargs: Arguments
     wrappers: list[tuple[str, Arguments]]
     packages: list[str]
+    native: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
@@ -97,7 +98,8 @@ def score(
     with offering_a_successor(recipe), _borrowing_generators(seed):
         make_env = with_backstop(recipe.factory())
         workers = count_workers(recipe, n_envs)
-        with ArrayPool(make_env, n_envs, seed, workers, model.needs) as pool:
+        needs = replace(model.needs, allows_absence=True)
+        with ArrayPool(make_env, n_envs, seed, workers, needs) as pool:
             if with_infos:
                 pool.arrays.infos.ask_for_episodes()
             steps = play(model, pool, deterministic, seed, recipe)

@@ -73,8 +73,10 @@ class StartOptions(Settings):
 class MachineOptions(Settings):
     """How a run uses the machine."""
 
-    vec_env: Literal["auto", "dummy", "subproc"] = option(
-        "auto", "envs in this process (`dummy`) or in workers (`subproc`)"
+    vec_env: Literal["auto", "dummy", "subproc", "native"] = option(
+        "auto",
+        "envs in this process (`dummy`), in workers (`subproc`), or as one batch from the id's "
+        "vector entry point (`native`)",
     )
     workers: Count | None = option(
         None, "worker processes, each with a share of the envs. Unset, at most one a core"

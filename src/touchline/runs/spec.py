@@ -53,9 +53,11 @@ class RunSpec:
     def recipe(self, eval_env: bool = False) -> EnvRecipe:
         """Return the env that the model keeps, or with `eval_env` the one that evaluates it."""
         run = self.settings.run
-        recipe = EnvRecipe(self.env, run.env_kwargs, run.wrappers, self.options.gym_packages)
+        packages = self.options.gym_packages
+        is_native = self.options.vec_env == "native"
+        recipe = EnvRecipe(self.env, run.env_kwargs, run.wrappers, packages, is_native)
         if eval_env and self.eval_env is not None:
-            recipe = replace(recipe, source=self.eval_env)
+            recipe = replace(recipe, source=self.eval_env, is_native=False)
         if eval_env and run.eval_env_kwargs is not None:
             recipe = replace(recipe, kwargs=run.eval_env_kwargs)
         return recipe

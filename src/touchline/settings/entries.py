@@ -94,8 +94,9 @@ def sole_entry(path: Path) -> Entry:
 def _choose_key(entries: dict[str, Any], env_id: str, family: Family | None, source: str) -> str:
     """Choose the exact id, and else the entry of the env's family, such as `atari` or `default`."""
     name = env_id.rpartition(":")[2]
-    for key in (env_id, name):
-        if key in entries:
+    plain_id = family.plain_id(env_id) if family else None
+    for key in (env_id, name, plain_id):
+        if key is not None and key in entries:
             return key
     keys = [str(key) for key in entries]
     for key in keys:

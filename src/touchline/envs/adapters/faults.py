@@ -36,7 +36,7 @@ _CHECKER_FIXES = {
 }
 
 
-def blame(row: int, error: BaseException, steps: int = 0) -> Exception:
+def blame(row: int | str, error: BaseException, steps: int = 0) -> Exception:
     """Make the error to raise for one that env `row` raised, `steps` steps into its episode.
 
     It carries the traceback as text, so that it reads the same from a worker.
@@ -82,8 +82,10 @@ def not_an_env(made: Any) -> InputError:
     fix = ""
     if descends_from(made, "gym"):
         fix = f" It is an env of the old Gym. {OLD_GYM_FIX} Its {STEP_FIX} Its {RESET_FIX}"
-    elif descends_from(made, "stable_baselines3") or isinstance(made, gym.vector.VectorEnv):
+    elif descends_from(made, "stable_baselines3"):
         fix = " Return one env, not a vector of them, and set n_envs."
+    elif isinstance(made, gym.vector.VectorEnv):
+        fix = " Return one env and set n_envs, or let the factory take num_envs, to make a batch."
     elif isinstance(made, type):
         fix = f" Return {made.__name__}(), not the class."
     return InputError(

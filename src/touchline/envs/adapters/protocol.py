@@ -38,8 +38,9 @@ class Slice(Protocol):
         """Step each env on the actions in the arrays, and write the outcome there.
 
         An env resets in the step in which it ends, with its last observation kept beside the new
-        one. A slice whose source resets a step later must hide that step. The report holds the
-        scored episodes, and only those infos that `request` asks for.
+        one. A slice whose source resets a step later must hide that step, or, if `Needs` allows
+        it, mark the env absent from it. The report holds the scored episodes, and only those infos
+        that `request` asks for.
         """
 
     def infos(self) -> list[Info]:
@@ -83,3 +84,6 @@ class BatchedFactory(Protocol):
 
     def with_time_limit(self, steps: int) -> MakeEnv:
         """Return a factory like this one, whose episodes are truncated after `steps` steps."""
+
+    def with_backstop(self) -> MakeEnv:
+        """Return a factory like this one, in whose envs no episode lasts for ever."""

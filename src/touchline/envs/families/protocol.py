@@ -1,7 +1,7 @@
 """What the rest of Touchline may ask about a kind of env."""
 
 import inspect
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 
 import gymnasium as gym
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # What an id stands for: Gymnasium's record of it, or a function that makes the env.
 Source = EnvSpec | Callable[..., Any]
+# What makes a vector env, from a dict of arguments that includes num_envs.
+MakeVector = Callable[[dict[str, Any]], Any]
 
 
 class Family(Protocol):
@@ -26,6 +28,8 @@ class Family(Protocol):
     name: str
     # The import paths of the wrappers without which its envs do not play at their usual speed.
     usual_wrappers: tuple[str, ...] = ()
+    # Whether its envs exist only in batches, so that no wrapper can go round one.
+    is_always_batched: bool = False
 
     def takes(self, env_id: str) -> bool:
         """Say whether the id is this family's: by default, whether it starts with `NAME/`.
@@ -45,9 +49,23 @@ class Family(Protocol):
         """Return a factory whose slices step many envs at once, if the family has one."""
         return None
 
+    def make_single(self, env_id: str, /, **kwargs: Any) -> Any:
+        """Make one env of a family that is always batched."""
+        make_env = self.batched(env_id, kwargs)
+        assert make_env is not None
+        return make_env()
+
+    def vector_source(self, env_id: str, is_native: bool) -> MakeVector | None:
+        """Return what makes the id's vector env, if `is_native` asks for it or it has no other."""
+        return None
+
     def is_slow(self, env_id: str) -> bool:
         """Say whether a step costs more than a message to a worker, so that workers pay."""
         return True
+
+    def plain_id(self, env_id: str) -> str | None:
+        """Return another id of the same env, whose entry in a settings file suits this one."""
+        return None
 
     def entry_key(self, entries: Container[str]) -> str:
         """Choose the entry of a settings file for an id that has none of its own."""
@@ -72,6 +90,13 @@ class Family(Protocol):
     def suggested_ids(self) -> list[str]:
         """List ids outside Gymnasium's registry to offer in place of a misspelt one."""
         return []
+
+
+def refuse_wrappers(wrappers: Iterable[tuple[str, Any]], subject: str, fix: str) -> None:
+    """Refuse any wrappers by name, as none of them can go round `subject`."""
+    names = ", ".join(path.rpartition(".")[2] for path, _ in wrappers)
+    if names:
+        raise InputError(f"The wrapper {names} cannot go round {subject}. {fix}")
 
 
 def call_factory(factory: Callable[..., Any], kwargs: dict[str, Any]) -> Any:

@@ -65,12 +65,14 @@ class Needs:
             is always all agents' observations.
         share_policy: Which agents form a group, as `group_agents` takes it.
         info_keys: The entries of an episode's last info that its `extras` must hold.
+        allows_absence: Whether a single agent may be absent from a step, as a team's agents may.
     """
 
     masks: bool = True
     state: Literal["state", "observations"] | None = None
     share_policy: bool | Literal["all"] = True
     info_keys: tuple[str, ...] = ()
+    allows_absence: bool = False
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,8 @@ def count_workers(
     recipe: EnvRecipe, n_envs: int, vec_env: str = "auto", workers: int | None = None
 ) -> int:
     """Return how many worker processes to use. With 0, the envs run in this process."""
-    if vec_env not in ("auto", "dummy", "subproc"):
-        raise InputError(f"vec_env must be auto, dummy or subproc, not {vec_env!r}.")
+    if vec_env not in ("auto", "dummy", "subproc", "native"):
+        raise InputError(f"vec_env must be auto, dummy, subproc or native, not {vec_env!r}.")
     if workers is not None:
         if workers < 1 or vec_env == "dummy":
             raise InputError(

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -32,7 +33,7 @@ class Pool:
         seed: The seed of env 0, or None for a random one. Env i gets seed + i.
         env_kwargs: Arguments for the env's constructor, or for the function.
         vec_env: "dummy" for this process, "subproc" for workers, or "auto" for workers only if
-            the env is known to be slow.
+            the env is known to be slow. "native" steps an id's vector entry point.
         workers: The number of worker processes, if it is not to be one for each core.
 
     Attributes:
@@ -53,6 +54,8 @@ class Pool:
         workers: int | None = None,
     ) -> None:
         recipe = env if isinstance(env, EnvRecipe) else EnvRecipe(env, env_kwargs or {})
+        if vec_env == "native" and not isinstance(env, EnvRecipe):
+            recipe = replace(recipe, is_native=True)
         if seed is None:
             seed = secrets.randbits(31)
         workers = count_workers(recipe, n_envs, vec_env, workers)

@@ -27,7 +27,7 @@ def with_time_limit(make_env: MakeEnv, steps: int | None) -> MakeEnv:
 def with_backstop(make_env: MakeEnv) -> MakeEnv:
     """Return a factory in whose envs a policy that goes in circles cannot play for ever."""
     if isinstance(make_env, BatchedFactory):
-        return make_env
+        return make_env.with_backstop()
     return partial(_make_limited, make_env, LONGEST_EPISODE, is_backstop=True)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from touchline.algorithms import find_algorithm
 from touchline.base import seeds
 from touchline.base.global_generators import seed_globals
 from touchline.envs.adapters.protocol import MakeEnv
@@ -24,7 +25,10 @@ def training_pool(spec: RunSpec, *, trains: bool = True) -> ArrayPool:
     seed = spec.options.seed
     seed_globals(seed)
     needs = spec.settings.policy.needs(run.action_masks, learning=True)
-    needs = replace(needs, info_keys=run.info_keys)
+    traits = find_algorithm(spec.algo).traits
+    # Rollouts of teams have a flag for each absent agent, which their losses heed.
+    allows_absence = traits.teams and traits.rollouts
+    needs = replace(needs, info_keys=run.info_keys, allows_absence=allows_absence)
     make_env = with_time_limit(spec.training_recipe().factory(), run.training_time_limit)
     require_room_for_envs(spec, make_env, needs, trains)
     return _pool(spec, make_env, run.n_envs, "n_envs", seed, needs)
@@ -35,6 +39,7 @@ def evaluation_pool(spec: RunSpec) -> ArrayPool:
     run = spec.settings.run
     seed = seeds.for_evaluation(spec.options.seed)
     needs = spec.settings.policy.needs(run.action_masks, learning=False)
+    needs = replace(needs, allows_absence=True)
     n_envs = min(run.n_eval_envs, run.eval_episodes)
     with seeds.borrowing_globals(seed):
         make_env = with_backstop(spec.recipe(eval_env=True).factory())

@@ -91,6 +91,8 @@ def _env_mark(recipe: EnvRecipe) -> Mark:
         registered.max_episode_steps,
         registered.additional_wrappers,
     )
+    if recipe.is_native:  # a batch draws other episodes from the same seed
+        return Mark(f"{recipe.name} (native)", fingerprint((parts, "native")))
     return Mark(recipe.name, fingerprint(parts))
 
 

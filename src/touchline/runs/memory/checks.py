@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -25,11 +26,13 @@ logger = logging.getLogger("touchline")
 def require_room_for_envs(spec: RunSpec, make_env: MakeEnv, needs: Needs, trains: bool) -> None:
     """Refuse a run that its settings alone show to be too large.
 
-    Only a batched env, which is made all at once, is looked at beforehand.
+    Only a batched env, which is made all at once, is looked at beforehand. A user's function is
+    not called for that, as a simulator may be slow to start, or start only once.
     """
     _judged(estimate(spec, None), trains).require_room()
-    if isinstance(make_env, BatchedFactory):
-        layout = make_env.make_slice(range(1), 0, needs).layouts()[0]
+    if isinstance(make_env, BatchedFactory) and isinstance(spec.env, str):
+        with closing(make_env.make_slice(range(1), 0, needs)) as sample:
+            layout = sample.layouts()[0]
         _judged(_estimate(spec, layout, unbuilt, {}), trains).require_room()
 
 

@@ -122,6 +122,6 @@ def _with_choices_made(spec: RunSpec, loop: Loop) -> RunSpec:
         choices["num_threads"] = spec.share_of_cores(threads)
     if loop.pool.workers:
         choices["workers"] = loop.pool.workers
-    else:
+    elif spec.options.vec_env != "native":
         choices["vec_env"] = "dummy"
     return spec.with_options(**choices)

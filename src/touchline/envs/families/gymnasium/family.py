@@ -7,8 +7,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from touchline.envs.families.gymnasium.ids import find_spec, look_up
-from touchline.envs.families.gymnasium.making import make_registered, simulator_of
-from touchline.envs.families.protocol import Family
+from touchline.envs.families.gymnasium.making import make_registered, simulator_of, vector_maker
+from touchline.envs.families.protocol import Family, MakeVector
 
 
 class Gymnasium(Family):
@@ -24,6 +24,12 @@ class Gymnasium(Family):
 
     def make(self, source: EnvSpec, kwargs: dict[str, Any]) -> gym.Env:
         return make_registered(source, kwargs)
+
+    def vector_source(self, env_id: str, is_native: bool) -> MakeVector | None:
+        spec = find_spec(env_id)
+        if is_native or spec.entry_point is None:
+            return vector_maker(spec)
+        return None
 
     def is_slow(self, env_id: str) -> bool:
         return simulator_of(find_spec(env_id)) is not None

@@ -32,3 +32,7 @@ class ParticleSliceFactory:
         own_limit = self.factory.task(1, self.kwargs).max_cycles
         kwargs = self.kwargs | {"max_cycles": min(steps, own_limit)}
         return replace(self, kwargs=kwargs, is_limited=True)
+
+    def with_backstop(self) -> Self:
+        """Return this factory, as every task has a time limit."""
+        return self

@@ -26,7 +26,8 @@ class Steps(Batch):
         truncated: the same shape; the episode was cut short.
         actions: as the algorithm holds them. PPO's and A2C's are [time, row, size], with choices
             counted from zero and Box actions unclipped. PQN's are [time, row].
-        present: [time, row], false where an agent of a team was absent. PQN has no such column.
+        present: [time, row], false where an agent was absent, as from a team or while a vector env
+            resets. PQN has no such column.
         group: the name of the group of agents, in `on_rollout`.
     """
 

@@ -1,0 +1,1 @@
+"""What the families of batched envs share: their factory, and one env of a batch by itself."""
