@@ -112,7 +112,7 @@ def cartpole_process(rounds: int) -> None:
         def ours(cold: bool) -> float:
             if cold:
                 caches.append(tempfile.mkdtemp(dir=folder))
-            cache = {"TOUCHLINE_CACHE": caches[-1], "TORCHINDUCTOR_CACHE_DIR": caches[-1]}
+            cache = {"TOUCHLINE_CACHE": caches[-1]}
             printed, seconds = run("-m", "touchline", "train", *flags, **cache)
             scores.update(line for line in printed.splitlines() if line.startswith("Score"))
             return seconds

@@ -227,7 +227,7 @@ def test_doctor_names_each_lack_and_its_remedy(command, monkeypatch):
     printed = " ".join(command("doctor").split())
     assert "ok Atari" in printed
     assert "ok Video" in printed
-    assert "missing Compiler no-such-compiler was not found -> install g++" in printed
+    assert "missing Compiler no-such-compiler was not found -> install gcc" in printed
 
 
 @pytest.mark.parametrize("words", ["resume logs", "eval logs/ppo", "import logs --output a"])

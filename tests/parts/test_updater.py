@@ -11,10 +11,10 @@ from toy_networks import Dense
 
 import touchline
 from touchline.parts import Batch
-from touchline.parts.optimise.drivers.inductor import cache_folder
+from touchline.parts.optimise.drivers.native import cache_folder
 from touchline.parts.optimise.updater import Updater
 
-BUILD = "touchline.parts.optimise.drivers.inductor._build"
+BUILD = "touchline.parts.optimise.drivers.native.library._build"
 # One set of shapes for every test here, so that they share one compilation.
 SETTINGS = {
     "n_timesteps": 256,
@@ -31,7 +31,6 @@ def weights(run):
     )
 
 
-@pytest.mark.slow
 def test_the_compiled_step_agrees_with_torchs_adam(train):
     eager, compiled = (train("Pendulum-v1", compile=mode, **SETTINGS) for mode in ("off", "on"))
     untrained = train("Pendulum-v1", **SETTINGS | {"learning_rate": 0})
@@ -40,7 +39,6 @@ def test_the_compiled_step_agrees_with_torchs_adam(train):
     torch.testing.assert_close(weights(compiled), weights(eager), atol=5e-5, rtol=0)
 
 
-@pytest.mark.slow
 def test_the_compiled_step_agrees_with_torchs_rms_prop(train):
     eager, compiled = (train(algo="a2c", compile=mode) for mode in ("off", "on"))
     assert compiled.summary["mode"] == "compiled"
@@ -77,17 +75,17 @@ def test_compiled_weights_repeat_in_another_process(train, same_weights):
         "--compile",
         "on",
     ]
-    result = subprocess.run(
+    entries = {entry: entry.stat().st_ino for entry in cache_folder().iterdir()}
+    subprocess.run(
         [sys.executable, "-m", "touchline", *command, "--device", "cpu"],
         capture_output=True,
         text=True,
         check=True,
     )
-    assert "Compiling" not in result.stderr
+    assert {entry: entry.stat().st_ino for entry in cache_folder().iterdir()} == entries
     assert same_weights(here.model, touchline.load("logs/ppo/Pendulum-v1_2"))
 
 
-@pytest.mark.slow
 def test_a_compiled_run_resumes_exactly(train, same_weights):
     with pytest.raises(Crash):
         train("Pendulum-v1", compile="on", save_freq=106, callbacks=[Mishap(150)], **SETTINGS)
@@ -96,44 +94,33 @@ def test_a_compiled_run_resumes_exactly(train, same_weights):
     assert same_weights(resumed.model, train("Pendulum-v1", compile="on", **SETTINGS).model)
 
 
-@pytest.mark.slow
 def test_a_damaged_cache_is_built_again(train, same_weights, monkeypatch):
+    monkeypatch.setenv("TOUCHLINE_CACHE", "cache")
     before = train("Pendulum-v1", compile="on", **SETTINGS)
-    whole = {package: package.read_bytes() for package in cache_folder().glob("*.pt2")}
-    for package, content in whole.items():
-        package.write_bytes(content[:1000])
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            BUILD,
-            lambda *given: given[-1].write_bytes(whole[cache_folder() / given[-1].name]),
-        )
-        after = train("Pendulum-v1", compile="on", **SETTINGS)
-    for package, content in whole.items():
-        package.write_bytes(content)
+    for entry in cache_folder().iterdir():
+        entry.write_bytes(entry.read_bytes()[:1000])
+    after = train("Pendulum-v1", compile="on", **SETTINGS)
     assert after.summary["mode"] == "compiled"
     assert same_weights(before.model, after.model)
 
 
-@pytest.mark.slow
-def test_a_changed_setting_never_meets_stale_code(train, monkeypatch):
-    train("Pendulum-v1", compile="on", **SETTINGS)
+def test_other_coefficients_need_no_build_and_never_meet_stale_numbers(train, monkeypatch):
+    before = train("Pendulum-v1", compile="on", **SETTINGS)
     builds = []
     monkeypatch.setattr(BUILD, lambda *arguments: builds.append(arguments))
-    train("Pendulum-v1", compile="on", **SETTINGS)
+    other = SETTINGS | {"vf_coef": 0.1, "max_grad_norm": 5, "ent_coef": 0.2, "clip_range": 0.1}
+    eager, compiled = (train("Pendulum-v1", compile=mode, **other) for mode in ("off", "on"))
     assert not builds
-    for change in (
-        {"vf_coef": 0.4},
-        {"max_grad_norm": 0.6},
-        {"policy_kwargs": {"activation_fn": "ELU"}},
-    ):
-        train("Pendulum-v1", compile="on", **SETTINGS | change)
-    assert len(builds) == 3
+    assert (weights(compiled) - weights(before)).abs().max() > 1e-3
+    torch.testing.assert_close(weights(compiled), weights(eager), atol=5e-5, rtol=0)
+    train("Pendulum-v1", compile="on", **SETTINGS, policy_kwargs={"activation_fn": "ELU"})
+    assert len(builds) == 1
 
 
 @pytest.mark.parametrize(
     ("policy_kwargs", "compiler", "reason"),
     [
-        ({}, "no-such-compiler", "no C++ compiler"),
+        ({}, "no-such-compiler", "no C compiler"),
         ({"optimizer_class": "SGD"}, None, "only plain Adam"),
         (
             {"features_extractor_class": Dense, "features_extractor_kwargs": {"dropout": 0.1}},

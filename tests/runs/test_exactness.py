@@ -16,7 +16,7 @@ from toy_callbacks import Crash, Mishap
 from toy_levels import Calls, Levels, RestoresByItself, SavedLevel, SavedTime, StopsByCounting
 
 import touchline
-from touchline.parts.optimise.drivers import inductor
+from touchline.parts.optimise.drivers import native
 from touchline.runs.storage.state_file import load_state, save_state
 
 SHORT = {"env_kwargs": {"max_episode_steps": 11}, "n_timesteps": 256}
@@ -189,7 +189,7 @@ def test_a_compiled_run_resumes_exactly_where_the_cache_cannot_be_written(train,
 
 
 def cannot_compile(*arguments):
-    raise inductor.CannotCompile("the compiler broke")
+    raise native.CannotCompile("the compiler broke")
 
 
 def pretends_to_compile(function, arguments):

@@ -19,7 +19,7 @@ import touchline
 from touchline import InputError
 from touchline.callbacks import Callback
 from touchline.cli import main
-from touchline.parts.optimise.drivers import inductor
+from touchline.parts.optimise.drivers.native import CannotCompile, function
 
 EVALUATED = {"eval_freq": 64, "eval_episodes": 1}
 
@@ -264,7 +264,7 @@ def test_rates_leave_out_set_up_and_compiling(train, monkeypatch, capsys):
 
     def compiles_slowly(*arguments):
         now[0] += 100
-        raise inductor.CannotCompile("that was only a wait")
+        raise CannotCompile("that was only a wait")
 
     class Ticks(Callback):
         def on_start(self, run):
@@ -274,8 +274,8 @@ def test_rates_leave_out_set_up_and_compiling(train, monkeypatch, capsys):
             now[0] += 0.01
 
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    monkeypatch.setattr(inductor, "_trace", compiles_slowly)
-    monkeypatch.setattr(inductor, "find_compiler", lambda: "g++")
+    monkeypatch.setattr(function, "trace", compiles_slowly)
+    monkeypatch.setattr(function, "find_compiler", lambda: "cc")
     train(compile="on", n_timesteps=256, verbose=1, callbacks=[Ticks()])
     lines = [line for line in capsys.readouterr().out.splitlines() if "steps/s" in line]
     assert lines[0].startswith("64/256")

@@ -1,7 +1,6 @@
 """Show what is installed and usable, and how to mend each lack."""
 
 import argparse
-import os
 import platform
 import subprocess
 import sys
@@ -53,7 +52,9 @@ def _checks() -> list[_Check]:
     from touchline.envs.families.football.installation import REMEDY
 
     reinstall = "pip install --force-reinstall"
-    compiler = "install g++ (Debian: apt install g++); small networks then train faster"
+    compiler = (
+        "install gcc or clang (Debian: apt install gcc libc6-dev); small networks then train faster"
+    )
     cuda = "optional: with an NVIDIA card, install a CUDA build of torch that is made for it"
     graphics = "the mujoco extra, and without a display: apt install libosmesa6"
     atari = partial(_steps, "ALE/Pong-v5", "ale-py")
@@ -105,11 +106,11 @@ def _gpu() -> str:
 
 
 def _compiler() -> str:
-    from touchline.parts.optimise.drivers.inductor import find_compiler
+    from touchline.parts.optimise.drivers.native import find_compiler, wanted_compiler
 
     compiler = find_compiler()
     if compiler is None:
-        raise LookupError(f"{os.environ.get('CXX', 'a C++ compiler')} was not found")
+        raise LookupError(f"{wanted_compiler()} was not found")
     result = subprocess.run([compiler, "--version"], capture_output=True, text=True, check=True)
     return result.stdout.splitlines()[0]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from touchline.envs.format.step_format import Episode
 from touchline.models.evaluation import mean_by_role
-from touchline.parts.optimise.drivers.inductor import seconds_compiling
+from touchline.parts.optimise.drivers.native import seconds_compiling
 from touchline.runs.observers.infos import logged_means, without_infos
 from touchline.runs.progress import Progress
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from touchline.base.errors import InputError
 from touchline.parts.hardware import choose_device
-from touchline.parts.optimise.drivers.inductor import compiler_version
+from touchline.parts.optimise.drivers.native import compiler_version
 from touchline.runs.identity.marks import NOTE, Mark, objects_of
 from touchline.runs.loop import Loop
 from touchline.runs.spec import RunSpec
@@ -15,6 +15,8 @@ from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve_quietly
 
 _SETTING = "the setting "
+# Its checkpoints do not name this. The fact is compared only if the restored update is compiled.
+_FACTS_OF_THE_FIRST_RELEASE = {"the compiler": "AOTInductor"}
 _IF_MARKS_DIFFER = {
     "env": "the env is not made as it was when the run began, as {}",
     "eval_env": "the evaluation env is not made as it was when the run began, as {}",
@@ -39,7 +41,7 @@ def facts_of(spec: RunSpec, loop: Loop) -> dict[str, str]:
 
 def changes_of_facts(then: dict[str, str], spec: RunSpec, loop: Loop) -> list[str]:
     """Say how the machine and the run differ from the facts in a checkpoint."""
-    then = then | _with_todays_defaults(then, spec)
+    then = _FACTS_OF_THE_FIRST_RELEASE | then | _with_todays_defaults(then, spec)
     reasons = differences(then, facts_of(spec, loop))
     if spec.options.device != "cpu" and spec.settings.policy.policy_kwargs.own_encoder:
         reasons.append("on a GPU, the kernels of your own encoder may not repeat")

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 from touchline.parts.experience.batch import Batch
 from touchline.parts.networks.encoders import tracing
 from touchline.parts.networks.view import Tensors
-from touchline.parts.optimise.drivers.inductor import CannotCompile
+from touchline.parts.optimise.drivers.native import CannotCompile
 from touchline.parts.optimise.objective import Objective
 
 # An audit costs a few updates' time. State mostly changes between rounds of learning.

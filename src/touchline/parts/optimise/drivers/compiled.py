@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from touchline.parts.experience.batch import Batch
 from touchline.parts.networks.encoders import OwnEncoder, tracing
 from touchline.parts.networks.view import Tensors
-from touchline.parts.optimise.drivers.inductor import CannotCompile, compile_natively
+from touchline.parts.optimise.drivers.native import CannotCompile, compile_natively
 from touchline.parts.optimise.objective import Objective
 
 _ALIGNMENT = 16  # in floats: torch's own 64 bytes
@@ -91,7 +91,7 @@ class CompiledStep:
         def step(data: Batch, rows: Tensor, coefficients: Tensors) -> Tensor:
             self._reclaim_weights()
             self._updates += 1
-            # Compiled, Adam's bias corrections would be worked out again for every few weights.
+            # Adam's bias corrections need double precision, as in torch.
             if self._has_mean:
                 beta1, beta2 = self._betas
                 self._corrections[:] = 1 - beta1**self._updates, (1 - beta2**self._updates) ** 0.5
@@ -129,7 +129,7 @@ class CompiledStep:
                 weight.data = home.copy_(weight.detach())
 
     def _arguments(self, data: Batch, rows: Tensor, coefficients: Tensors) -> list[Tensor]:
-        fixed = [weight.data for weight in self._fixed.values()]
+        fixed = self._fixed.values()
         return [*self._state, rows, *data.columns.values(), *coefficients.values(), *fixed]
 
     def _traceable_step(
@@ -137,7 +137,7 @@ class CompiledStep:
     ) -> Callable[..., Tensor]:
         def step(*arguments: Tensor) -> Tensor:
             rest = iter(arguments)
-            flat, steps, corrections, square, *means = islice(rest, len(self._state))
+            flat, steps, corrections, *moments = islice(rest, len(self._state))
             rows = next(rest)
             data = kind({name: next(rest) for name in column_names})
             coefficients = {name: next(rest) for name in coefficient_names}
@@ -150,34 +150,31 @@ class CompiledStep:
                 self._objective, stand_ins, (data.minibatch(rows), coefficients), tie_weights=False
             )
             gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
-            gradient, rates, eps = self._clip(gradients, coefficients, corrections)
-
-            beta1, beta2 = self._betas
+            groups = self._optimiser.param_groups
+            sizes = [sum(map(_padded_size, group["params"])) for group in groups]
+            vectors = [flat, self._layout.join(gradients), *moments]
+            for group, *parts in zip(groups, *(each.split(sizes) for each in vectors), strict=True):
+                self._descend(coefficients[group["rate"]], group["max_norm"], corrections, *parts)
             steps.add_(1)
-            mean = means[0].lerp_(gradient, 1 - beta1) if means else gradient
-            square.lerp_(gradient.square(), 1 - beta2)
-            flat.sub_(rates * mean / (square.sqrt() + eps))
             return metrics
 
         return step
 
-    def _clip(
-        self, gradients: Sequence[Tensor], coefficients: Tensors, corrections: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the flat clipped gradient, each weight's corrected rate, and the corrected eps."""
-        groups = self._optimiser.param_groups
-        sizes = [sum(map(_padded_size, group["params"])) for group in groups]
-        parts = self._layout.join(gradients).split(sizes)
-        scalars = []
-        for group, part in zip(groups, parts, strict=True):
-            rate = coefficients[group["rate"]] * corrections[1] / corrections[0]
-            if group["max_norm"] is None:
-                scale = torch.ones_like(rate)
-            else:
-                scale = (group["max_norm"] / (part.norm() + 1e-6)).clamp(max=1)
-            scalars += [scale, rate]
-        # Stacked, they are worked out once, and not again for every few weights.
-        *scalars, eps = torch.stack([*scalars, self._eps * corrections[1]]).unbind()
-        clipped = [part * scale for part, scale in zip(parts, scalars[::2], strict=True)]
-        rates = [rate.expand(size) for size, rate in zip(sizes, scalars[1::2], strict=True)]
-        return torch.cat(clipped), torch.cat(rates), eps
+    def _descend(
+        self,
+        rate: Tensor,
+        max_norm: float | None,
+        corrections: Tensor,
+        weights: Tensor,
+        gradient: Tensor,
+        square: Tensor,
+        mean: Tensor | None = None,
+    ) -> None:
+        """Clip one group's gradient, and move its moments and weights. All four are flat."""
+        if max_norm is not None:
+            gradient = gradient * (max_norm / (gradient.norm() + 1e-6)).clamp(max=1)
+        beta1, beta2 = self._betas
+        direction = gradient if mean is None else mean.lerp_(gradient, 1 - beta1)
+        square.lerp_(gradient.square(), 1 - beta2)
+        rate = rate * corrections[1] / corrections[0]
+        weights.sub_(rate * direction / (square.sqrt() + self._eps * corrections[1]))

@@ -10,7 +10,7 @@ from touchline.parts.networks.view import Tensors
 from touchline.parts.optimise.drivers.audit import Audit
 from touchline.parts.optimise.drivers.compiled import CompiledStep, obstacle_to_compiling
 from touchline.parts.optimise.drivers.graphs import GraphedStep
-from touchline.parts.optimise.drivers.inductor import CannotCompile
+from touchline.parts.optimise.drivers.native import CannotCompile
 from touchline.parts.optimise.objective import Objective
 
 __all__ = ["CannotCompile", "FastDriver"]
@@ -66,10 +66,11 @@ class FastDriver:
                 f"{self._objective.name} depends on a Python value that has changed. Pass it as a "
                 "coefficient"
             )
-        if form not in self._steps:
+        step = self._steps.get(form)
+        if step is None:
             self._count(form)
-            self._steps[form] = self._driver.step_for(data, rows, coefficients)
-        return self._steps[form](data, rows, coefficients)
+            step = self._steps[form] = self._driver.step_for(data, rows, coefficients)
+        return step(data, rows, coefficients)
 
     def _count(self, form: object) -> None:
         if repr(form) not in self.shapes_seen:

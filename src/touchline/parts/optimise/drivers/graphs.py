@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from touchline.parts.experience.batch import Batch
 from touchline.parts.networks.view import Tensors, View, view_in
-from touchline.parts.optimise.drivers.inductor import CannotCompile
+from touchline.parts.optimise.drivers.native import CannotCompile
 
 _WARM_UP_CALLS = 3
 

@@ -1,0 +1,29 @@
+"""Runs a function of tensors as native code, by way of C.
+
+- `tracing` runs the function once, and sees each of torch's operations.
+- `decompositions` writes operations in terms of a few primitives.
+- `primitives` adds those to a `recording`, as the loops and calls of a `program`.
+- `fusion` merges loops.
+- `source` writes them as C, with elementwise.h. Products and sorting are in runtime.c.
+- `library` builds that, and caches it.
+- `function` calls it, with `threads` while they pay.
+"""
+
+from touchline.parts.optimise.drivers.native.function import compile_natively, seconds_compiling
+from touchline.parts.optimise.drivers.native.library import (
+    cache_folder,
+    compiler_version,
+    find_compiler,
+    wanted_compiler,
+)
+from touchline.parts.optimise.drivers.native.program import CannotCompile
+
+__all__ = [
+    "CannotCompile",
+    "cache_folder",
+    "compile_natively",
+    "compiler_version",
+    "find_compiler",
+    "seconds_compiling",
+    "wanted_compiler",
+]

@@ -1,0 +1,119 @@
+"""From a function of tensors to a callable that runs it as native code."""
+
+import ctypes
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from touchline.parts.optimise.drivers.native.fusion import fused
+from touchline.parts.optimise.drivers.native.library import find_compiler, load_library
+from touchline.parts.optimise.drivers.native.program import CannotCompile
+from touchline.parts.optimise.drivers.native.source import handwritten, write_source
+from touchline.parts.optimise.drivers.native.threads import ThreadChoice
+from touchline.parts.optimise.drivers.native.tracing import Trace, trace
+
+# A value that two loops compute must be the same in both, so no product is fused with a sum.
+_FLAGS_FOR_LOOPS = ("-ffp-contract=off", "-fwrapv")
+_FLAGS_FOR_RUNTIME = ("-ffp-contract=fast",)
+_this_thread = threading.local()
+
+
+class _Runtime(ctypes.Structure):
+    """See runtime.h."""
+
+    _fields_ = (
+        ("multiply", ctypes.c_void_p),
+        ("argsort", ctypes.c_void_p),
+        ("parallel", ctypes.c_void_p),
+        ("threads", ctypes.c_int64),
+    )
+
+
+def _load_runtime() -> _Runtime:
+    library = load_library("runtime", handwritten("runtime.h", "runtime.c"), *_FLAGS_FOR_RUNTIME)
+    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    functions = (library.multiply, library.argsort, parallel)
+    return _Runtime(*(ctypes.cast(each or 0, ctypes.c_void_p) for each in functions))
+
+
+class NativeFunction:
+    """A built function. Its temporaries lie in one arena, so one thread may call it at a time."""
+
+    def __init__(self, traced: Trace) -> None:
+        recording = traced.recording
+        steps = fused(recording.steps)
+        source = write_source(steps)
+        self._runtime = _load_runtime()
+        self._run = load_library("step", source.text, *_FLAGS_FOR_LOOPS).run
+        self._choice = ThreadChoice()
+        self._forms = traced.arguments
+        self._result_forms = traced.results
+        self._arena = torch.empty(source.arena_bytes, dtype=torch.uint8)
+        self._numbers = [
+            torch.tensor(numbers, dtype=dtype) for dtype, numbers in recording.numbers.items()
+        ]
+        self._first_argument = len(self._numbers)
+        self._slots = (ctypes.c_void_p * len(recording.slots))(*map(Tensor.data_ptr, self._numbers))
+        arena = ctypes.c_void_p(self._arena.data_ptr())
+        self._parameters = (ctypes.byref(self._runtime), arena, self._slots)
+        written = {step.target.buffer for step in steps if step.target is not None}
+        self._is_changed = [buffer in written for buffer in recording.slots[self._first_argument :]]
+
+    def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        """Return the function's results. Raises IndexError if an index is out of range."""
+        if [(each.shape, each.stride(), each.dtype) for each in arguments] != self._forms:
+            return self._call_on_copies(arguments)
+        results = [form.empty() for form in self._result_forms]
+        self._slots[self._first_argument :] = list(map(Tensor.data_ptr, (*arguments, *results)))
+        self._runtime.threads = torch.get_num_threads() if self._choice.uses_threads else 1
+        started = time.perf_counter()
+        if self._run(*self._parameters):
+            raise IndexError("index out of range in a compiled function")
+        self._choice.note(time.perf_counter() - started)
+        return results
+
+    @torch.no_grad()
+    def _call_on_copies(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        """Lay out anew any argument whose strides are not those that the code assumes."""
+        copies = []
+        for argument, form in zip(arguments, self._forms, strict=True):
+            if (argument.shape, argument.dtype) != (form.shape, form.dtype):
+                raise CannotCompile("the shape or type of a tensor has changed")
+            fits = argument.stride() == form.strides
+            copies.append(argument if fits else form.empty().copy_(argument))
+        results = self(copies)
+        for argument, copy, is_changed in zip(arguments, copies, self._is_changed, strict=False):
+            if is_changed and copy is not argument:
+                argument.copy_(copy)
+        return results
+
+
+def compile_natively(function: Callable[..., Any], arguments: Sequence[Tensor]) -> NativeFunction:
+    """Compile `function` for arguments on the CPU, with the shapes and types of these.
+
+    The function returns a tensor or a sequence of them. It may change in place an argument that
+    shares no memory with another. This call changes none.
+    """
+    if find_compiler() is None:
+        raise CannotCompile("there is no C compiler (see `touchline doctor`)")
+    if not all(argument.is_cpu for argument in arguments):
+        raise CannotCompile("a tensor is not on the CPU")
+    started = time.monotonic()
+    try:
+        return NativeFunction(trace(function, arguments))
+    except CannotCompile:
+        raise
+    except Exception as error:
+        first_line = str(error).strip().partition("\n")[0]
+        raise CannotCompile(f"{type(error).__name__}: {first_line}") from error
+    finally:
+        _this_thread.seconds = seconds_compiling() + time.monotonic() - started
+
+
+def seconds_compiling() -> float:
+    """Return the time that this thread has spent on tracing, building and loading functions."""
+    return getattr(_this_thread, "seconds", 0.0)
