@@ -153,7 +153,7 @@ class _Trial:
         self._algo = admit(algo)
         self._env = env
         self._folder = folder
-        self._options = {"seed": 0, "device": "cpu", "num_threads": 1, "verbose": 0}
+        self._options: dict[str, Any] = {"seed": 0, "device": "cpu", "num_threads": 1, "verbose": 0}
         if find_algorithm(self._algo).traits.replay:
             self._options["learning_starts"] = _REPLAY_WARM_UP
         self._options |= options

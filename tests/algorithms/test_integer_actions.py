@@ -40,9 +40,10 @@ class MiddlePays(gym.Env):
         ("dqn", 2**60, np.uint64),
         ("dqn", 2**16 - 4, np.uint16),
         ("ppo", 2**32 - 4, np.uint32),
-        pytest.param("ppo", 2**63 + 5, np.uint64, marks=pytest.mark.slow),
+        ("ppo", 2**63 + 5, np.uint64),
     ],
 )
+@pytest.mark.slow
 def test_the_paying_action_is_learned_predicted_and_exported(train, command, algo, start, dtype):
     run = train(partial(MiddlePays, start, dtype), algo, **LEARNS[algo])
     action, _ = run.model.predict(OBSERVATION)

@@ -53,6 +53,7 @@ def values_of(model, observations, state=None):
 @pytest.mark.parametrize(
     "algo", ["mappo", pytest.param("rmappo", marks=SLOW), pytest.param("ippo", marks=SLOW)]
 )
+@pytest.mark.slow
 def test_one_state_with_a_time_limit_is_worth_ten(train, algo, share_reward):
     """A GRU is given more room, as it never learns a value for its memory at the time limit."""
     env = partial(Toy, length=5, truncates=True)

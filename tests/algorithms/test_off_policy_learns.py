@@ -69,6 +69,7 @@ def with_box_actions(env):
 
 @pytest.mark.parametrize(("algo", "extra"), [*((algo, {}) for algo in EVERY), ("dqn", RAINBOW)])
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10), (True, 1)])
+@pytest.mark.slow
 def test_one_state_is_worth_ten_under_a_time_limit_and_one_if_it_terminates(
     train, algo, extra, terminates, value
 ):
@@ -97,6 +98,7 @@ OBSERVATIONS = {
 
 @pytest.mark.parametrize("algo", ["dqn", "pqn", "sac", "td3"])
 @pytest.mark.parametrize("kind", OBSERVATIONS)
+@pytest.mark.slow
 def test_every_kind_of_observation_is_learned_from(train, algo, kind):
     actions = spaces.Discrete(3, start=-1) if algo in DISCRETE else BOX
     network = (

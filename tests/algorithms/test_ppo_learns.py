@@ -91,6 +91,7 @@ TASKS = {
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_every_space_and_network_learns_and_loads(train, task):
     observation_space, action_space, options = TASKS[task]
     env = Signal(observation_space, action_space)

@@ -63,7 +63,9 @@ CASES = [
         *case,
         graphs,
         id=f"{name}-{graphs}",
-        marks=() if name in PLAIN and graphs == "on" else pytest.mark.slow,
+        marks=()
+        if name in ("ppo", "ppo_lstm", "rmappo", "dqn", "sac") and graphs == "on"
+        else pytest.mark.slow,
     )
     for name, case in (PLAIN | VARIANTS).items()
     for graphs in ("off", "on")
@@ -130,6 +132,7 @@ def test_it_trains_evaluates_resumes_and_predicts(gpu, train, caplog, algo, env,
 
 @pytest.mark.parametrize(("before", "after"), [("cpu", "cuda"), ("cuda", "cpu")])
 @pytest.mark.parametrize("name", ["ppo", "rmappo", "pqn", "sac"])
+@pytest.mark.slow
 def test_a_run_goes_on_on_another_device(gpu, train, name, before, after):
     algo, env, settings = PLAIN[name]
     resumed = resume(crashed(train, env, algo, device=before, **RUN | settings), env, device=after)

@@ -141,7 +141,7 @@ def test_a_checkpoint_without_late_rewards_loads(set_up, same_weights):
     next(iter(whole))
     state = copy.deepcopy(whole.state_dict())
     del state["feeds"]["agent"]["departed"]
-    del state["algorithms"]["agent"]["attributes"]["collector"]["state"]["late"]
+    del state["algorithms"]["agent"]["attributes"]["originals"]["collector"]["state"]["late"]
     resumed.load_state_dict(state)
     list(whole), list(resumed)
     assert same_weights(whole.model, resumed.model)

@@ -35,8 +35,9 @@ def workers_of(process):
 
 @pytest.mark.parametrize(
     "fault",
-    [each if each == "raise" else pytest.param(each, marks=pytest.mark.slow) for each in CAUSES],
+    CAUSES,
 )
+@pytest.mark.slow
 def test_a_failed_worker_is_named_and_the_run_resumes_exactly(train, fault):
     options = {
         "workers": 2,

@@ -236,9 +236,8 @@ def test_two_processes_cannot_write_one_run(train):
         resume(path)
 
 
-@pytest.mark.parametrize(
-    ("name", "status"), [("SIGTERM", 143), pytest.param("SIGKILL", -9, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGKILL", -9)])
+@pytest.mark.slow
 def test_the_command_resumes_after_a_signal(command, name, status):
     def words(at):
         settings = [

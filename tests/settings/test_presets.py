@@ -36,12 +36,7 @@ def entries():
             keys = list(read_yaml(path))
             owner = "rmappo" if path.stem == "paper" else record.presets.parent.name
             for key in keys if algo == owner else keys[:1]:
-                is_slow = (
-                    key.startswith("football")
-                    or "pistonball" in key
-                    or (key.endswith("-v4") and f"{key[:-1]}5" in keys)
-                )
-                yield pytest.param(algo, path.stem, key, marks=pytest.mark.slow if is_slow else ())
+                yield algo, path.stem, key
 
 
 class Rounds:
@@ -98,6 +93,7 @@ def check_that_it_trains(algo, preset, key, limits):
 
 
 @pytest.mark.parametrize(("algo", "preset", "key"), list(entries()))
+@pytest.mark.slow
 def test_every_entry_trains(algo, preset, key):
     if key.startswith("football") and not find_spec("gfootball_engine"):
         pytest.skip("gfootball is not installed: make football")

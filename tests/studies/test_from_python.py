@@ -131,6 +131,7 @@ def test_a_sweep_takes_an_eval_env_and_a_model_and_raises_if_all_fail(train):
         touchline.sweep("pqn", "Pendulum-v1", seeds=[0], **QUICK)
 
 
+@pytest.mark.slow
 def test_tuning_gives_the_best_settings_and_model():
     space = {"env_kwargs.pay": [4], "policy_kwargs.activation_fn": [torch.nn.ReLU]}
     tuned = touchline.tune("ppo", PAYS, n_trials=2, search_space=space, n_evaluations=1, **QUICK)

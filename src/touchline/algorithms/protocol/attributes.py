@@ -192,7 +192,7 @@ class Attributes:
         if kind == "pairs" and container is defaultdict and saved["factory"] in _FACTORIES:
             blank = defaultdict(_FACTORIES[saved["factory"]])
         elif kind == "pairs" and container not in (None, defaultdict):
-            blank = container()  # type: ignore[misc]
+            blank = container()
         elif kind in ("pairs", "object") and is_like_example:
             blank = copy(example)
         elif kind == "part" and is_like_example and kinds.stands_alone(example):

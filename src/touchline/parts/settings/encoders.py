@@ -26,6 +26,7 @@ class ConvSettings(Settings):
         return self
 
     def cnn(self) -> "ConvSettings | None":
+        """Return the layers of the encoder's CNN, as each class of arguments does, or None."""
         return self
 
 
@@ -74,6 +75,7 @@ class EncoderKind:
 
     @property
     def is_built_in(self) -> bool:
+        """Whether it comes with Touchline."""
         return self.arguments is not None
 
 
