@@ -4,8 +4,10 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
+import pygame
 import pytest
 from gymnasium import spaces
+from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AsyncVectorEnv
 from toy_batches import IsaacStyle, SavedWalks, Walk, Walks, play, synced, wander
 
@@ -233,6 +235,24 @@ NEXT_STEP = {"autoreset_mode": "NextStep"}
 def test_what_a_batch_gives_is_checked(source, error, message):
     with pytest.raises(error, match=message), pool_of(source) as pool:
         play(pool, 10, wander)
+
+
+def test_a_batch_that_is_in_use_is_refused():
+    env = Walks(4)
+    with pool_of(lambda num_envs: env), pytest.raises(InputError, match="in use"):
+        pool_of(lambda num_envs: env)
+
+
+@pytest.mark.filterwarnings("ignore:.*Box observation space")
+@pytest.mark.parametrize("mode", MODES)
+def test_one_env_of_a_batch_follows_gymnasiums_api_and_has_a_window(mode, monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    recipe = EnvRecipe(Walks, {"mode": mode, "device": "cpu"})
+    check_env(recipe.factory()(), skip_render_check=True)
+    with recipe.with_kwargs({"render_mode": "human"}).factory()() as env:
+        env.reset(seed=0)
+        env.step(0)
+        assert pygame.display.get_surface().get_at((0, 0))[:3] == (30, 30, 30)
 
 
 def test_an_env_that_ignores_the_reset_mask_is_refused():

@@ -6,6 +6,7 @@ from pathlib import Path
 import av
 import pytest
 import torch
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from toy_batches import LIMIT, IsaacStyle, Walk, Walks
 from toy_callbacks import Crash, Mishap
 
@@ -42,6 +43,16 @@ def test_what_a_reset_step_holds_changes_no_weight(train, same_weights):
 
     settings = ROLLOUTS | {"normalize": True, "frame_stack": 2}
     assert same_weights(train(Walks, **settings).model, train(Poisoned, **settings).model)
+
+
+@pytest.mark.slow
+def test_ppo_learns_where_envs_are_absent_for_their_resets(train):
+    class OwnCartPoles(CartPoleVectorEnv):
+        """A subclass, so that Touchline cannot reset its envs singly."""
+
+    settings = {"n_envs": 64, "n_epochs": 4, "batch_size": 512, "learning_rate": 2e-3}
+    run = train(OwnCartPoles, n_timesteps=60_000, compile="off", **settings)
+    assert touchline.evaluate(run.model, episodes=4, n_envs=4).mean_reward > 150
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
@@ -95,6 +106,7 @@ def test_a_resume_that_is_not_exact_says_so(train, monkeypatch):
     assert "did not return to their saved state" in json.dumps(resumes_of(resumed))
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_native_runs_apart_and_reports_them():
     options = ROLLOUTS | {"eval_freq": 64, "eval_episodes": 1, "verbose": 0, "n_jobs": 1}
     for vec_env in ("native", "native", "auto"):

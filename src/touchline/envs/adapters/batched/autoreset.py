@@ -13,9 +13,9 @@ from touchline.envs.adapters.batched.protocol import Arrays, InfoOf, Seen, Step
 from touchline.envs.adapters.batched.reading import BatchInfo, on_host, rows_of
 from touchline.envs.adapters.batched.vector_env import (
     VectorBatch,
+    bare_env,
     find_attribute,
     holds_single_envs,
-    layers_of,
     only_rows,
 )
 from touchline.envs.format.infos import Info
@@ -218,7 +218,7 @@ def _last_observations_in(info: Mapping[str, Any]) -> Any:
 
 
 def _mode_of(env: Any) -> AutoresetMode:
-    bare = list(layers_of(env))[-1]
+    bare = bare_env(env)
     # Vectors may share one dict of metadata, so an attribute of their own comes first.
     declared = getattr(bare, "autoreset_mode", None)
     declared = declared or (find_attribute(env, "metadata") or {}).get("autoreset_mode")

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import gymnasium as gym
 import numpy as np
@@ -29,6 +30,9 @@ ENDING_KEYS = tuple(
     mask + key for key in ("final_obs", "final_observation", "final_info") for mask in ("", "_")
 )
 
+# An evaluation would otherwise reset the training envs without any error.
+_IN_USE: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
 
 class RawRewards(VectorWrapper):
     """Keeps the rewards of the latest step, as they are beneath the wrappers above it."""
@@ -48,6 +52,19 @@ def layers_of(env: Any) -> Iterator[Any]:
         yield env
         env = env.env
     yield env
+
+
+def bare_env(env: Any) -> Any:
+    """Return the env inside all the wrappers."""
+    return list(layers_of(env))[-1]
+
+
+def require_unused(env: Any) -> None:
+    """Refuse a vector env that a batch already holds."""
+    if id(bare_env(env)) in _IN_USE:
+        raise InputError(
+            "The env factory returned an env that is in use. It must make a new env each time."
+        )
 
 
 def find_attribute(env: Any, name: str) -> Any:
@@ -79,11 +96,12 @@ class VectorBatch(Batch):
         require_action_space(self._action_space)
         self.agents = {SOLO: Group((SOLO,), observation_space, self._action_space)}
         self._reader = ObservationReader(observation_space)
-        self._bare = list(layers_of(env))[-1]
+        self._bare = bare_env(env)
         self._raw_rewards = next((e for e in layers_of(env) if isinstance(e, RawRewards)), None)
         self._uses_masks = uses_masks
         self._has_mask_method = uses_masks and self.has("action_masks")
         self._device: Any = None  # where actions go, if the env gives tensors
+        _IN_USE[id(self._bare)] = self._bare
 
     def reset(self, seed: int | None) -> Seen:
         observations, info = _require_count(self.env.reset(seed=seed), 2, RESET_FIX)
@@ -151,6 +169,7 @@ class VectorBatch(Batch):
             layer.load_state_dict(state)
 
     def close(self) -> None:
+        _IN_USE.pop(id(self._bare), None)
         self.env.close()
 
     def _step(self, actions: np.ndarray) -> tuple[Step, Mapping[str, Any]]:

@@ -85,6 +85,7 @@ class SingleEnv(gym.Env):
         """Start an episode."""
         if options:
             raise InputError("An env of a batch takes no options in reset().")
+        super().reset(seed=seed)
         if seed is not None or not self._has_lives_left:
             self.scorecard.start_episode()
         self._has_lives_left = False

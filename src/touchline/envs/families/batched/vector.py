@@ -13,7 +13,13 @@ from touchline.base.errors import InputError
 from touchline.base.references import import_object, import_package
 from touchline.envs.adapters.batched.autoreset import as_batch
 from touchline.envs.adapters.batched.protocol import Batch
-from touchline.envs.adapters.batched.vector_env import RawRewards, find_attribute, layers_of
+from touchline.envs.adapters.batched.vector_env import (
+    RawRewards,
+    bare_env,
+    find_attribute,
+    layers_of,
+    require_unused,
+)
 from touchline.envs.adapters.faults import cannot_make
 from touchline.envs.families.batched.factory import BatchFactory
 from touchline.envs.families.protocol import MakeVector, call_factory, refuse_wrappers
@@ -87,6 +93,7 @@ def _make_batch(
             "gymnasium.vector.VectorEnv, or an env with num_envs, single_observation_space and "
             "single_action_space."
         )
+    require_unused(env)
     made = find_attribute(env, "num_envs")
     if made != size:
         env.close()
@@ -97,9 +104,8 @@ def _make_batch(
 
 def _refuse_misread(env: Any) -> None:
     """Refuse the vector envs that would give wrong results as they are."""
-    bare = list(layers_of(env))[-1]
     for package, reason in _MISREAD.items():
-        if descends_from(bare, package):
+        if descends_from(bare_env(env), package):
             env.close()
             raise InputError(reason)
 
