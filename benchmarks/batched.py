@@ -58,8 +58,8 @@ def rate(env: str, vec_env: str, updates: int, compile: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--updates", type=int, default=4, help="timed in each turn")
-    parser.add_argument("--compile", default="auto", choices=["auto", "on", "off"])
+    parser.add_argument("--updates", type=int, default=10, help="timed in each turn")
+    parser.add_argument("--compile", default="on", choices=["on", "off"])
     arguments = parser.parse_args()
 
     contenders = {
