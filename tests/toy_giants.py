@@ -1,5 +1,6 @@
 """Envs with large spaces or large states, and an encoder that counts how often it is built."""
 
+import mmap
 import random
 
 import gymnasium as gym
@@ -16,7 +17,10 @@ class Sized(gym.Env):
 
     def __init__(self, seen=2, done=2, ballast=0):
         self.observation_space, self.action_space = _space(seen), _space(done)
-        self._ballast = np.ones(ballast, np.uint8)
+        if ballast:
+            # Fresh pages, as memory that earlier tests freed would be used again and hide growth.
+            self._ballast = np.frombuffer(mmap.mmap(-1, ballast, flags=mmap.MAP_PRIVATE), np.uint8)
+            self._ballast[:] = 1
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

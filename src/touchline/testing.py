@@ -266,7 +266,7 @@ class _Trial:
 
     def _train(self, witness: _Witness, total: int, **changes: Any) -> Run:
         fixed = {"compile": "off", "eval_freq": 0, "log_folder": os.fspath(self._folder)}
-        options = self._options | fixed | changes
+        options: dict[str, Any] = self._options | fixed | changes
         options |= {"n_timesteps": total, "callbacks": [witness]}
         manager = ExperimentManager(self._algo, self._env, **options)
         manager.setup_experiment()

@@ -126,8 +126,7 @@ def test_heavy_envs_are_refused_after_a_few(train):
 
     with capped(), pytest.raises(InputError, match=r"1,000 envs needs.* Lower n_envs") as refusal:
         train(heavy, n_envs=1000)
-    # They need 40 GB. Memory that earlier tests freed may be used again, and so hide some growth.
-    assert 16 < float(re.search(NEEDS, str(refusal.value))[1]) < 45
+    assert 16 < float(re.search(NEEDS, str(refusal.value))[1]) < 45  # they need 40 GB
     assert len(made) < 10
 
 
