@@ -10,6 +10,7 @@ from torch import nn
 from touchline.algorithms.protocol.algorithm import Driven
 from touchline.algorithms.protocol.trainer import Plan, Trainer
 from touchline.base import seeds
+from touchline.base.errors import InputError
 from touchline.parts.experience import Feed, Outcome, ReplayBuffer
 from touchline.parts.networks import Network
 
@@ -38,7 +39,13 @@ class Learner(Trainer, Generic[NetworkKind]):
             own_plan = replace(plan, seed=seeds.derive(plan.seed, "algorithm", name))
             learners[name] = cls(settings, feed, own_plan)
             learners[name].finish_building()
-        return EachGroup(learners)
+        driven = EachGroup(learners)
+        if len(driven.replays()) > 1:
+            raise InputError(
+                f"{cls.__name__} would have a replay buffer for each of {len(feeds)} groups of "
+                "agents, and a checkpoint saves only one."
+            )
+        return driven
 
     def __init__(self, settings: Any, feed: Feed, plan: Plan) -> None:
         super().__init__(settings, [feed], plan)
