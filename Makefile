@@ -7,6 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # What the football engine is built against, by Debian's names. docs/football.md explains the steps.
 FOOTBALL_PACKAGES := cmake g++ libgl1-mesa-dev libegl1-mesa-dev libsdl2-dev libsdl2-image-dev libsdl2-ttf-dev \
 	libsdl2-gfx-dev libboost-python-dev libboost-thread-dev libboost-system-dev libboost-filesystem-dev
+RLTOOLS_PACKAGES := g++ libopenblas-dev
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get --quiet=2
 
 .PHONY: install football demo test test-slow lint docs benchmark clean
@@ -23,6 +24,7 @@ install: .venv/.installed
 	touch $@
 
 .venv/.peers: .venv/.dev
+	dpkg --status $(RLTOOLS_PACKAGES) >/dev/null 2>&1 || { $(APT) update && $(APT) install $(RLTOOLS_PACKAGES); }
 	$(INSTALL) --editable ".[peers]"
 	$(INSTALL) --no-deps benchmarl==1.5.2  # its torchvision and PyAV, which only film, clash with ours
 	touch $@

@@ -1,6 +1,7 @@
 """A trial's side of taking turns: it reports a rate, and waits for harness.py's word to go on."""
 
 import math
+import os
 import resource
 import sys
 import time
@@ -10,6 +11,9 @@ import psutil
 from harness import MEMORY, RATE
 
 WARM_UP_TURNS = 2
+ON_CPU_TIME = "BENCHMARK_CPU_TIME"  # a variable of the environment
+
+_now = time.process_time if os.getenv(ON_CPU_TIME) else time.perf_counter
 
 
 class Clock:
@@ -23,11 +27,11 @@ class Clock:
         """Call it just before an update. After one, JAX would compute while the clock stands."""
         if steps - self._first_step < self._turn:
             return
-        rate = (steps - self._first_step) / (time.perf_counter() - self._started)
+        rate = (steps - self._first_step) / (_now() - self._started)
         self._peak = max(self._peak, _bytes_in_use())
         print(f"\n{MEMORY}{self._peak / 2**20}\n{RATE}{rate}", flush=True)
         sys.stdin.readline()
-        self._first_step, self._started = steps, time.perf_counter()
+        self._first_step, self._started = steps, _now()
 
 
 def _bytes_in_use() -> int:

@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from clock import Clock
+from clock import ON_CPU_TIME, Clock
 from harness import Trial, by_turns, describe_machine, repeated, run
 
 THREADS = sorted({1, min(os.cpu_count() or 1, 8)})
@@ -75,6 +75,23 @@ def dqn_pong(rounds: int) -> None:
 
 def sac_pendulum(rounds: int) -> None:
     _beside_sb3("sac", "Pendulum-v1", 150, rounds)
+
+
+def _beside_rltools(algo: str, turn: int, rounds: int, envs: list[str]) -> None:
+    ours = {f"Touchline, {env}": Trial("touchline_small", turn, rounds, algo, env) for env in envs}
+    peer = Trial("rltools_small", turn, rounds, algo, "Pendulum-v1")
+    title = f"{algo} on RLtools' settings for Pendulum, steps/s on one thread"
+    rates = by_turns(title, {**ours, "RLtools": peer})
+    for name in ours:
+        print(f"  -> {name}: {rates[name] / rates['RLtools']:.2f}x RLtools")
+
+
+def rltools_sac(rounds: int) -> None:
+    _beside_rltools("sac", 1000, rounds, ["Pendulum-v1"])
+
+
+def rltools_ppo(rounds: int) -> None:
+    _beside_rltools("ppo", 16_384, rounds, ["Pendulum-v1", "envpool/Pendulum-v1"])
 
 
 def scaling(rounds: int) -> None:
@@ -167,14 +184,19 @@ _BESIDE_SB3 = (
     sac_pendulum,
     cartpole_process,
 )
-_OTHERS = (pong_env, spread, football_env, scaling)
+_OTHERS = (rltools_sac, rltools_ppo, pong_env, spread, football_env, scaling)
 WORKLOADS = {work.__name__.replace("_", "-"): work for work in (*_BESIDE_SB3, *_OTHERS)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="for contenders of one thread on a busy machine"
+    )
     arguments = parser.parse_args()
+    if arguments.cpu_time:
+        os.environ[ON_CPU_TIME] = "1"
     print(describe_machine())
     for workload in arguments.only:
         WORKLOADS[workload](arguments.rounds)

@@ -19,6 +19,16 @@ N_ENVS = 8
 SCENARIO = "academy_3_vs_1_with_keeper"
 FOOTBALL = {"representation": "simple115v2", "rewards": "scoring,checkpoints"}
 
+# RLtools' own settings for Pendulum. Its source has, as ours does, two hidden layers, two critics, a
+# learned temperature, and at each step one update of the critics, their targets and the actor.
+# Its PPO does not clip gradients, which ours does here too, and it writes no logs.
+SMALL_NETWORK = {"net_arch": [64, 64], "activation_fn": "ReLU"}
+AS_IN_RLTOOLS = {
+    "sac": {"batch_size": 100, "learning_starts": 100, "ent_coef": "auto_0.5"},
+    "ppo": {"n_envs": 4, "n_steps": 1024, "batch_size": 256, "n_epochs": 2, "gamma": 0.9}
+    | {"use_sde": False, "sde_sample_freq": -1, "ent_coef": 0.01, "learning_rate": 1e-3},
+}
+
 
 def _play_pong(clock: Clock, step: Callable[[np.ndarray], object]) -> None:
     actions = np.random.default_rng(0).integers(
@@ -104,6 +114,44 @@ def _train(clock: Clock, algo: str, env: str, **options: object) -> None:
 def touchline_zoo(clock: Clock, algo: str, env: str, learning_starts: str = "") -> None:
     mode = "off" if "NoFrameskip" in env else "on"  # as `auto` chooses for the entry's whole length
     _train(clock, algo, env, compile=mode, **zoo_settings(algo, learning_starts))
+
+
+def touchline_small(clock: Clock, algo: str, env: str) -> None:
+    settings = AS_IN_RLTOOLS[algo] | {"policy_kwargs": SMALL_NETWORK}
+    options = {"env_kwargs": {"num_threads": 1}} if "envpool" in env else {"vec_env": "dummy"}
+    _train(clock, algo, env, compile="on", num_threads=1, **settings, **options)
+
+
+def rltools_small(clock: Clock, algo: str, env: str) -> None:
+    """RLtools builds itself at first use, against the system's BLAS. One thread is its quickest."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    import gymnasium as gym
+    import rltools
+
+    def make_env() -> gym.Env:
+        return gym.wrappers.RescaleAction(gym.make(env), -1, 1)  # the only range that it takes
+
+    ours = AS_IN_RLTOOLS[algo]
+    options = {"enable_evaluation": False, "interface_name": "touchline"}
+    if algo == "sac":
+        module = rltools.SAC(make_env, STEP_LIMIT=100_000, **options)
+        steps_in_a_call = 1
+    else:
+        module = rltools.PPO(
+            make_env,
+            N_ENVIRONMENTS=ours["n_envs"],
+            ON_POLICY_RUNNER_STEPS_PER_ENV=ours["n_steps"],
+            BATCH_SIZE=ours["batch_size"],
+            N_EPOCHS=ours["n_epochs"],
+            GAMMA=ours["gamma"],
+            TOTAL_STEP_LIMIT=10_000_000,
+            **options,
+        )
+        steps_in_a_call = ours["n_envs"] * ours["n_steps"]
+    state = module.State(0)
+    for steps in range(steps_in_a_call, clock.steps + 1, steps_in_a_call):
+        assert not state.step(), "RLtools has reached its limit of steps"
+        clock.tick(steps)
 
 
 def touchline_gpu(
