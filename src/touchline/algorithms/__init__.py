@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.ppo_lstm.ppo_lstm import RecurrentPPO as RecurrentPPO
     from touchline.algorithms.pqn.pqn import PQN as PQN
     from touchline.algorithms.protocol.algorithm import Algorithm
+    from touchline.algorithms.protocol.bases import ExplorerLearner, RolloutLearner
     from touchline.algorithms.protocol.learner import Learner
     from touchline.algorithms.protocol.trainer import Plan
     from touchline.algorithms.qrdqn.qrdqn import QRDQN as QRDQN
@@ -33,9 +34,11 @@ if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
 __all__ = [
     "ALGORITHMS",
     "Algorithm",
+    "ExplorerLearner",
     "Learner",
     "Plan",
     "Record",
+    "RolloutLearner",
     "Traits",
     "admit",
     "admit_stored",
@@ -43,7 +46,13 @@ __all__ = [
     "label_of",
 ]
 
-_MODULES = {"Algorithm": "algorithm", "Learner": "learner", "Plan": "trainer"}
+_MODULES = {
+    "Algorithm": "algorithm",
+    "ExplorerLearner": "bases",
+    "Learner": "learner",
+    "Plan": "trainer",
+    "RolloutLearner": "bases",
+}
 
 
 def __getattr__(name: str) -> Any:

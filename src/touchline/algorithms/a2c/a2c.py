@@ -4,13 +4,13 @@ import math
 
 from torch import Tensor
 
-from touchline.algorithms import Learner, Plan
+from touchline.algorithms import Plan, RolloutLearner
 from touchline.algorithms.a2c import settings as a2c_settings
-from touchline.parts.experience import Collector, Feed, Outcome, RolloutBatch, masked_mean
+from touchline.parts.experience import Feed, RolloutBatch, masked_mean
 from touchline.parts.networks import ActorCritic, Tensors
 
 
-class A2C(Learner[ActorCritic], record=a2c_settings.A2C):
+class A2C(RolloutLearner[ActorCritic], record=a2c_settings.A2C):
     """Makes one update on each short rollout."""
 
     pure = True
@@ -19,22 +19,11 @@ class A2C(Learner[ActorCritic], record=a2c_settings.A2C):
 
     def __init__(self, settings: a2c_settings.A2CSettings, feed: Feed, plan: Plan) -> None:
         super().__init__(settings, feed, plan)
-        self.collector = Collector(settings, feed, self.generator, self.acting)
         self.batch_size = settings.n_steps * plan.n_envs
         self.planned_updates = math.ceil(plan.n_timesteps / self.batch_size)
         self.updater = self.make_updater(
             self.loss, name="loss", max_grad_norm=settings.max_grad_norm, adam_eps=1e-5
         )
-
-    def act(self) -> None:
-        self.collector.act()
-
-    def record(self, outcome: Outcome) -> None:
-        self.collector.record(outcome)
-
-    @property
-    def ready(self) -> bool:
-        return self.collector.is_full
 
     def learn(self, progress: float) -> dict[str, float]:
         samples, critic_metrics = self.collector.take(

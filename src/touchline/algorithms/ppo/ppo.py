@@ -10,12 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from touchline.algorithms import Learner, Plan
+from touchline.algorithms import Plan, RolloutLearner
 from touchline.algorithms.ppo import settings as ppo_settings
 from touchline.parts.experience import (
-    Collector,
     Feed,
-    Outcome,
     RolloutBatch,
     Samples,
     chunk_shape,
@@ -32,7 +30,7 @@ _LARGEST_IMPORTANCE = 2.0  # so that one unlikely action cannot outweigh its min
 logger = logging.getLogger("touchline")
 
 
-class PPO(Learner[ActorCritic], record=ppo_settings.PPO):
+class PPO(RolloutLearner[ActorCritic], record=ppo_settings.PPO):
     """Collects a rollout, and then makes epochs of clipped updates on its minibatches.
 
     A subclass most often overrides `loss` or `on_rollout`.
@@ -45,7 +43,6 @@ class PPO(Learner[ActorCritic], record=ppo_settings.PPO):
 
     def __init__(self, settings: ppo_settings.PPOSettings, feed: Feed, plan: Plan) -> None:
         super().__init__(settings, feed, plan)
-        self.collector = Collector(settings, feed, self.generator, self.acting)
         self.turns = (
             Lagging(self.policy) if settings.learn_while_collecting else InTurn(self.policy)
         )
@@ -65,16 +62,6 @@ class PPO(Learner[ActorCritic], record=ppo_settings.PPO):
             self.loss, self.weight_groups(), name="loss", adam_eps=1e-5
         )
         self.updater.reports_itself = True  # in `update`, which may still be at work in a thread
-
-    def act(self) -> None:
-        self.collector.act()
-
-    def record(self, outcome: Outcome) -> None:
-        self.collector.record(outcome)
-
-    @property
-    def ready(self) -> bool:
-        return self.collector.is_full
 
     def learn(self, progress: float) -> dict[str, float]:
         samples, critic_metrics = self.collector.take(

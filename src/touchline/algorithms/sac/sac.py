@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from touchline.algorithms import Learner, Plan
+from touchline.algorithms import ExplorerLearner, Plan
 from touchline.algorithms.sac import settings as sac_settings
-from touchline.parts.experience import Explorer, Feed, Outcome, ReplayBatch
+from touchline.parts.experience import Feed, ReplayBatch
 from touchline.parts.networks import SoftControl, Tensors
 from touchline.parts.optimise import Target
 
@@ -33,7 +33,7 @@ class Temperature(nn.Module):
         return self.fixed if self.log is None else self.log.detach().exp()
 
 
-class SAC(Learner[SoftControl], record=sac_settings.SAC):
+class SAC(ExplorerLearner[SoftControl], record=sac_settings.SAC):
     """Fits critics to the soft value of the actor's actions, and the actor to the critics."""
 
     pure = True
@@ -43,7 +43,6 @@ class SAC(Learner[SoftControl], record=sac_settings.SAC):
 
     def __init__(self, settings: sac_settings.SACSettings, feed: Feed, plan: Plan) -> None:
         super().__init__(settings, feed, plan)
-        self.explorer = Explorer(settings, feed, self.generator, self.acting, plan.compute_reward)
         self.target = Target(self.network.critics)
         self.temperature = Temperature(settings.ent_coef).to(self.device)
         if self.temperature.log is not None:
@@ -55,16 +54,6 @@ class SAC(Learner[SoftControl], record=sac_settings.SAC):
         self.actor_updater = self.make_updater(
             self.actor_loss, self.actor_weights(), name="actor_loss"
         )
-
-    def act(self) -> None:
-        self.explorer.act()
-
-    def record(self, outcome: Outcome) -> None:
-        self.explorer.record(outcome)
-
-    @property
-    def ready(self) -> bool:
-        return self.explorer.replay.ready
 
     def learn(self, progress: float) -> dict[str, float]:
         coefficients = self.coefficients(progress)

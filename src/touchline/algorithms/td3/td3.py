@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from touchline.algorithms import Learner, Plan
+from touchline.algorithms import ExplorerLearner, Plan
 from touchline.algorithms.td3 import settings as td3_settings
-from touchline.parts.experience import Explorer, Feed, Outcome, ReplayBatch
+from touchline.parts.experience import Feed, ReplayBatch
 from touchline.parts.networks import ContinuousControl, Tensors
 from touchline.parts.optimise import Target
 
 
-class TD3(Learner[ContinuousControl], record=td3_settings.TD3):
+class TD3(ExplorerLearner[ContinuousControl], record=td3_settings.TD3):
     """Fits critics to the least of their targets' values, and less often the actor to the first."""
 
     pure = True
@@ -20,7 +20,6 @@ class TD3(Learner[ContinuousControl], record=td3_settings.TD3):
 
     def __init__(self, settings: td3_settings.TD3Settings, feed: Feed, plan: Plan) -> None:
         super().__init__(settings, feed, plan)
-        self.explorer = Explorer(settings, feed, self.generator, self.acting, plan.compute_reward)
         self.target = Target(self.network)
         self.critic_updater = self.make_updater(
             self.critic_loss, self.critic_weights(), name="critic_loss"
@@ -28,16 +27,6 @@ class TD3(Learner[ContinuousControl], record=td3_settings.TD3):
         self.actor_updater = self.make_updater(
             self.actor_loss, self.actor_weights(), name="actor_loss"
         )
-
-    def act(self) -> None:
-        self.explorer.act()
-
-    def record(self, outcome: Outcome) -> None:
-        self.explorer.record(outcome)
-
-    @property
-    def ready(self) -> bool:
-        return self.explorer.replay.ready
 
     def learn(self, progress: float) -> dict[str, float]:
         coefficients = self.coefficients(progress)
