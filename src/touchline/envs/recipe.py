@@ -26,11 +26,13 @@ KNOWN_PACKAGES = (
     "gymnasium.wrappers",
     "gymnasium_robotics",
     "highway_env",
+    "lbforaging",
     "minigrid",
     "mpe2",
     "panda_gym",
     "pettingzoo",
     "pybullet_envs_gymnasium",
+    "rware",
     "touchline.envs",
 )
 
@@ -44,6 +46,7 @@ class EnvRecipe:
     wrappers: Wrappers = ()  # import paths with arguments, innermost first
     packages: tuple[str, ...] = ()  # imported before an id is looked up
     is_native: bool = False  # whether an id stands for its vector entry point
+    for_teams: bool = False  # whether Tuple spaces have an entry for each agent
 
     @property
     def name(self) -> str:
@@ -89,7 +92,7 @@ class EnvRecipe:
         else:
             make_bare = partial(call_factory, self.source, self.kwargs)
         wrappers = [find_wrapper(path, arguments) for path, arguments in self.wrappers]
-        return partial(make_env, make_bare, wrappers, self.packages)
+        return partial(make_env, make_bare, wrappers, self.packages, self.for_teams)
 
     def to_data(self) -> dict[str, Any]:
         """Return the recipe as plain data. A lambda has no path, so its `factory` is None."""
@@ -103,6 +106,8 @@ class EnvRecipe:
             "wrappers": [[public_path(path), arguments] for path, arguments in self.wrappers],
             "packages": list(self.packages),
         }
+        if self.for_teams:
+            data["for_teams"] = True
         return data | {"native": True} if self.is_native else data
 
     @classmethod
@@ -112,7 +117,9 @@ class EnvRecipe:
         wrappers = tuple((public_path(path), arguments) for path, arguments in data["wrappers"])
         source = data["id"] or _unnamed_factory
         is_native = bool(data.get("native"))
-        recipe = cls(source, data["kwargs"], wrappers, tuple(data["packages"]), is_native)
+        packages = tuple(data["packages"])
+        for_teams = bool(data.get("for_teams"))
+        recipe = cls(source, data["kwargs"], wrappers, packages, is_native, for_teams)
         require_trust(recipe.modules, [*KNOWN_PACKAGES, *trusted])
         require_trusted_functions(wrappers, trusted)
         if data["factory"]:

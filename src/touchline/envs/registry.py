@@ -8,6 +8,7 @@ from touchline.base.references import import_package
 from touchline.envs.families.atari.family import Atari
 from touchline.envs.families.envpool.family import EnvPool
 from touchline.envs.families.football.family import Football
+from touchline.envs.families.gridworlds.family import Gridworld
 from touchline.envs.families.gymnasium import ids as gymnasium_ids
 from touchline.envs.families.gymnasium.family import Gymnasium
 from touchline.envs.families.particles.family import Particles
@@ -15,13 +16,15 @@ from touchline.envs.families.pettingzoo.family import PettingZoo
 from touchline.envs.families.protocol import Family, Source
 from touchline.envs.families.vmas.family import Vmas
 
-# The first family that takes an id has it. The last two look in Gymnasium's registry.
+# The first family that takes an id has it. The last four look in Gymnasium's registry.
 FAMILIES: tuple[Family, ...] = (
     Football(),
     Particles(),
     PettingZoo(),
     EnvPool(),
     Vmas(),
+    Gridworld("lbforaging"),
+    Gridworld("rware"),
     Atari(),
     Gymnasium(),
 )

@@ -48,6 +48,7 @@ class _StoredEnv(Settings):
     wrappers: list[tuple[str, Arguments]]
     packages: list[str]
     native: bool = False
+    for_teams: bool = False
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,8 @@ class RunSpec:
         run = self.settings.run
         packages = self.options.gym_packages
         is_native = self.options.vec_env == "native"
-        recipe = EnvRecipe(self.env, run.env_kwargs, run.wrappers, packages, is_native)
+        for_teams = find_algorithm(self.algo).traits.for_teams
+        recipe = EnvRecipe(self.env, run.env_kwargs, run.wrappers, packages, is_native, for_teams)
         if eval_env and self.eval_env is not None:
             recipe = replace(recipe, source=self.eval_env, is_native=False)
         if eval_env and run.eval_env_kwargs is not None:

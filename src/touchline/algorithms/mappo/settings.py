@@ -51,6 +51,7 @@ def _record(name: str, defaults: dict[str, Any]) -> Record:
         PPO,
         name=name,
         source=f"touchline.algorithms.mappo.mappo:{name.upper()}",
+        traits=replace(PPO.traits, for_teams=True),
         defaults=defaults,
         presets=Path(__file__).with_name("presets"),
         search_space=Path(__file__).with_name("search.yml"),

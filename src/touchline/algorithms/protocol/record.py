@@ -28,6 +28,8 @@ class Traits:
         rollouts: it has a `Rollout`, so that `on_rollout` can work.
         log_interval: the rounds between lines of the log; with replay, the episodes.
         curves_name: what the Zoo calls its TensorBoard folders, if not its name in capitals.
+        for_teams: it is meant for teams, so that a Gymnasium env with Tuple spaces has an agent for
+            each entry. For any other algorithm, such an env has one agent.
     """
 
     teams: bool = False
@@ -35,6 +37,7 @@ class Traits:
     rollouts: bool = False
     log_interval: int = 1
     curves_name: str | None = None
+    for_teams: bool = False
 
 
 @dataclass(frozen=True)

@@ -106,4 +106,10 @@ def _to_float(reward: Any) -> float:
     try:
         return float(reward.item() if isinstance(reward, np.ndarray) else reward)
     except (TypeError, ValueError, OverflowError):
-        raise Misfit(f"The reward must be one number, not {reward!r}.") from None
+        fault = f"The reward must be one number, not {reward!r}."
+        if isinstance(reward, list | tuple | np.ndarray):
+            fault += (
+                " If there is one for each agent, give the env Tuple spaces with an entry for "
+                "each, and use an algorithm for teams, such as mappo or ippo."
+            )
+        raise Misfit(fault) from None

@@ -21,12 +21,14 @@ def stateful_layers(env: Any) -> list[Any] | None:
     """List the layers of an env that have state, from the outermost wrapper inwards.
 
     Each has `state_dict` and `load_state_dict`. Return None if some layer cannot give its state.
-    A wrapper's class may declare that it `is_stateless`, or that it `saves_its_env` too.
+    A wrapper's class may declare that it `is_stateless`, or that it `saves_its_env` too. Any other
+    class may declare that it `wraps_an_env`, which is its attribute `env`.
     """
     layers: list[Any] = []
     while True:
         kind = type(env)  # the class is asked, as PettingZoo's wrappers pass on what they lack
         is_wrapper = isinstance(env, gym.Wrapper | BaseParallelWrapper)
+        is_wrapper = is_wrapper or getattr(kind, "wraps_an_env", False)
         is_last = not is_wrapper or getattr(kind, "saves_its_env", False)
         if hasattr(kind, "state_dict") and hasattr(kind, "load_state_dict"):
             layers.append(env)

@@ -127,6 +127,7 @@ class TeamAdapter:
             self.scorecard.length,
             each_alone=not self._needs.share_policy,
             success=all(self._successes) if self._successes else None,
+            adds_returns=self.scorecard.adds_returns,
         )
         ending = {}
         if keep_ending:

@@ -1,6 +1,7 @@
 """A team's score: the mean of the raw returns of the agents that the wrapped env shows."""
 
 from collections.abc import Iterable, Mapping
+from math import fsum
 from statistics import fmean
 from typing import Any, Protocol
 
@@ -26,10 +27,12 @@ def team_episode(
     length: int,
     each_alone: bool,
     success: bool | None = None,
+    adds_returns: bool = False,
 ) -> Episode:
     """Make a team's episode from each agent's return.
 
-    With `each_alone`, as when policies are separate, every agent is a role of its own.
+    With `each_alone`, as when policies are separate, every agent is a role of its own. With
+    `adds_returns`, the score is the sum of the returns, and not their mean.
     """
     roles: dict[str, list[float]] = {}
     for agent, agent_return in returns.items():
@@ -38,13 +41,16 @@ def team_episode(
     by_role = None
     if len(roles) > 1:
         by_role = {role: fmean(values) for role, values in roles.items()}
-    return Episode(row, fmean(returns.values()), length, success, by_role)
+    score = fsum(returns.values()) if adds_returns else fmean(returns.values())
+    return Episode(row, score, length, success, by_role)
 
 
 def reward_of(agent: Any, reward: Any) -> float:
     """Return an agent's reward as a float. It may come as an array that holds one number."""
     if type(reward) is float:
         return reward
+    if isinstance(reward, int | np.floating):  # these are common, and an array is slow to make
+        return float(reward)
     value = np.asarray(reward)
     if value.size != 1 or value.dtype.kind not in "biuf":
         raise Misfit(f"Agent '{agent}' was given the reward {reward!r}, which is not one number.")
@@ -56,9 +62,13 @@ class TeamScorecard:
 
     Rewards are entered beneath the wrappers. Whoever plays the env from above them calls
     `start_episode` and `show`, so that the agents which a wrapper hides are left out.
+
+    Attributes:
+        adds_returns: Whether an episode's score is the sum of the returns. An env declares that.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, adds_returns: bool = False) -> None:
+        self.adds_returns = adds_returns
         self.start_episode(())
 
     def start_episode(self, possible_agents: Iterable[Any]) -> None:
@@ -138,7 +148,8 @@ class TeamScored(_RewardCounter):
     """Keeps a scorecard of the env inside it."""
 
     def __init__(self, env: ParallelEnv) -> None:
-        super().__init__(env, TeamScorecard(), set())
+        adds_returns = getattr(env.unwrapped, "adds_returns", False) is True
+        super().__init__(env, TeamScorecard(adds_returns), set())
 
     def step(self, actions: dict[Any, Any]) -> Any:
         """Step the env and count its rewards, which are passed on as floats."""

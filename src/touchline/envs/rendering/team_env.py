@@ -11,16 +11,21 @@ from touchline.base.errors import InputError
 from touchline.envs.rendering.window import Window
 
 _FPS = 10
-_RENDER_MODES = ("human", "rgb_array")
+RENDER_MODES = ("human", "rgb_array")
+
+
+def require_render_mode(render_mode: str | None) -> None:
+    """Refuse a mode in which Touchline's own envs do not draw."""
+    if render_mode is not None and render_mode not in RENDER_MODES:
+        raise InputError(f"render_mode must be human or rgb_array, not {render_mode!r}.")
 
 
 class DrawnEnv(ParallelEnv, ABC):
     """A parallel env that gets both render modes from its `draw`."""
 
     def __init__(self, name: str, render_mode: str | None) -> None:
-        if render_mode is not None and render_mode not in _RENDER_MODES:
-            raise InputError(f"render_mode must be human or rgb_array, not {render_mode!r}.")
-        self.metadata = {"name": name, "render_modes": list(_RENDER_MODES), "render_fps": _FPS}
+        require_render_mode(render_mode)
+        self.metadata = {"name": name, "render_modes": list(RENDER_MODES), "render_fps": _FPS}
         self.render_mode = render_mode
         self.agents: list[str] = []
         self._window = Window(name, _FPS) if render_mode == "human" else None

@@ -16,7 +16,7 @@ _WITHOUT_VELOCITIES = {name.replace("-v", "NoVel-v"): name for name in VELOCITIE
 # An id's entry point is part of a run's identity, so this path must stay as it is.
 _MAKE_WITHOUT_VELOCITIES = "touchline.envs.wrappers:make_without_velocities"
 
-# The packages that the Zoo imports unasked, each with a pattern for the ids that it registers.
+# The packages that are imported unasked, each with a pattern for the ids that it registers.
 _PROVIDERS = {
     "gym_donkeycar": "donkey-",
     "gymnasium_robotics": "^((Fetch|Hand|AdroitHand)[A-Z]|(Point|Ant)Maze_|FrankaKitchen-)",
@@ -24,10 +24,12 @@ _PROVIDERS = {
         "^(exit|highway|intersection|lane-keeping|merge|parking|racetrack|roundabout|two-way"
         "|u-turn)-"
     ),
+    "lbforaging": "^Foraging-",
     "minigrid": "^(MiniGrid|BabyAI)-",
     "panda_gym": "^Panda",
     "pybullet_envs_gymnasium": "Bullet",
     "rocket_lander_gym": "^RocketLander",
+    "rware": "^rware-",
 }
 # Ids such as Pong-v4 follow no pattern, so this package is tried for any other id.
 _LAST_PROVIDER = "ale_py"

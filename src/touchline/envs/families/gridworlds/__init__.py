@@ -1,0 +1,1 @@
+"""Level-based foraging and the robot warehouse, which are Gymnasium envs for teams."""
