@@ -63,7 +63,8 @@ def cost(folder: str) -> None:
         settings |= {"learning_starts": 0} if settings else {}
         manager = touchline.ExperimentManager(algo, env, hyperparams=settings, **options)
         model = manager.setup_experiment()
-        if replay := manager.training().loop.replay:
+        replays = manager.training().loop.replays
+        for replay in replays:
             _fill(replay.store, manager.training().loop.feeds["agent"].raw)
         manager.learn(model)
         print(
@@ -71,7 +72,7 @@ def cost(folder: str) -> None:
             f"{saves[1] / PERIOD:.2%} of its period",
             flush=True,
         )
-        if replay:
+        if replays:
             print(f"  All 1M frames took {saves[0]:.1f} s to write. A run never does that at once.")
 
 

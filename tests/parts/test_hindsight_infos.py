@@ -41,7 +41,7 @@ def test_compute_reward_gets_the_info_of_the_step_that_is_relabelled(set_up, wor
     )
     with loop.pool:
         list(islice(loop, 50))
-        assert_rewards_have_their_steps_costs(loop.replay)
+        assert_rewards_have_their_steps_costs(loop.replays[0])
 
 
 def test_a_step_that_stands_in_for_a_lost_envs_is_not_relabelled(set_up):
@@ -50,7 +50,7 @@ def test_a_step_that_stands_in_for_a_lost_envs_is_not_relabelled(set_up):
     state["envs"][1]["actions"] = None
     assert loop.pool.load_state_dict(state) == [1]
     next(iter(loop))
-    assert not transitions(loop.replay, np.zeros(50, int), np.ones(50, int))["rewards"].any()
+    assert not transitions(loop.replays[0], np.zeros(50, int), np.ones(50, int))["rewards"].any()
 
 
 def test_it_resumes_exactly(train, same_weights):

@@ -12,7 +12,6 @@ from touchline.base.errors import RunError
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models.model import Model
 from touchline.parts.experience.feed import Feed
-from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.runs.progress import Progress
 
 _LEAST_OVERRUN = 20_000  # steps. A short run may well be shorter than one usual rollout
@@ -23,7 +22,7 @@ logger = logging.getLogger("touchline")
 class Loop:
     """Steps the envs for an algorithm, which `build` makes from the groups' feeds.
 
-    Its state, taken between any two steps, is with the replay's store the whole state of training.
+    Its state, taken between any two steps, is with the replays' stores the whole state of training.
     """
 
     def __init__(
@@ -44,7 +43,7 @@ class Loop:
         }
         self.algorithm = build(self.feeds)
         self.updaters = self.algorithm.updaters
-        self.replay: ReplayBuffer | None = next(iter(self.algorithm.replays()), None)
+        self.replays = self.algorithm.replays()
         self.lost_attributes: list[str] = []  # the algorithm's, which a resume could not restore
         self._has_acted = False
         self._overdue_at: float = n_timesteps + max(n_timesteps, _LEAST_OVERRUN)

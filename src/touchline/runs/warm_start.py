@@ -24,7 +24,7 @@ from touchline.settings.zoo.names import ATARI_WRAPPER
 if TYPE_CHECKING:
     from touchline.models.model import Model
     from touchline.parts.experience.policy import Policy
-    from touchline.parts.experience.replay.buffer import ReplayBuffer
+    from touchline.parts.experience.replay.base import Replay
 
 # These settings stay the new run's, as they bear on learning and not on the network.
 _OF_THE_OPTIMISER = ("optimizer_class", "optimizer_kwargs")
@@ -96,8 +96,8 @@ class WarmStart:
             policy.load_state_dict(self._weights_for(earlier.state_dict(), policy.state_dict()))
             policy.carried = {key: tensor.clone() for key, tensor in earlier.carried.items()}
 
-    def give_replay(self, replay: "ReplayBuffer") -> None:
-        """Fill `replay` from a buffer that was saved beside the model, as the Zoo does."""
+    def give_replays(self, replays: list["Replay"]) -> None:
+        """Fill the `replays` from a file that was saved beside the model, as the Zoo does."""
         from touchline.runs.storage.state_file import load_state
 
         if self._path is None:
@@ -107,8 +107,12 @@ class WarmStart:
         pickled = folder / "replay_buffer.pkl"
         if ours.exists():
             state = load_state(ours)
+            states = [state, *state.get("other_replays", ())]
             try:
-                replay.inherit(state["store"])
+                if len(states) != len(replays):
+                    raise InputError(f"it holds {len(states)} replays, and the run {len(replays)}")
+                for replay, saved in zip(replays, states, strict=True):
+                    replay.inherit(saved["store"])
             except InputError as error:
                 raise InputError(
                     f"{ours} does not fit: {error}. Move it away to start without it."

@@ -13,6 +13,7 @@ from touchline.algorithms import Record, find_algorithm
 from touchline.base.errors import InputError
 from touchline.base.fields import Fault, Settings
 from touchline.parts.settings import AlgorithmSettings, PolicySettings, ReplaySettings
+from touchline.parts.settings.replay import BufferSettings
 from touchline.parts.settings.schedules import takes_schedules
 from touchline.settings.dropped import dropped
 from touchline.settings.entries import FORMAT_VERSION, Entry
@@ -50,7 +51,7 @@ class ResolvedSettings:
     @property
     def has_replay(self) -> bool:
         """Whether the algorithm has the settings of a replay buffer."""
-        return isinstance(self.algorithm, ReplaySettings)
+        return isinstance(self.algorithm, BufferSettings)
 
     @property
     def learns_while_collecting(self) -> bool:

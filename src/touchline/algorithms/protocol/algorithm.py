@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from touchline.algorithms.protocol.trainer import Plan, Trainer
 from touchline.base import seeds
-from touchline.parts.experience import Feed, Outcome, ReplayBuffer
+from touchline.parts.experience import Feed, Outcome, Replay
 from touchline.parts.optimise import Updater
 
 
@@ -26,7 +26,7 @@ class Driven(Protocol):
 
     def learn_and_report(self, progress: float) -> dict[str, float]: ...
 
-    def replays(self) -> list[ReplayBuffer]: ...
+    def replays(self) -> list[Replay]: ...
 
     def batch_sizes(self) -> dict[str, int]: ...
 

@@ -10,8 +10,7 @@ from torch import nn
 from touchline.algorithms.protocol.algorithm import Driven
 from touchline.algorithms.protocol.trainer import Plan, Trainer
 from touchline.base import seeds
-from touchline.base.errors import InputError
-from touchline.parts.experience import Feed, Outcome, ReplayBuffer
+from touchline.parts.experience import Feed, Outcome, Replay
 from touchline.parts.networks import Network
 
 NetworkKind = TypeVar("NetworkKind", bound=Network)
@@ -39,13 +38,7 @@ class Learner(Trainer, Generic[NetworkKind]):
             own_plan = replace(plan, seed=seeds.derive(plan.seed, "algorithm", name))
             learners[name] = cls(settings, feed, own_plan)
             learners[name].finish_building()
-        driven = EachGroup(learners)
-        if len(driven.replays()) > 1:
-            raise InputError(
-                f"{cls.__name__} would have a replay buffer for each of {len(feeds)} groups of "
-                "agents, and a checkpoint saves only one."
-            )
-        return driven
+        return EachGroup(learners)
 
     def __init__(self, settings: Any, feed: Feed, plan: Plan) -> None:
         super().__init__(settings, [feed], plan)
@@ -93,7 +86,7 @@ class EachGroup:
                     metrics[name if "/" in name else prefix + name] = value
         return metrics
 
-    def replays(self) -> list[ReplayBuffer]:
+    def replays(self) -> list[Replay]:
         return [replay for learner in self.learners.values() for replay in learner.replays()]
 
     def batch_sizes(self) -> dict[str, int]:

@@ -17,7 +17,7 @@ from touchline.algorithms.protocol.attributes import Attributes
 from touchline.algorithms.protocol.declarations import record_from
 from touchline.algorithms.protocol.record import Record, Traits, script_name
 from touchline.base.errors import InputError
-from touchline.parts.experience import Explorer, Feed, ReplayBuffer, Steps
+from touchline.parts.experience import Explorer, Feed, Replay, Steps
 from touchline.parts.hardware import repays_compiling
 from touchline.parts.networks import ConvNet
 from touchline.parts.networks.encoders import OwnEncoder
@@ -220,10 +220,14 @@ class Trainer(ABC):
         """Whether the losses and the network are known to read no Python state."""
         return self.pure and self._has_traceable_encoder
 
-    def replays(self) -> list[ReplayBuffer]:
-        """Return the replay buffers among the attributes."""
-        values = [v.replay if isinstance(v, Explorer) else v for v in vars(self).values()]
-        return list(dict.fromkeys(value for value in values if isinstance(value, ReplayBuffer)))
+    def replays(self) -> list[Replay]:
+        """Return the replays among the attributes, and in the dicts and lists among those."""
+        held: list[Any] = []
+        for value in vars(self).values():
+            items = list(value.values()) if isinstance(value, dict) else value
+            held += items if isinstance(items, list | tuple) else [value]
+        held = [each.replay if isinstance(each, Explorer) else each for each in held]
+        return list(dict.fromkeys(each for each in held if isinstance(each, Replay)))
 
     def learn_and_report(self, progress: float) -> dict[str, float]:
         """Call `learn`, and return its metrics with the means of all updaters'."""
@@ -246,10 +250,10 @@ class Trainer(ABC):
         name = type(self).__name__
         if "_feeds" not in vars(self):
             raise InputError(f"{name}.__init__ must begin by calling super().__init__.")
-        if len(self.replays()) != (1 if self.traits and self.traits.replay else 0):
+        if bool(self.replays()) != bool(self.traits and self.traits.replay):
             raise InputError(
                 f"{name} has {len(self.replays())} replay buffers among its attributes. "
-                "Checkpoints save one if `traits.replay` is set, as ReplaySettings set it."
+                "`traits.replay`, which ReplaySettings set, must say whether it has any."
             )
         for module in self._modules():
             if list(module.parameters()):  # running statistics stay on the CPU

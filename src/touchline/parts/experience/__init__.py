@@ -4,6 +4,7 @@ from touchline.parts.experience.batch import Batch
 from touchline.parts.experience.feed import Feed, Outcome
 from touchline.parts.experience.normalisers import RunningMoments
 from touchline.parts.experience.policy import Policy
+from touchline.parts.experience.replay.base import Replay
 from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.parts.experience.replay.builder import ReplayBatch
 from touchline.parts.experience.replay.explorer import Explorer
@@ -30,6 +31,7 @@ __all__ = [
     "Feed",
     "Outcome",
     "Policy",
+    "Replay",
     "ReplayBatch",
     "ReplayBuffer",
     "Rollout",

@@ -92,8 +92,8 @@ class PrioritySettings(AlgorithmSettings):
             yield from unused(self, keys, "prioritized_replay: true")
 
 
-class ReplaySettings(AlgorithmSettings):
-    """The settings of an algorithm that learns from a `ReplayBuffer`."""
+class BufferSettings(AlgorithmSettings):
+    """The settings of any kind of `Replay`: how much it holds, and when it is learned from."""
 
     buffer_size: Count = setting(1_000_000, "steps, summed over envs")
     learning_starts: Annotated[Integer, Field(ge=0)] = setting(
@@ -109,6 +109,16 @@ class ReplaySettings(AlgorithmSettings):
     gradient_steps: Annotated[Integer, Field(ge=-1)] = setting(
         1, "updates in a round; -1 for as many as there were new steps"
     )
+
+    def clashes(self, policy: PolicySettings, n_envs: int) -> Iterator[Fault]:
+        yield from super().clashes(policy, n_envs)
+        if isinstance(self.train_freq, tuple) and n_envs > 1:
+            yield ("train_freq",), "it can count episodes only with n_envs: 1"
+
+
+class ReplaySettings(BufferSettings):
+    """The settings of an algorithm that learns from a `ReplayBuffer`."""
+
     n_steps: Count = setting(1, "the length of a return")
     replay_buffer_class: Annotated[
         Literal["HerReplayBuffer"] | None, BeforeValidator(_buffer_name)
@@ -122,8 +132,6 @@ class ReplaySettings(AlgorithmSettings):
 
     def clashes(self, policy: PolicySettings, n_envs: int) -> Iterator[Fault]:
         yield from super().clashes(policy, n_envs)
-        if isinstance(self.train_freq, tuple) and n_envs > 1:
-            yield ("train_freq",), "it can count episodes only with n_envs: 1"
         if self.replay_buffer_class is None:
             keys = HindsightSettings.model_fields
             needed = "replay_buffer_class: HerReplayBuffer"

@@ -50,8 +50,8 @@ def build_loop(
     cnns = cnns_in_bf16(model.policies.values(), run.precision, device)
     make_loop = partial(Bf16Loop, cnns) if cnns else Loop
     loop = make_loop(pool, model, build, run.n_timesteps)
-    if start is not None and loop.replay is not None:
-        start.give_replay(loop.replay)
+    if start is not None and loop.replays:
+        start.give_replays(loop.replays)
     return loop
 
 

@@ -1,11 +1,13 @@
 """A run's `checkpoints` folder. `docs/resuming.md` gives the format.
 
 A checkpoint is one file, which is also a model. Replay lies beside the checkpoints in increments,
-which they share: each holds the steps that were new when it was written.
+which they share: each holds the steps that were new when it was written. A run's replays are
+numbered from 1. The first one's `increments` and `head` are at the top of a checkpoint's state, and
+those of the rest in `other_replays`.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,7 @@ from touchline.runs.storage.state_file import Arrays, Damaged, load_state, peek,
 _ROLLING_KEPT = 2
 _BYTES_IN_AN_INCREMENT = 2**26
 _ROOT = "!run"  # no group of the model in the same file has this name
-_INCREMENT = re.compile(r"replay-(\d+)-(\d+)\.safetensors")
+_INCREMENT = re.compile(r"replay(\d*)-(\d+)-(\d+)\.safetensors")
 _DRAFT = re.compile(r"\..+\.safetensors\.part|\.tmp\w{6}")  # ours and safetensors', left by a kill
 
 Increment = tuple[int, int, str]
@@ -54,19 +56,19 @@ def newest_whole(
 def files_after(run_folder: Path, state: dict[str, Any]) -> list[Path]:
     """Return the checkpoints and the increments that were written after this state."""
     later = [path for steps, path in checkpoints_in(run_folder).items() if steps > state["steps"]]
-    time = state["head"]["time"] if state["head"] else 0
-    increments = _increments_in(run_folder / CHECKPOINTS)
-    return later + [path for path, stop in increments.items() if stop > time]
+    times = {number: each["head"]["time"] for number, each in _replays_in(state).items()}
+    increments = _increments_in(run_folder / CHECKPOINTS).items()
+    return later + [path for path, (number, stop) in increments if stop > times.get(number, 0)]
 
 
 class Checkpoints:
-    """Writes a run's checkpoints, with the increments of its replay `store` if it has one."""
+    """Writes a run's checkpoints, with the increments of its replays' `stores`."""
 
-    def __init__(self, run_folder: Path, store: Store | None) -> None:
+    def __init__(self, run_folder: Path, stores: Sequence[Store]) -> None:
         self._run_folder = run_folder
         self._folder = run_folder / CHECKPOINTS
-        self._store = store
-        self._increments: list[Increment] = []
+        self._stores = dict(enumerate(stores, 1))
+        self._increments: dict[int, list[Increment]] = {number: [] for number in self._stores}
         self._needs: dict[Path, set[str]] = {}  # the names of each checkpoint's increments
 
     def write(
@@ -77,37 +79,42 @@ class Checkpoints:
         `model` is the arrays and the metadata of the model's file.
         """
         self._folder.mkdir(exist_ok=True)
-        head = None
-        if self._store is not None:
-            self._write_increments(self._store)
-            head = self._store.head()
+        replays = [
+            {"increments": self._write_increments(number), "head": store.head()}
+            for number, store in self._stores.items()
+        ]
+        first, *others = replays or [{"increments": [], "head": None}]
         new_path = self._folder / f"{'step' if keep else 'rolling'}-{steps}.safetensors"
         path = checkpoints_in(self._run_folder).get(steps, new_path)
-        state = state | {"increments": self._increments, "head": head, "steps": steps}
+        state = state | first | {"other_replays": others, "steps": steps}
         arrays, metadata = model
         save_state({_ROOT: state}, path, arrays, **metadata)
         self._needs.pop(path, None)
         self._prune()
 
     def continue_from(self, state: dict[str, Any]) -> None:
-        """Bring the replay back to a checkpoint's state."""
-        self._increments = state["increments"]
-        if self._store is not None:
-            self._store.rebuild(state["head"], _load_increments(self._folder, state))
+        """Bring the replays back to a checkpoint's state."""
+        replays = _replays_in(state)
+        for number, store in self._stores.items():
+            increments = self._increments[number] = replays[number]["increments"]
+            store.rebuild(replays[number]["head"], _loaded(self._folder, number, increments))
 
-    def _write_increments(self, store: Store) -> None:
-        self._increments = [
+    def _write_increments(self, number: int) -> list[Increment]:
+        """Write a store's new steps, and return all of the increments that it needs."""
+        store = self._stores[number]
+        increments = self._increments[number] = [
             (start, stop, checksum)
-            for start, stop, checksum in self._increments
+            for start, stop, checksum in self._increments[number]
             if stop > store.first_held
         ]
-        first = self._increments[-1][1] if self._increments else store.first_held
+        first = increments[-1][1] if increments else store.first_held
         longest = max(_BYTES_IN_AN_INCREMENT // store.bytes_a_step, 1)
         for start in range(first, store.time, longest):
             stop = min(start + longest, store.time)
-            path = self._folder / _increment_name(start, stop)
+            path = self._folder / _increment_name(number, start, stop)
             checksum = save_state(store.increment(start, stop), path)
-            self._increments.append((start, stop, checksum))
+            increments.append((start, stop, checksum))
+        return increments
 
     def _prune(self) -> None:
         """Delete old rolling checkpoints, the increments that none needs, and drafts."""
@@ -122,7 +129,7 @@ class Checkpoints:
             path.unlink()
 
     def _needed_increments(self) -> set[str]:
-        if self._store is None:
+        if not self._stores:
             return set()
         self._needs = {
             path: self._needs[path] if path in self._needs else _needed_by(path)
@@ -135,27 +142,35 @@ def _whole_state(checkpoint: Path, device: torch.device | None) -> dict[str, Any
     state = load_state(checkpoint, device=device).get(_ROOT)
     if state is None:
         raise Damaged(f"{checkpoint} is not a checkpoint")
-    for _ in _load_increments(checkpoint.parent, state):
-        pass  # loading one checks it
+    for number, replay in _replays_in(state).items():
+        for _ in _loaded(checkpoint.parent, number, replay["increments"]):
+            pass  # loading one checks it
     return state
 
 
-def _increments_in(folder: Path) -> dict[Path, int]:
-    """Return the increments' files, each with the time after its last step."""
-    stops = {}
-    for path in folder.glob("replay-*"):
+def _replays_in(state: dict[str, Any]) -> dict[int, dict[str, Any]]:
+    """Return the `increments` and the `head` of each replay in a checkpoint, by its number."""
+    if state["head"] is None:
+        return {}
+    return dict(enumerate([state, *state.get("other_replays", ())], 1))
+
+
+def _increments_in(folder: Path) -> dict[Path, tuple[int, int]]:
+    """Return the increments' files, each with its replay's number and the time after its end."""
+    found = {}
+    for path in folder.glob("replay*"):
         if match := _INCREMENT.fullmatch(path.name):
-            stops[path] = int(match[2])
-    return stops
+            found[path] = (int(match[1] or 1), int(match[3]))
+    return found
 
 
-def _load_increments(folder: Path, state: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for start, stop, checksum in state["increments"]:
-        yield load_state(folder / _increment_name(start, stop), checksum)
+def _loaded(folder: Path, number: int, increments: list[Increment]) -> Iterator[dict[str, Any]]:
+    for start, stop, checksum in increments:
+        yield load_state(folder / _increment_name(number, start, stop), checksum)
 
 
-def _increment_name(start: int, stop: int) -> str:
-    return f"replay-{start}-{stop}.safetensors"
+def _increment_name(number: int, start: int, stop: int) -> str:
+    return f"replay{number if number > 1 else ''}-{start}-{stop}.safetensors"
 
 
 def _needed_by(checkpoint: Path) -> set[str]:
@@ -165,8 +180,11 @@ def _needed_by(checkpoint: Path) -> set[str]:
     """
     present = {path.name for path in _increments_in(checkpoint.parent)}
     with suppress(InputError, LookupError, TypeError, ValueError):
-        increments = peek(checkpoint)[_ROOT]["increments"]
-        named = {_increment_name(start, stop) for start, stop, _ in increments}
+        named = {
+            _increment_name(number, start, stop)
+            for number, replay in _replays_in(peek(checkpoint)[_ROOT]).items()
+            for start, stop, _ in replay["increments"]
+        }
         if named <= present:
             return named
     return present

@@ -174,7 +174,7 @@ class Training:
     def _end(self) -> None:
         is_finished = self.loop.finished and self._pending is None
         has_learned = any(updater.count for updater in self.loop.updaters)
-        if is_finished and self.loop.replay is not None and not has_learned:
+        if is_finished and self.loop.replays and not has_learned:
             logger.warning(
                 "This run ended before its first update, so it learned nothing. "
                 "See learning_starts."

@@ -38,7 +38,8 @@ def save_checkpoint(setup: Setup, observers: Observers, pending: Progress | None
 
 
 def save_replay(loop: Loop, path: Path) -> None:
-    """Write the replay buffer as one file, if the algorithm has one."""
-    if loop.replay is not None:
-        state = {"store": loop.replay.store.state_dict(), **loop.replay.state_dict()}
-        save_state(state, Path(path))
+    """Write the algorithm's replays as one file, if it has any."""
+    states = [{"store": each.store.state_dict(), **each.state_dict()} for each in loop.replays]
+    if states:
+        others = {"other_replays": states[1:]} if states[1:] else {}
+        save_state(states[0] | others, Path(path))

@@ -105,7 +105,7 @@ def set_up(
         callbacks=callback_list,
         env_calls=EnvCalls(loop.pool),
         evaluator=evaluator,
-        checkpoints=Checkpoints(path, None if loop.replay is None else loop.replay.store),
+        checkpoints=Checkpoints(path, [replay.store for replay in loop.replays]),
         aside=SetAside(path),
         journal=Journal(recorded, path, notes),
     )

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from touchline.base.errors import InputError
 from touchline.parts.experience.feed import Feed, Outcome
+from touchline.parts.experience.replay.base import Replay
 from touchline.parts.experience.replay.builder import MASKS, BatchBuilder, ReplayBatch
 from touchline.parts.experience.replay.hindsight import ACHIEVED, DESIRED, Hindsight
 from touchline.parts.experience.replay.samplers import PrioritySampler, UniformSampler
-from touchline.parts.experience.replay.schedule import UpdateSchedule
 from touchline.parts.experience.replay.store import Arrays, Store
 from touchline.parts.settings.replay import PrioritySettings, ReplaySettings
 
@@ -21,7 +21,7 @@ from touchline.parts.settings.replay import PrioritySettings, ReplaySettings
 _NUMBERS_AT_ONCE = 2**18
 
 
-class ReplayBuffer:
+class ReplayBuffer(Replay):
     """Joins a `store`, a `schedule` of updates, a `sampler` of steps and a `builder` of batches.
 
     Args:
@@ -42,11 +42,11 @@ class ReplayBuffer:
         compute_reward: Callable[..., Any] | None = None,
         priorities: PrioritySettings | None = None,
     ) -> None:
+        super().__init__(settings, feed.n_envs)
         self._settings = settings
         self._options = settings.buffer_options
         self._feed = feed
         self._generator = generator
-        self._inherited = 0  # steps of each env that came from another run
 
         pipeline = feed.policy.pipeline
         capacity = max(settings.buffer_size // feed.n_envs, 1)
@@ -54,7 +54,6 @@ class ReplayBuffer:
         self.store = Store(self._frames(), actions, capacity, pipeline.frame_stack, keeps_infos)
         if keeps_infos:
             feed.infos.ask_for_steps()
-        self.schedule = UpdateSchedule(settings, feed.n_envs)
         self.sampler = UniformSampler(self.store)
         if priorities is not None and priorities.prioritized_replay:
             self.sampler = PrioritySampler(self.store, priorities)
@@ -67,21 +66,6 @@ class ReplayBuffer:
             self._batches_at_once = max(min(self.schedule.usual_updates, most), 1)
         rows = torch.arange(self._batches_at_once * settings.batch_size, device=feed.policy.device)
         self._rows = rows.split(settings.batch_size)
-
-    @property
-    def steps(self) -> int:
-        """The steps that this run has recorded, summed over envs."""
-        return (self.store.time - self._inherited) * self.store.n_envs
-
-    @property
-    def is_warming_up(self) -> bool:
-        """Whether actions are still to be uniformly random."""
-        return self.steps < self._settings.learning_starts
-
-    @property
-    def ready(self) -> bool:
-        """Whether a round of learning is due."""
-        return self.schedule.ready
 
     def record(self, actions: np.ndarray, outcome: Outcome) -> None:
         """Store one step, in which `actions` [env, ...] brought the `outcome`."""
@@ -129,25 +113,15 @@ class ReplayBuffer:
         return ReplayBatch({name: policy.moved(column) for name, column in columns.items()})
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the state without the store, which is too large to be saved whole each time."""
-        return {
-            "waiting": [self.schedule.steps_waiting, self.schedule.episodes_waiting],
-            "inherited": self._inherited,
-            "priorities": self.sampler.state_dict(),
-        }
+        return super().state_dict() | {"priorities": self.sampler.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on from what `state_dict` returned. The run restores the store."""
-        self.schedule.steps_waiting, self.schedule.episodes_waiting = state["waiting"]
-        self._inherited = state["inherited"]
+        super().load_state_dict(state)
         self.sampler.load_state_dict(state["priorities"])
         self.builder.forget()
 
     def inherit(self, store_state: dict[str, Any]) -> None:
-        """Start with another run's steps, which do not count as this one's."""
-        self.store.load_state_dict(store_state)
-        self.store.start_afresh(self._frames())
-        self._inherited = self.store.time
+        super().inherit(store_state)
         self.builder.forget()
         self.sampler.add(self.store.oldest, self.store.time)
 

@@ -1,12 +1,12 @@
 """When an algorithm with replay learns, and how many updates it then makes."""
 
-from touchline.parts.settings.replay import ReplaySettings
+from touchline.parts.settings.replay import BufferSettings
 
 
 class UpdateSchedule:
     """Counts the steps and episodes since the last round of learning, as SB3 does."""
 
-    def __init__(self, settings: ReplaySettings, n_envs: int) -> None:
+    def __init__(self, settings: BufferSettings, n_envs: int) -> None:
         self._settings = settings
         self._n_envs = n_envs
         frequency = settings.train_freq

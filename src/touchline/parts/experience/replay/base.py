@@ -1,0 +1,61 @@
+"""What every kind of replay has, and what a run needs in order to save and restore it."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from touchline.parts.experience.replay.schedule import UpdateSchedule
+from touchline.parts.experience.replay.store import Arrays, Store
+from touchline.parts.settings.replay import BufferSettings
+
+
+class Replay(ABC):
+    """The base of `ReplayBuffer` and `SequenceReplay`. Checkpoints save each one piece by piece.
+
+    Attributes:
+        store: holds the steps. A subclass makes it.
+        schedule: says when a round of learning is due, and how many updates it has.
+    """
+
+    store: Store
+
+    def __init__(self, settings: BufferSettings, n_envs: int) -> None:
+        self.schedule = UpdateSchedule(settings, n_envs)
+        self._learning_starts = settings.learning_starts
+        self._inherited = 0  # steps of each env that came from another run
+
+    @property
+    def steps(self) -> int:
+        """The steps that this run has recorded, summed over envs."""
+        return (self.store.time - self._inherited) * self.store.n_envs
+
+    @property
+    def is_warming_up(self) -> bool:
+        """Whether actions are still to be uniformly random."""
+        return self.steps < self._learning_starts
+
+    @property
+    def ready(self) -> bool:
+        """Whether a round of learning is due."""
+        return self.schedule.ready
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the state without the store, which is too large to be saved whole each time."""
+        return {
+            "waiting": [self.schedule.steps_waiting, self.schedule.episodes_waiting],
+            "inherited": self._inherited,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from what `state_dict` returned. The run restores the store."""
+        self.schedule.steps_waiting, self.schedule.episodes_waiting = state["waiting"]
+        self._inherited = state["inherited"]
+
+    def inherit(self, store_state: dict[str, Any]) -> None:
+        """Start with another run's steps, which do not count as this one's."""
+        self.store.load_state_dict(store_state)
+        self.store.start_afresh(self._frames())
+        self._inherited = self.store.time
+
+    @abstractmethod
+    def _frames(self) -> Arrays:
+        """Return what the envs show now, each [env, ...], as the store holds it."""
