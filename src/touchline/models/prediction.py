@@ -63,7 +63,8 @@ class GroupRows:
         stacks = policy.pipeline(self._observations(), earlier_stacks, starts)
         critic_starts = query.env_starts if policy.network.team.has_one_value else starts
         flags = {"actor": torch.from_numpy(starts), "critic": torch.from_numpy(critic_starts)}
-        self.view = View(stacks, self._masks(), starts=flags, memory=memory)
+        alive = torch.from_numpy(~self.absent) if policy.network.reads_alive else None
+        self.view = View(stacks, self._masks(), starts=flags, memory=memory, alive=alive)
 
     def predict(self, generator: np.random.Generator | None) -> tuple[dict[str, Any], Tensors]:
         """Return the actions by agent, and the state for the next step, which may be empty."""

@@ -102,18 +102,16 @@ class PPO(RolloutLearner[ActorCritic], record=ppo_settings.PPO):
         distribution = self.network.distribution
         mean = partial(masked_mean, counted=batch.present)
 
-        outputs, values, _ = self.network(batch.view)
+        outputs, values = self.outputs_and_values(batch)
         log_probs, entropy = distribution.log_prob_and_entropy(outputs, batch.actions)
 
         advantages = batch.advantages
         if settings.normalize_advantage is True:
             advantages = standardised(advantages, batch.present)
 
-        log_ratio = log_probs - batch.log_probs
-        ratio = log_ratio.exp()
-        clip = coefficients["clip_range"]
-        objective = torch.minimum(advantages * ratio, advantages * ratio.clamp(1 - clip, 1 + clip))
-        policy_loss = -mean(objective)
+        policy_loss, ratio_metrics = clipped_loss(
+            log_probs - batch.log_probs, advantages, batch.present, coefficients["clip_range"]
+        )
 
         value_clip = coefficients.get("clip_range_vf")
         errors = value_errors(values, batch.values, batch.returns, value_clip, settings.huber_delta)
@@ -127,9 +125,13 @@ class PPO(RolloutLearner[ActorCritic], record=ppo_settings.PPO):
             "policy_gradient_loss": policy_loss,
             "value_loss": value_loss,
             "entropy_loss": entropy_loss,
-            "approx_kl": mean(ratio - 1 - log_ratio),
-            "clip_fraction": mean((ratio - 1).abs() > clip),
+            **ratio_metrics,
         }
+
+    def outputs_and_values(self, batch: RolloutBatch) -> tuple[Tensor, Tensor]:
+        """Return what the distribution reads, [row, width], and the critic's values."""
+        outputs, values, _ = self.network(batch.view)
+        return outputs, values
 
     def weight_groups(self) -> list[WeightGroup]:
         """Return what the loss trains: the whole network, with the critic apart if that is set."""
@@ -163,6 +165,18 @@ class PPO(RolloutLearner[ActorCritic], record=ppo_settings.PPO):
                 "This run is one rollout long, and by its end the learning rate is 0: it learns "
                 "nothing."
             )
+
+
+def clipped_loss(
+    log_ratio: Tensor, advantages: Tensor, present: Tensor, clip: Tensor
+) -> tuple[Tensor, Tensors]:
+    """Return PPO's policy loss, and how far the policy has moved. All but `clip` are [row]."""
+    ratio = log_ratio.exp()
+    objective = torch.minimum(advantages * ratio, advantages * ratio.clamp(1 - clip, 1 + clip))
+    return -masked_mean(objective, present), {
+        "approx_kl": masked_mean(ratio - 1 - log_ratio, present),
+        "clip_fraction": masked_mean((ratio - 1).abs() > clip, present),
+    }
 
 
 def value_errors(

@@ -97,6 +97,8 @@ def _faults_in_settings(kind: Any) -> Iterator[str]:
             if not issubclass(ours, vars(parent).get(name) or Settings):
                 yield f"`{name}` must be a subclass of {parent.__name__}.{name}."
                 break
+            if "record_of_name" in vars(parent):  # a built-in one, which may replace its parent's
+                break
     for key in kind.Settings.model_fields.keys() & _policy_settings(kind).model_fields.keys():
         yield f"'{key}' is in both `Settings` and `PolicySettings`."
 

@@ -77,6 +77,7 @@ class Feed:
         self._learning = learning
         self._is_team = arrays.layout.is_team
         self._has_one_value = team.has_one_value
+        self._reads_alive = policy.network.reads_alive
         self._pipeline = policy.pipeline
         self._state_pipeline = policy.state_pipeline if learning else None
 
@@ -110,6 +111,11 @@ class Feed:
     def valued(self) -> np.ndarray:
         """The critic's values that count. A shared return runs on past an agent's death."""
         return self.present if self._team_reward is None else self._all_values
+
+    @property
+    def reward_sharers(self) -> frozenset[str]:
+        """The agents that share a reward with the group's first. Empty if each has its own."""
+        return frozenset() if self._team_reward is None else self._team_reward.sharers
 
     @property
     def may_pay_late(self) -> bool:
@@ -193,7 +199,8 @@ class Feed:
         if self._memory:
             critic_starts = self._arrays.ended.copy() if self._has_one_value else starts
             flags = {"actor": torch.from_numpy(starts), "critic": torch.from_numpy(critic_starts)}
-        self.view = View(observations, masks, state, flags, self._memory)
+        alive = torch.from_numpy(self.present) if self._reads_alive else None
+        self.view = View(observations, masks, state, flags, self._memory, alive)
 
     def _last_view(self, earlier: View, envs: np.ndarray) -> View:
         """Return what these envs ended on, from which a truncated episode is bootstrapped."""
@@ -212,7 +219,11 @@ class Feed:
         masks = None
         if self.raw_last_masks is not None:
             masks = torch.from_numpy(rows_of(self.raw_last_masks))
-        return View(observations, masks, state, memory=each(self._memory))
+        alive = None
+        if self._reads_alive:
+            has_ended = self._arrays.ended.repeat(len(self._alive) // self.n_envs)
+            alive = torch.from_numpy(rows_of(self._truncated | (self._alive & ~has_ended)))
+        return View(observations, masks, state, memory=each(self._memory), alive=alive)
 
     def _next_observations(self, earlier: View) -> Tensors:
         """Return the new observations, with each ended episode's last in place of a new first."""

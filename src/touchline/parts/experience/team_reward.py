@@ -1,5 +1,7 @@
 """A reward that agents share: the mean of their own, for as long as the env's episode lasts."""
 
+from itertools import compress
+
 import numpy as np
 
 from touchline.base.errors import InputError
@@ -29,6 +31,8 @@ class TeamReward:
         )
         self._weights = together / together.sum(0)  # [agent, receiver]
         self._arrays = arrays
+        # Those whose rewards make up the first receiver's.
+        self.sharers = frozenset(compress(arrays.slots(), together[:, 0]))
 
     def read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the last step's rewards, terminated and truncated, each [env x receiver]."""

@@ -4,6 +4,7 @@ from touchline.parts.networks.actor_critic import ActorCritic, Prediction
 from touchline.parts.networks.actors import Actor, GaussianActor, SdeActor
 from touchline.parts.networks.continuous_control import ContinuousControl, Critics, SoftControl
 from touchline.parts.networks.distributions import (
+    ILLEGAL_LOGIT,
     Bernoulli,
     Categorical,
     Distribution,
@@ -14,12 +15,13 @@ from touchline.parts.networks.distributions import (
 from touchline.parts.networks.encoders import ConvNet, Encoder, make_encoder
 from touchline.parts.networks.layers import Mlp, StateNoise
 from touchline.parts.networks.memory import Gru, GruMlp, Lstm
-from touchline.parts.networks.network import Input, Network, NetworkSpec, Team, in_space
+from touchline.parts.networks.network import Input, Network, NetworkSpec, Team, from_space, in_space
 from touchline.parts.networks.q_network import QNetwork, epsilon_greedy, legal_values, mean_values
 from touchline.parts.networks.towers import Tower
 from touchline.parts.networks.view import Tensors, View
 
 __all__ = [
+    "ILLEGAL_LOGIT",
     "Actor",
     "ActorCritic",
     "Bernoulli",
@@ -50,6 +52,7 @@ __all__ = [
     "View",
     "distribution_for",
     "epsilon_greedy",
+    "from_space",
     "in_space",
     "legal_values",
     "make_encoder",

@@ -87,6 +87,8 @@ class Network(nn.Module, ABC):
     settings_class: ClassVar[type[PolicySettings]] = PolicySettings
     # It reads no Python state that changes, so acting may be replayed as a CUDA graph.
     pure: ClassVar[bool] = False
+    # An agent's outputs depend on the other agents' rows, so views must say which are `alive`.
+    reads_alive: ClassVar[bool] = False
 
     def __init_subclass__(cls, **others: Any) -> None:
         super().__init_subclass__(**others)

@@ -26,6 +26,7 @@ class View(NamedTuple):
         state: what a central critic sees, each [env step, ...].
         starts: for a recurrent "actor" and "critic", the rows that begin an episode, [row].
         memory: what each of them remembers, [row, width].
+        alive: [row], the agents that are there, if the network `reads_alive`. None means all.
     """
 
     observations: Mapping[str, Tensor]
@@ -33,6 +34,7 @@ class View(NamedTuple):
     state: Mapping[str, Tensor] = NOTHING
     starts: Mapping[str, Tensor] = NOTHING
     memory: Mapping[str, Tensor] = NOTHING
+    alive: Tensor | None = None
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "View":
         """Return a view with `change` applied to each tensor."""
@@ -47,6 +49,8 @@ class View(NamedTuple):
         }
         if self.action_masks is not None:
             columns[f"{prefix}action_masks"] = self.action_masks
+        if self.alive is not None:
+            columns[f"{prefix}alive"] = self.alive
         return columns
 
 
@@ -58,4 +62,5 @@ def view_in(columns: Mapping[str, Tensor], prefix: str = "") -> View:
         if slash and part in parts:
             parts[part][key] = column
     observations, state, starts, memory = parts.values()
-    return View(observations, columns.get(f"{prefix}action_masks"), state, starts, memory)
+    masks = columns.get(f"{prefix}action_masks")
+    return View(observations, masks, state, starts, memory, columns.get(f"{prefix}alive"))

@@ -27,7 +27,7 @@ from touchline.parts.settings.learning import (
     SdeSettings,
     unused,
 )
-from touchline.parts.settings.network import NetworkKwargs
+from touchline.parts.settings.network import Activation, NetworkKwargs
 from touchline.parts.settings.off_policy import (
     ContinuousKwargs,
     DeterministicPolicySettings,
@@ -54,6 +54,7 @@ from touchline.parts.settings.schedules import Schedule, Weight, is_schedule, va
 
 __all__ = [
     "ENCODERS",
+    "Activation",
     "ActorCriticKwargs",
     "ActorCriticSettings",
     "AlgorithmSettings",
