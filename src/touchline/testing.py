@@ -281,12 +281,16 @@ def _fault_of_module(model: Model, observation: Any, action: Any) -> str | None:
     if not isinstance(observation, np.ndarray):
         return None
     try:
-        result = model.module()(torch.tensor(observation)[None])
+        module = model.module()
+        result = module(torch.tensor(observation)[None])
     except InputError as error:
         return str(error)
-    exported = (result[0] if isinstance(result, tuple) else result).detach().numpy()
-    if exported.shape != (1, *np.shape(action)) or not np.allclose(exported[0], action, atol=1e-4):
-        return f"`likeliest` gives {exported.tolist()}, where `choose` gives {[action.tolist()]}."
+    actions = result[0] if module.initial_state(1) else result
+    parts_of = module.action_format.parts_of
+    for tensor, part in zip(parts_of(actions), parts_of(action), strict=True):
+        exported = tensor.detach().numpy()
+        if exported.shape != (1, *np.shape(part)) or not np.allclose(exported[0], part, atol=1e-4):
+            return f"`likeliest` gives {exported.tolist()}, where `choose` gives {[part.tolist()]}."
     return None
 
 

@@ -182,7 +182,7 @@ class Liar(Counter):
         (lambda: Pool("CartPole-v1").render(), "render_mode"),
         (lambda: Pool(lambda: None), "not a gymnasium.Env"),
         (lambda: Pool(lambda: Signal(spaces.Text(5))), "Text observations"),
-        (lambda: Pool(lambda: Signal(None, spaces.Tuple([spaces.Discrete(2)]))), "Tuple actions"),
+        (lambda: Pool(lambda: Signal(None, spaces.Text(2))), "Text actions"),
         (lambda: Pool(lambda: Liar(spaces.Box(0, 1, (3,)))), r"shape \(1,\)"),
         (lambda: Pool(lambda: Liar(spaces.Box(0, 255, (1,), np.uint8))), "space says uint8"),
         (

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from touchline.base.errors import InputError
-from touchline.envs.format.spaces import Leaves
+from touchline.envs.format.spaces import Leaves, is_nested, named_parts
 from touchline.envs.format.step_format import Group, Layout
 
 _MOST_LISTED = 6
@@ -66,12 +66,16 @@ def in_order(model: spaces.Space, env: spaces.Space) -> Iterator[str]:
         yield f"the order of the entries: {in_model} against {in_env}"
 
 
-def in_actions(model: Any, env: Any) -> Iterator[str]:
-    """Compare two action spaces, with their bounds."""
-    if difference := _in_arrays(model, env):
-        yield f"actions: {difference}"
+def in_actions(model: Any, env: Any, place: str = "") -> Iterator[str]:
+    """Compare two action spaces, with their bounds and the order of their parts."""
+    if is_nested(model) and _describe(model) == _describe(env):
+        for (name, part), (_, other) in zip(named_parts(model), named_parts(env), strict=True):
+            yield from in_actions(part, other, f"{place}[{name!r}]")
+    elif difference := _in_arrays(model, env):
+        yield f"actions{place}: {difference}"
     elif isinstance(model, spaces.Box) and not _have_the_same_bounds(model, env):
-        yield f"the actions' bounds: {_describe_bounds(model)} against {_describe_bounds(env)}"
+        whose = f"the bounds of actions{place}" if place else "the actions' bounds"
+        yield f"{whose}: {_describe_bounds(model)} against {_describe_bounds(env)}"
 
 
 def in_weights(model: Mapping[str, Any], built: Mapping[str, Any]) -> Iterator[str]:
@@ -121,6 +125,10 @@ def _describe(space: Any) -> str:
         return "absent"
     if isinstance(space, spaces.Box):
         return str(space.shape)
+    if isinstance(space, spaces.Dict):
+        return f"a Dict of {list(space.spaces)}"
+    if isinstance(space, spaces.Tuple):
+        return f"a Tuple of {len(space)}"
     if isinstance(space, spaces.MultiBinary):
         return f"MultiBinary({', '.join(map(str, space.shape))})"
     start = f", start={space.start.tolist()}" if space.start.any() else ""

@@ -28,16 +28,17 @@ class _FlatModule(nn.Module):
     def __init__(self, policy: Policy, is_team: bool) -> None:
         super().__init__()
         self.module = PolicyModule(policy, is_team)
-        self._is_masked = policy.group.masked
         state = self.module.initial_state(_EXAMPLE_BATCH)
         self.examples = self.module.blank_inputs(_EXAMPLE_BATCH) | state
-        self.output_names = ["action", *(f"next_{name}" for name in state)]
+        self._is_masked = policy.group.masked
+        actions = [f"action.{part.key}" for part in self.module.action_format.parts] or ["action"]
+        self.output_names = [*actions, *(f"next_{name}" for name in state)]
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         named = dict(zip(self.examples, tensors, strict=True))
-        action_mask = named[MASK_KEY] if self._is_masked else None
+        action_mask = named.get(MASK_KEY) if self._is_masked else None
         actions, next_state = self.module.step(named, named, action_mask)
-        return actions, *next_state.values()
+        return *actions, *next_state.values()
 
 
 def to_onnx(policy: Policy, is_team: bool, metadata: dict[str, str]) -> bytes:

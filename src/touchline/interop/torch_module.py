@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor, nn
 
 from touchline.base.errors import InputError
-from touchline.envs.format.masks import MASK_KEY
-from touchline.envs.format.spaces import Leaves, choice_counts
+from touchline.envs.format.actions import ActionFormat
+from touchline.envs.format.masks import MASK_KEY, masks_by_part
+from touchline.envs.format.spaces import Leaves, choice_counts, is_nested
 from touchline.parts.experience.policy import Policy
+from touchline.parts.networks.network import torch_dtype
 from touchline.parts.networks.view import Tensors, View
 
 _STACK = "stack_"
@@ -28,6 +31,7 @@ class PolicyModule(nn.Module):
         pipeline: encodes, normalises and stacks the observations.
         network: the algorithm's whole network, of which only the acting part runs.
         agents: a team's agents in the order of their axis, or None for a single agent.
+        action_format: the parts of a Dict or Tuple action.
     """
 
     def __init__(self, policy: Policy, is_team: bool) -> None:
@@ -35,9 +39,11 @@ class PolicyModule(nn.Module):
         self.pipeline = deepcopy(policy.pipeline)
         self.network = deepcopy(policy.network).cpu()
         self.agents = list(policy.group.agents) if is_team else None
+        self.action_format = ActionFormat(policy.group.action_space)
         self._group = policy.group
         self._leaves = Leaves(policy.group.observation_space)
         self._agent_axis = (len(policy.group.agents),) if is_team else ()
+        self._sees_masks = self._group.masked and self._observation_holds_masks()
         self.eval()
 
         self._blank_state: Tensors = {}  # one row of each entry
@@ -53,9 +59,11 @@ class PolicyModule(nn.Module):
         self,
         observation: Any,
         state: Mapping[str, Tensor] | None = None,
-        action_mask: Tensor | None = None,
+        action_mask: Any = None,
     ) -> Any:
         """Return the actions, or with a frame stack or a memory, the actions and the next state.
+
+        Dict and Tuple actions are tensors that are nested in the same way, and their mask may be.
 
         Args:
             observation: a tensor, or for a Dict or Tuple space, tensors nested in the same way.
@@ -65,16 +73,13 @@ class PolicyModule(nn.Module):
         inputs = self._leaves.split(observation)
         inputs = {key: torch.as_tensor(part) for key, part in inputs.items()}
         self._require_batches(inputs)
-        if action_mask is not None:
-            action_mask = torch.as_tensor(action_mask)
-        elif self._group.masked and MASK_KEY in inputs:
-            action_mask = inputs[MASK_KEY]
-        elif self._group.masked:
+        if action_mask is None and self._group.masked and not self._sees_masks:
             raise InputError("This model was trained with action masks: pass action_mask=.")
         if state is None:
             first = next(iter(inputs.values()))
             state = self.initial_state(first.shape[0], first.device)
-        actions, next_state = self.step(inputs, state, action_mask)
+        parts, next_state = self.step(inputs, state, action_mask)
+        actions = self.action_format.nest(parts)
         return (actions, next_state) if next_state else actions
 
     def initial_state(self, batch: int, device: torch.device | None = None) -> Tensors:
@@ -87,26 +92,61 @@ class PolicyModule(nn.Module):
         """Return valid observations [batch, ...] by flat key, and after them any action mask."""
         parts = self._leaves.split(self._leaves.blank())
         rows = {key: torch.tensor(np.asarray(part)) for key, part in parts.items()}
-        if self._group.masked and MASK_KEY not in rows:
+        if self._group.masked and not self._sees_masks:
             options = sum(choice_counts(self._group.action_space))
             rows[MASK_KEY] = torch.ones(options, dtype=torch.bool)
         return {key: self._repeated(row, batch) for key, row in rows.items()}
 
     def step(
-        self, inputs: Mapping[str, Tensor], state: Mapping[str, Tensor], action_mask: Tensor | None
-    ) -> tuple[Tensor, Tensors]:
-        """Do the work of `forward` on observations by flat key, with no checks or defaults."""
+        self, inputs: Mapping[str, Tensor], state: Mapping[str, Tensor], action_mask: Any
+    ) -> tuple[list[Tensor], Tensors]:
+        """Do the work of `forward` on observations by flat key, with no checks.
+
+        The actions are a list of one tensor, or of one for each part of a Dict or Tuple.
+        """
         raw = {key: self._as_rows(inputs[key]) for key in self.pipeline.inputs}
         earlier = {name: self._as_rows(state[name]) for name in self._blank_state}
         stacks = self.pipeline.traced(raw, {key: earlier.get(_STACK + key) for key in raw})
-        masks = None if action_mask is None else self._as_rows(action_mask).flatten(1).bool()
+        if action_mask is None and self._sees_masks:
+            action_mask = self._leaves.join(inputs)[MASK_KEY]
+        masks = None
+        if action_mask is not None:
+            example = next(iter(raw.values()))
+            masks = self._flat_masks(action_mask, self._group.action_space, example)
         memory = {key: earlier[name] for key, name in self._memory_names.items()}
         actions, memory = self._likeliest(View(stacks, masks, memory=memory))
 
         next_state = {_STACK + key: stacks[key] for key in raw if _STACK + key in earlier}
         next_state |= {name: memory[key] for key, name in self._memory_names.items()}
         next_state = {name: self._as_batch(rows) for name, rows in next_state.items()}
-        return self._as_batch(actions), next_state
+        return [self._as_batch(part) for part in self._parts_of(actions)], next_state
+
+    def _parts_of(self, actions: Tensor) -> list[Tensor]:
+        if not self.action_format.parts:
+            return [actions]
+        return [
+            actions[:, span].reshape(-1, *space.shape).to(torch_dtype(space.dtype))
+            for _, space, span in self.action_format.parts
+        ]
+
+    def _observation_holds_masks(self) -> bool:
+        if MASK_KEY in self._leaves.spaces:
+            return True
+        space = self._leaves.space
+        has_nested_masks = isinstance(space, spaces.Dict) and MASK_KEY in space.spaces
+        return has_nested_masks and is_nested(self._group.action_space)
+
+    def _flat_masks(self, mask: Any, space: Any, example: Tensor) -> Tensor:
+        """Return a mask [row, option] from one that may be nested. `example` is [row, ...]."""
+        if mask is None:
+            return example.new_ones(example.shape[0], sum(choice_counts(space)), dtype=torch.bool)
+        parts = masks_by_part(mask, space, "The action mask")
+        if parts is None and isinstance(mask, tuple) and not np.isscalar(mask[0]):
+            parts = [(index, None, own) for index, own in enumerate(mask)]  # a MultiDiscrete's
+        if parts is None:
+            return self._as_rows(torch.as_tensor(mask)).flatten(1).bool()
+        masked = [(own, part) for _, part, own in parts if own is not None or choice_counts(part)]
+        return torch.cat([self._flat_masks(own, part, example) for own, part in masked], 1)
 
     def _require_batches(self, inputs: Mapping[str, Tensor]) -> None:
         for key, tensor in inputs.items():

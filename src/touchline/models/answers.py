@@ -3,12 +3,17 @@
 Each function returns float32 arrays by agent, with NaN where an agent is absent.
 """
 
+import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from touchline.base.errors import InputError
+from touchline.envs.format.actions import ActionFormat
+from touchline.envs.format.spaces import choice_counts
 from touchline.models.prediction import GroupRows
 from touchline.parts.experience.policy import Policy
 
@@ -39,11 +44,15 @@ def q_values(rows: GroupRows, actions: ByAgent | None) -> ByAgent:
 
 
 @torch.no_grad()
-def action_probabilities(rows: GroupRows) -> ByAgent:
-    """Return the probability of each discrete option."""
+def action_probabilities(rows: GroupRows) -> Mapping[str, Any]:
+    """Return the probability of each discrete option, nested as a Dict or Tuple action is."""
     policy = rows.policy
     probabilities = policy.network.action_probabilities(policy.on_device(rows.view))
-    return _by_agent(rows, probabilities.cpu().numpy())
+    by_agent = _by_agent(rows, probabilities.cpu().numpy())
+    packing = ActionFormat(policy.group.action_space)
+    if not packing.parts:
+        return by_agent
+    return {agent: _by_part(packing, flat) for agent, flat in by_agent.items()}
 
 
 @torch.no_grad()
@@ -53,6 +62,20 @@ def log_probs(rows: GroupRows, actions: ByAgent) -> ByAgent:
     view = policy.on_device(rows.view)
     action_rows = policy.moved(rows.actions(actions))
     return _by_agent(rows, policy.network.action_log_probs(view, action_rows).cpu().numpy())
+
+
+def _by_part(packing: ActionFormat, probabilities: np.ndarray) -> Any:
+    """Share out probabilities [..., option] among an action's parts. A Box gets None."""
+    shares: list[np.ndarray | None] = []
+    first = 0
+    for _, space, _ in packing.parts:
+        if isinstance(space, spaces.Box):
+            shares.append(None)
+            continue
+        width = sum(choice_counts(space)) or math.prod(space.shape)
+        shares.append(probabilities[..., first : first + width])
+        first += width
+    return packing.nest(shares)
 
 
 def _in_reward_units(policy: Policy, predictions: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Checks on what a user hands to a model for one agent: observations, masks, flags and actions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,8 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from touchline.base.errors import InputError
-from touchline.envs.format.masks import MASK_KEY, flat_mask, without_legal_action
-from touchline.envs.format.spaces import Leaves, choice_counts
+from touchline.envs.format.actions import ActionFormat
+from touchline.envs.format.masks import MASK_KEY, read_mask, without_legal_action
+from touchline.envs.format.spaces import Leaves, choice_counts, is_nested
 from touchline.envs.format.step_format import Group
 
 Arrays = dict[str, np.ndarray]
@@ -42,13 +44,18 @@ class AgentInputs:
         n_envs = batch_shape[0] if batch_shape else 1
         starts = _checked_flags("episode_start", episode_start, n_envs)
         absent = ~_checked_flags("alive", alive, n_envs)
-        if mask is None and group.masked:
-            mask = observations.get(MASK_KEY)
+        if mask is None and group.masked and isinstance(observation, Mapping):
+            mask = observation.get(MASK_KEY)
         masks = _checked_masks(group, mask, absent, is_batch=bool(batch_shape))
         return cls(batch_shape, observations, masks, starts, absent)
 
     def checked_actions(self, space: Any, action: Any) -> np.ndarray:
-        """Return the agent's actions [env, *space.shape] in int64 or float32, or refuse them."""
+        """Return the agent's actions [env, *space.shape] in int64 or float32, or refuse them.
+
+        Dict and Tuple actions are packed, as [env, size].
+        """
+        if is_nested(space):
+            return self._checked_parts(ActionFormat(space), action)
         actions = np.asarray(action)
         expected = self.batch_shape + space.shape
         if actions.shape != expected or actions.dtype.kind not in "biuf":
@@ -68,9 +75,21 @@ class AgentInputs:
         filler = blank_action(space)
         return np.where(is_absent, 0, actions).astype(filler.dtype) + is_absent * filler
 
+    def _checked_parts(self, packing: ActionFormat, action: Any) -> np.ndarray:
+        arrays = []
+        values = packing.batched_parts(action, self.batch_shape)
+        for part, value in zip(packing.parts, values, strict=True):
+            try:
+                arrays.append(self.checked_actions(part.space, value))
+            except InputError as error:
+                raise InputError(f"In the action's '{part.key}': {error}") from None
+        return packing.join(arrays, self.absent.shape)
+
 
 def blank_action(space: Any) -> np.ndarray:
     """Return an action [*space.shape] that stands for an absent agent's, in int64 or float32."""
+    if is_nested(space):
+        return ActionFormat(space).blank()
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return np.array(space.start).astype(np.int64)
     return np.zeros(space.shape, np.float32)
@@ -133,8 +152,8 @@ def _checked_masks(
         )
     if mask is None:
         return None
-    flat = flat_mask(mask, batched=is_batch)
     n_envs = len(absent)
+    flat = read_mask(mask, group.action_space, n_envs if is_batch else None)
     width = sum(choice_counts(group.action_space))
     if not width:
         raise InputError("Action masks need Discrete or MultiDiscrete actions.")

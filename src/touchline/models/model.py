@@ -83,7 +83,8 @@ class Model:
                 memory. None starts an episode.
             deterministic: take the likeliest action, and not a sampled one.
             episode_start: [env], the envs of a batch that have just reset.
-            action_mask: [option] or [env, option], true where an action is legal.
+            action_mask: [option] or [env, option], true where an action is legal. For Dict and
+                Tuple actions it may be nested as they are.
             alive: by agent, the envs [env] of a batch in which it is there.
             global_state: the env's `state()`, or a batch of those. Actions never depend on it. A
                 central critic with a memory or a frame stack needs it here for later values.
@@ -152,6 +153,7 @@ class Model:
         """Return how likely a sampled action is to be each option, as [option] or [env, option].
 
         A MultiDiscrete's choices lie end to end, and a MultiBinary has each switch's chance of 1.
+        For Dict and Tuple actions the answer is nested in the same way, with None for a Box.
         The arguments are those that `predict` takes in the same step.
         """
         query = Query(self._layout(), observation, episode_start, action_mask, alive, global_state)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from touchline.base.errors import InputError
+from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.spaces import Leaves, choice_counts
 from touchline.models.inputs import blank_action
 from touchline.models.query import Query
@@ -70,7 +71,8 @@ class GroupRows:
         """Return the actions by agent, and the state for the next step, which may be empty."""
         actions, memory = self.policy.choose(self.view, generator)
         state = self._next_state(memory) if keeps_state(self.policy) else {}
-        return self.by_agent(actions), state
+        unpack = ActionFormat(self.policy.group.action_space).unpack
+        return {agent: unpack(own) for agent, own in self.by_agent(actions).items()}, state
 
     def critics_view(self) -> View:
         """Return `view` with the global state that a central critic needs, or refuse."""

@@ -21,7 +21,7 @@ from touchline.parts.experience import (
     minibatches,
     standardised,
 )
-from touchline.parts.networks import ActorCritic, Categorical, Tensors
+from touchline.parts.networks import ActorCritic, Tensors
 from touchline.parts.optimise import InTurn, Lagging, WeightGroup
 from touchline.parts.settings import InputError
 
@@ -157,8 +157,7 @@ class PPO(RolloutLearner[ActorCritic], record=ppo_settings.PPO):
             raise InputError(
                 "normalize_advantage needs a batch_size, and a rollout, of more than one step."
             )
-        is_categorical = isinstance(self.network.distribution, Categorical)
-        if settings.log_barrier_coef is not None and not is_categorical:
+        if settings.log_barrier_coef is not None and not self.network.distribution.options:
             raise InputError("log_barrier_coef needs Discrete or MultiDiscrete actions.")
         if rollouts == 1 and settings.scheduled(1.0)["learning_rate"] == 0:
             logger.warning(

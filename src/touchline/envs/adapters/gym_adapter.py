@@ -19,7 +19,7 @@ from touchline.envs.adapters.snapshots import (
     stateful_layers,
 )
 from touchline.envs.format.infos import copy_info
-from touchline.envs.format.masks import find_mask, flat_mask, require_maskable, write_mask
+from touchline.envs.format.masks import find_mask, read_mask, require_maskable, write_mask
 from touchline.envs.format.misfit import Misfit
 from touchline.envs.format.spaces import Leaves, require_action_space
 from touchline.envs.format.step_format import SOLO, Episode, Group, Layout, Needs, StepArrays
@@ -46,6 +46,7 @@ class GymAdapter:
         self.scorecard: Scorecard = env.get_wrapper_attr("scorecard")
         self._at = (row, 0)
         self._leaves = Leaves(env.observation_space)
+        self._action_space = env.action_space
         self._takes_ints = isinstance(env.action_space, gym.spaces.Discrete)
         self._info_keys = needs.info_keys
         self._layers = stateful_layers(env)
@@ -66,6 +67,7 @@ class GymAdapter:
         """Keep the pool's arrays, and write the first observation."""
         self._arrays = arrays[SOLO]
         self._action = self._arrays.actions[self.row, 0, ...]  # a view, even of one number
+        self._for_env = self._arrays.action_format.for_env
         # A memoryview sets one item faster than an array does.
         self._terminated = self._arrays.terminated[self.row].data
         self._truncated = self._arrays.truncated[self.row].data
@@ -82,7 +84,7 @@ class GymAdapter:
         if self._layers is None:
             self._action_log.add(self._action.tobytes())
         # The env gets a copy, which it may keep or change.
-        action = self._action.item() if self._takes_ints else self._action.copy()
+        action = self._action.item() if self._takes_ints else self._for_env(self._action)
         self._observation, reward, terminated, truncated, self.info = self.env.step(action)
 
         if type(self.info) is not dict and not isinstance(self.info, Mapping):
@@ -214,8 +216,8 @@ class GymAdapter:
 
     def _mask(self) -> np.ndarray | None:
         if self._mask_method is None:
-            return find_mask(self._observation, self.info)
-        return flat_mask(self._mask_method(), batched=False)
+            return find_mask(self._observation, self.info, self._action_space)
+        return read_mask(self._mask_method(), self._action_space)
 
     def _warn_of_late_masks(self) -> None:
         self._may_miss_masks = False

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
 from touchline.envs.format.masks import write_mask
 from touchline.envs.format.misfit import Misfit
@@ -20,7 +19,6 @@ class Seat:
         self._name = f"Agent '{agent}'"
         self._leaves = Leaves(arrays.group.observation_space)
         self._blank = self._leaves.blank()
-        self._takes_ints = isinstance(arrays.group.action_space, Discrete)
 
     @property
     def is_alive(self) -> bool:
@@ -29,8 +27,7 @@ class Seat:
 
     def read_action(self) -> Any:
         """Return the agent's action, as a copy that the env may keep or change."""
-        action = self._arrays.actions[self._at]
-        return int(action) if self._takes_ints else np.array(action)
+        return self._arrays.action_format.for_env(self._arrays.actions[self._at])
 
     def read_observation(self) -> Any:
         """Return a copy of the observation that was last written for the agent to act on."""

@@ -61,6 +61,7 @@ class TeamAdapter:
 
         self._start(seed)
         leaves = {agent: Leaves(env.observation_space(agent)) for agent in self._agents}
+        self._action_spaces = {agent: env.action_space(agent) for agent in self._agents}
         self._state: GlobalState | None = None
         if needs.state is not None:
             self._state = choose_global_state(env, leaves, needs.state)
@@ -237,7 +238,7 @@ class TeamAdapter:
         return survivors
 
     def _group_of_one(self, agent: Any) -> Group:
-        action_space = self.env.action_space(agent)
+        action_space = self._action_spaces[agent]
         require_action_space(action_space)
         if agent in self._alive:
             masked = self._mask(agent) is not None
@@ -252,7 +253,8 @@ class TeamAdapter:
     def _mask(self, agent: Any) -> np.ndarray | None:
         if not self._needs.masks:
             return None
-        return find_mask(self._observations.get(agent), self.info.get(agent))
+        space = self._action_spaces[agent]
+        return find_mask(self._observations.get(agent), self.info.get(agent), space)
 
     def _publish(self) -> None:
         """Write what the agents act on next."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.step_format import SOLO, Group, Groups
 
 _NUMBER = re.compile(r"[\W_]*\d+$")
@@ -48,4 +49,11 @@ def _may_join(group: Group, single: Group, share_policy: bool | str) -> bool:
     if share_policy != "all" and role_of(single.agents[0]) != role_of(group.agents[0]):
         return False
     sees_alike = group.observation_space == single.observation_space
-    return sees_alike and group.action_space == single.action_space
+    if not sees_alike or group.action_space != single.action_space:
+        return False
+    # Dicts are equal in any order, but their actions and masks are laid out in order.
+    return _action_keys(group) == _action_keys(single)
+
+
+def _action_keys(group: Group) -> list[str]:
+    return [part.key for part in ActionFormat(group.action_space).parts]

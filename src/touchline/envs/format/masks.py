@@ -1,4 +1,4 @@
-"""Action masks: one flag for each option, with the choices of a MultiDiscrete laid end to end."""
+"""Action masks: one flag for each option, with all of an action's choices laid end to end."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,8 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from touchline.base.errors import InputError
+from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.misfit import Misfit
-from touchline.envs.format.spaces import choice_counts, choice_starts
+from touchline.envs.format.spaces import choice_counts, choice_starts, is_nested, named_parts
 
 MASK_KEY = "action_mask"
 
@@ -29,11 +30,40 @@ def flat_mask(mask: Any, batched: bool = True) -> np.ndarray:
     return flags.astype(bool)
 
 
-def find_mask(observation: Any, info: Any) -> np.ndarray | None:
+def read_mask(mask: Any, space: Any, envs: int | None = None) -> np.ndarray:
+    """Do what `flat_mask` does for one env's mask, or for that of a batch of `envs`.
+
+    For Dict and Tuple actions the mask may also be nested as the `space` is. A part whose mask is
+    None, or is left out of a dict, is then unlimited.
+    """
+    if not is_nested(space):
+        return flat_mask(mask, batched=envs is not None)
+    return _nested_mask(mask, space, envs, "The action mask").ravel()
+
+
+def masks_by_part(mask: Any, space: Any, subject: str) -> list[tuple[Any, Any, Any]] | None:
+    """List the name, space and mask of a Dict's or Tuple's own parts; None if the mask is flat."""
+    if isinstance(space, spaces.Dict) and isinstance(mask, Mapping):
+        # Beside each entry of a vector env's info lie the flags of the envs that gave it.
+        known = {*space.spaces, *(f"_{name}" for name in space.spaces)}
+        if unknown := [name for name in mask if name not in known]:
+            raise Misfit(f"{subject} has {unknown}, but the action's parts are {list(space)}.")
+        return [(name, part, mask.get(name)) for name, part in named_parts(space)]
+    if isinstance(space, spaces.Tuple) and _holds_masks(mask):
+        if len(mask) != len(space):
+            raise Misfit(
+                f"{subject} has {len(mask)} parts, and the action has {len(space)}. "
+                "Give None for a part without a mask."
+            )
+        return [(index, part, mask[index]) for index, part in named_parts(space)]
+    return None
+
+
+def find_mask(observation: Any, info: Any, space: Any = None) -> np.ndarray | None:
     """Return the mask [option] that an observation holds, or else its info, or else None."""
     for holder in (observation, info):
         if isinstance(holder, Mapping) and holder.get(MASK_KEY) is not None:
-            return flat_mask(holder[MASK_KEY], batched=False)
+            return read_mask(holder[MASK_KEY], space)
     return None
 
 
@@ -60,7 +90,12 @@ def without_legal_action(masks: np.ndarray, space: spaces.Space) -> np.ndarray:
 
 
 def random_action(space: Any, mask: np.ndarray | None) -> Any:
-    """Draw an action that the mask [option] allows, from the space's own generator."""
+    """Draw an action that the mask [option] allows, from the space's own generator.
+
+    A Dict or Tuple action is packed, as the pool's arrays hold it.
+    """
+    if is_nested(space):
+        return _random_packed_action(ActionFormat(space), mask)
     if mask is None:
         return space.sample()
     choices = iter(np.split(mask.astype(np.int8), choice_starts(space)[1:]))
@@ -73,9 +108,62 @@ def random_action(space: Any, mask: np.ndarray | None) -> Any:
     return space.sample(nest(space.shape))
 
 
+def _random_packed_action(actions: ActionFormat, mask: np.ndarray | None) -> np.ndarray:
+    drawn = []
+    first = 0
+    for part in actions.parts:
+        options = sum(choice_counts(part.space))
+        own = mask[first : first + options] if options and mask is not None else None
+        drawn.append(random_action(part.space, own))
+        first += options
+    return actions.join(drawn, ())
+
+
+def _nested_mask(mask: Any, space: Any, envs: int | None, subject: str) -> np.ndarray:
+    """Return the mask [option] of a space or of a part of one, or for a batch [env, option]."""
+    options = sum(choice_counts(space))
+    shape = (options,) if envs is None else (envs, options)
+    if mask is None:
+        return np.ones(shape, bool)
+    if envs is not None and _is_by_env(mask):
+        if len(mask) != envs:
+            raise Misfit(f"{subject} is a list of {len(mask)} masks, for {envs} envs.")
+        return np.stack([_nested_mask(each, space, None, subject) for each in mask])
+
+    parts = masks_by_part(mask, space, subject)
+    if parts is not None:
+        columns = [np.ones((*shape[:-1], 0), bool)]
+        for name, part, own in parts:
+            flags = _nested_mask(own, part, envs, f"{subject}[{name!r}]")
+            if envs is not None and isinstance(mask, Mapping) and f"_{name}" in mask:
+                flags = flags | ~np.asarray(mask[f"_{name}"], bool)[:, None]
+            columns.append(flags)
+        return np.concatenate(columns, -1)
+
+    if not options:
+        raise Misfit(
+            f"{subject} is for a {type(space).__name__} with no Discrete or MultiDiscrete in it, "
+            "which cannot be masked. Give None, or set action_masks: false."
+        )
+    flags = flat_mask(mask, batched=envs is not None)
+    if flags.size != np.prod(shape):
+        raise Misfit(f"{subject} must be shaped {shape}, and has {flags.size} entries.")
+    return flags.reshape(shape)
+
+
+def _holds_masks(mask: Any) -> bool:
+    return isinstance(mask, tuple | list) and len(mask) > 0 and not np.isscalar(mask[0])
+
+
+def _is_by_env(mask: Any) -> bool:
+    """Say whether a batch's mask holds each env's own, as a list or an array of objects does."""
+    if isinstance(mask, np.ndarray):
+        return mask.dtype == object
+    return isinstance(mask, list) and _holds_masks(mask)
+
+
 def _join_parts(mask: Any, batched: bool) -> np.ndarray:
-    is_nested = isinstance(mask, tuple | list) and len(mask) > 0 and not np.isscalar(mask[0])
-    if not is_nested:
+    if not _holds_masks(mask):
         return np.asarray(mask)
     parts = [_join_parts(part, batched) for part in mask]
     if batched and isinstance(mask, tuple):

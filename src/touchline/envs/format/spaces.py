@@ -16,6 +16,13 @@ from touchline.envs.format.misfit import require_gymnasium_space
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 ROOT = "observation"  # the key of an observation that is one array
 
+DEEPEST_ACTION = 8  # levels of Dict and Tuple
+MOST_ACTION_PARTS = 256
+# A Dict or Tuple action is held in floats: float64 on its way to the env, and float32 in learning,
+# where choices count from zero.
+_LARGEST_PACKED_NUMBER = 2**53
+_MOST_PACKED_OPTIONS = 2**24
+
 _MINIGRID_FIX = (
     " For MiniGrid, set env_wrapper: minigrid.wrappers.FlatObsWrapper, which encodes the mission,"
     " or minigrid.wrappers.ImgObsWrapper, which leaves only the image."
@@ -32,7 +39,7 @@ class Leaves:
         spaces: The space of each array, by its key.
     """
 
-    def __init__(self, space: spaces.Space) -> None:
+    def __init__(self, space: spaces.Space, what: str = "observation") -> None:
         self.space = space
         self.spaces: dict[str, Any] = {}
         self._checks: list[LeafCheck] = []
@@ -40,12 +47,12 @@ class Leaves:
             key = _key(path)
             if key in self.spaces:
                 raise InputError(
-                    f"Two parts of the observation would both be named '{key}'. Rename one."
+                    f"Two parts of the {what} would both be named '{key}'. Rename one."
                 )
             self.spaces[key] = leaf
             self._checks.append(LeafCheck(key, path, leaf))
         if not self.spaces:
-            raise InputError(f"The observation space {space} is empty.")
+            raise InputError(f"The {what} space {space} is empty.")
 
     def split(self, observation: Any) -> dict[str, Any]:
         """Return an observation's arrays by their keys, unchecked."""
@@ -89,12 +96,24 @@ class Leaves:
             target[leaf.key][at] = leaf.take(observation, source)
 
 
+def is_nested(space: Any) -> bool:
+    """Say whether the space is a Dict or a Tuple."""
+    return isinstance(space, spaces.Dict | spaces.Tuple)
+
+
+def named_parts(space: Any) -> list[tuple[Any, spaces.Space]]:
+    """List a Dict's or a Tuple's own parts, each after its key or index."""
+    return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+
+
 def choice_counts(space: spaces.Space) -> list[int]:
-    """Count the options of each choice of a Discrete or MultiDiscrete. Other spaces have none."""
+    """Count the options of each choice in the Discrete and MultiDiscrete parts of a space."""
     if isinstance(space, spaces.Discrete):
         return [int(space.n)]
     if isinstance(space, spaces.MultiDiscrete):
         return space.nvec.ravel().tolist()
+    if is_nested(space):
+        return [count for _, part in named_parts(space) for count in choice_counts(part)]
     return []
 
 
@@ -105,12 +124,37 @@ def choice_starts(space: spaces.Space) -> list[int]:
 
 def require_action_space(space: spaces.Space) -> None:
     """Raise `InputError` unless the actions of this space are supported."""
-    require_gymnasium_space(space, "The action space")
-    if not isinstance(space, ARRAY_SPACES):
+    _require_action_kinds(space, ())
+    if not is_nested(space):
+        return
+    leaves = Leaves(space, "action").spaces
+    if len(leaves) > MOST_ACTION_PARTS:
         raise InputError(
-            f"{type(space).__name__} actions are not supported. "
-            "Use Box, Discrete, MultiDiscrete or MultiBinary."
+            f"The action has {len(leaves):,} parts, and may have {MOST_ACTION_PARTS}. "
+            "Join those of one kind in a Box or a MultiDiscrete."
         )
+    for key, leaf in leaves.items():
+        has_many_options = max(choice_counts(leaf), default=0) > _MOST_PACKED_OPTIONS
+        if has_many_options or whole_number_limit(leaf) > _LARGEST_PACKED_NUMBER:
+            raise InputError(
+                f"The action's '{key}' is {leaf}. Inside a Dict or Tuple, a choice may have 2**24 "
+                "options, and whole numbers must lie within 2**53 of zero."
+            )
+
+
+def whole_number_limit(space: Any) -> int:
+    """Return the largest magnitude of a whole number in an array space. Floats give 0."""
+    if isinstance(space, spaces.MultiBinary):
+        return 1
+    if space.dtype.kind == "f":
+        return 0
+    if isinstance(space, spaces.Box):
+        ends = space.low.ravel().tolist() + space.high.ravel().tolist()
+    else:
+        starts = np.ravel(space.start).tolist()
+        pairs = zip(starts, choice_counts(space), strict=True)
+        ends = starts + [start + count - 1 for start, count in pairs]
+    return max(map(abs, ends), default=0)
 
 
 def is_bytes(space: spaces.Space) -> bool:
@@ -130,6 +174,22 @@ def is_byte_image(space: spaces.Space) -> bool:
 
 def _key(path: _Path) -> str:
     return ".".join(map(str, path)) if path else ROOT
+
+
+def _require_action_kinds(space: Any, path: _Path) -> None:
+    place = f" (at '{_key(path)}')" if path else ""
+    require_gymnasium_space(space, f"The action space{place}")
+    if isinstance(space, ARRAY_SPACES):
+        return
+    if not is_nested(space):
+        raise InputError(
+            f"{type(space).__name__} actions{place} are not supported. "
+            "Use Box, Discrete, MultiDiscrete or MultiBinary, alone or inside Dict and Tuple."
+        )
+    if len(path) == DEEPEST_ACTION:
+        raise InputError(f"Dict and Tuple actions may be nested {DEEPEST_ACTION} deep{place}.")
+    for name, part in named_parts(space):
+        _require_action_kinds(part, (*path, name))
 
 
 def _walk(space: spaces.Space, path: _Path) -> Iterator[tuple[_Path, spaces.Space]]:
@@ -156,8 +216,8 @@ def _walk(space: spaces.Space, path: _Path) -> Iterator[tuple[_Path, spaces.Spac
 def space_to_data(space: Any) -> dict[str, Any]:
     """Describe a supported space as plain data, which JSON can hold."""
     if isinstance(space, spaces.Dict):
-        named_parts = [[name, space_to_data(part)] for name, part in space.items()]
-        return {"type": "Dict", "parts": named_parts}
+        pairs = [[name, space_to_data(part)] for name, part in space.items()]
+        return {"type": "Dict", "parts": pairs}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "parts": [space_to_data(part) for part in space]}
     if isinstance(space, spaces.MultiBinary):

@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from touchline.base.errors import RunError
+from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.bad_numbers import find_bad_number, float_arrays
 from touchline.envs.format.infos import Info, InfoChannel
 from touchline.envs.format.masks import without_legal_action
@@ -129,6 +130,7 @@ class GroupArrays:
             ended, that is already the new episode.
         last_observations: [env, agent, ...] by key. The end of an episode, where one has ended.
         actions: [env, agent, ...]. The caller writes these before a step.
+        action_format: How an action lies in `actions`, where a Dict or Tuple one is packed.
         rewards: [env, agent].
         terminated: [env, agent]. Set in an agent's last step, which may come before its env's.
         truncated: [env, agent]. Likewise.
@@ -142,8 +144,8 @@ class GroupArrays:
         rows = (n_envs, len(group.agents))
         self.observations = _allocate_leaves(group.observation_space, rows, allocate)
         self.last_observations = _allocate_leaves(group.observation_space, rows, allocate)
-        action_shape = group.action_space.shape or ()
-        self.actions = allocate(rows + action_shape, group.action_space.dtype)
+        self.action_format = ActionFormat(group.action_space)
+        self.actions = allocate(rows + self.action_format.shape, self.action_format.dtype)
         self.rewards = allocate(rows, np.float64)
         self.terminated = allocate(rows, np.bool_)
         self.truncated = allocate(rows, np.bool_)

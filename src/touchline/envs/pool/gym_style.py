@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from gymnasium import spaces
 
 from touchline.base.errors import InputError
@@ -89,6 +88,8 @@ class Pool:
     def step(self, actions: Any) -> StepResult:
         """Step each env on `actions` [env, ...].
 
+        Dict and Tuple actions have the env axis in each part, or are a list with each env's action.
+
         Returns:
             Observations [env, ...], rewards [env], terminated [env], truncated [env], and an info
             for each env.
@@ -104,7 +105,7 @@ class Pool:
         elif not isinstance(actions, Mapping) or set(actions) != set(self.agents):
             raise InputError(f"Expected a dict with actions for each of {self.agents}.")
         for agent, (arrays, slot) in self._slots.items():
-            _write_actions(arrays, slot, np.asarray(actions[agent]))
+            arrays.actions[:, slot] = arrays.action_format.pack(actions[agent], (self.n_envs,))
         self._first_seed = None
         self._pool.step_async()
 
@@ -180,13 +181,3 @@ class Pool:
             return self._leaves[arrays].join(flat)
 
         return self._by_agent(join)
-
-
-def _write_actions(arrays: GroupArrays, slot: int, actions: np.ndarray) -> None:
-    """Write one agent's actions [env, ...], unless NumPy would broadcast or round them."""
-    target = arrays.actions[:, slot]
-    if actions.shape != target.shape:
-        raise InputError(f"Expected actions of shape {target.shape}, got {actions.shape}.")
-    if target.dtype.kind != "f" and (actions != actions.astype(target.dtype)).any():
-        raise InputError(f"{arrays.group.action_space} takes whole numbers, got {actions}.")
-    target[:] = actions

@@ -9,6 +9,7 @@ from touchline.parts.networks.distributions import (
     Categorical,
     Distribution,
     Gaussian,
+    Joint,
     StateDependent,
     distribution_for,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "Gru",
     "GruMlp",
     "Input",
+    "Joint",
     "Lstm",
     "Mlp",
     "Network",

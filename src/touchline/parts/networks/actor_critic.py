@@ -10,7 +10,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from touchline.base.errors import InputError
-from touchline.parts.networks.distributions import ILLEGAL_LOGIT, StateDependent, distribution_for
+from touchline.parts.networks.distributions import StateDependent, distribution_for
 from touchline.parts.networks.encoders import make_encoder, make_state_encoder, store_channels_last
 from touchline.parts.networks.layers import Mlp, StateNoise
 from touchline.parts.networks.memory import Gru, GruMlp, Lstm
@@ -62,6 +62,7 @@ class ActorCritic(Network):
 
     settings_class = ActorCriticSettings
     pure = True
+    takes_nested_actions = True
 
     def __init__(self, spec: NetworkSpec) -> None:
         # The order in which modules are made decides their first weights, and follows SB3's.
@@ -169,7 +170,7 @@ class ActorCritic(Network):
         else:
             outputs = head.forward(trunk.recalled)
         if view.action_masks is not None:
-            outputs = outputs.where(view.action_masks, ILLEGAL_LOGIT)
+            outputs = self.distribution.masked(outputs, view.action_masks)
         return outputs
 
     def _make_critic_input(self, spec: NetworkSpec, actor_input: OwnObservation) -> TowerInput:

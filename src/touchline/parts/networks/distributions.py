@@ -6,6 +6,8 @@ are chosen in NumPy, which is several times quicker on so few numbers.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from touchline.base.errors import InputError
-from touchline.envs.format.spaces import choice_counts
+from touchline.envs.format.actions import ActionFormat
+from touchline.envs.format.spaces import choice_counts, is_nested
 from touchline.parts.networks.densities import clipped_log_density, squashed_log_density
 from touchline.parts.networks.layers import StateNoise
 from touchline.parts.networks.network import clipped, unsquashed
@@ -30,12 +33,16 @@ class Distribution(nn.Module, ABC):
 
     `outputs` is what the network's action layer gives, [row, self.width]. Actions are [row, size]:
     flat, and with choices counted from zero. `to_env` makes members of the space from them.
+
+    Attributes:
+        options: the entries of an action mask; 0 if no part is Discrete or MultiDiscrete.
     """
 
     def __init__(self, space: Any, width: int) -> None:
         super().__init__()
         self.space = space
         self.width = width
+        self.options = sum(choice_counts(space))
 
     @abstractmethod
     def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
@@ -48,6 +55,10 @@ class Distribution(nn.Module, ABC):
     @abstractmethod
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-probabilities of actions [row, size], and the entropies, each [row]."""
+
+    def masked(self, outputs: Tensor, masks: Tensor) -> Tensor:
+        """Return the outputs with no chance left for what masks [row, self.options] rule out."""
+        return outputs.where(masks, ILLEGAL_LOGIT)
 
     def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
         """Return the log-probabilities [row] of actions [row, size] after clipping or squashing."""
@@ -255,8 +266,98 @@ class Bernoulli(Distribution):
         return outputs.sigmoid()
 
 
+class Joint(Distribution):
+    """Independent distributions, one for each part of a Dict or Tuple, depth first.
+
+    The parts' outputs lie end to end, and so do their actions, which are all float32.
+
+    Attributes:
+        parts: the distributions.
+    """
+
+    def __init__(self, space: spaces.Space, log_std_init: float = 0.0) -> None:
+        packing = ActionFormat(space)
+        parts = [distribution_for(part.space, log_std_init) for part in packing.parts]
+        super().__init__(space, sum(part.width for part in parts))
+        self.parts: Any = nn.ModuleList(parts)
+        self._packing = packing
+        self._widths = [part.width for part in parts]
+        self._sizes = [math.prod(part.space.shape) for part in parts]
+
+    def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        drawn = [part.sample(own, generator) for part, own in self._by_part(outputs)]
+        return np.concatenate(drawn, 1, dtype=np.float32)
+
+    def mode(self, outputs: np.ndarray) -> np.ndarray:
+        modes = [part.mode(own) for part, own in self._by_part(outputs)]
+        return np.concatenate(modes, 1, dtype=np.float32)
+
+    def traced_mode(self, outputs: Tensor) -> Tensor:
+        return torch.cat([part.traced_mode(own).float() for part, own in self._by_part(outputs)], 1)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        pairs = zip(self._by_part(outputs), self._actions_by_part(actions), strict=True)
+        results = [part.log_prob_and_entropy(own, taken) for (part, own), taken in pairs]
+        log_probs, entropies = zip(*results, strict=True)
+        return _total(log_probs), _total(entropies)
+
+    def masked(self, outputs: Tensor, masks: Tensor) -> Tensor:
+        own_masks = masks.split([part.options for part in self.parts], 1)
+        pairs = zip(self._by_part(outputs), own_masks, strict=True)
+        columns = [part.masked(own, mask) if part.options else own for (part, own), mask in pairs]
+        return torch.cat(columns, 1)
+
+    def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        pairs = zip(self._by_part(outputs), self._actions_by_part(actions), strict=True)
+        return _total([part.env_log_prob(own, taken) for (part, own), taken in pairs])
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        """Return the probabilities of the parts that are not a Box, end to end."""
+        discrete = [pair for pair in self._by_part(outputs) if not isinstance(pair[0], Gaussian)]
+        if not discrete:
+            return super().probabilities(outputs)
+        return torch.cat([part.probabilities(own) for part, own in discrete], 1)
+
+    def log_barrier(self, outputs: Tensor) -> Tensor:
+        choices = [(part, own) for part, own in self._by_part(outputs) if part.options]
+        if not choices:
+            return super().log_barrier(outputs)
+        # Each legal option weighs the same, as it does within a MultiDiscrete.
+        legal = torch.stack([(own > ILLEGAL_LOGIT).sum(1) for _, own in choices])
+        barriers = torch.stack([part.log_barrier(own) for part, own in choices])
+        return (legal * barriers).sum(0) / legal.sum(0).clamp(min=1)
+
+    def metrics(self) -> dict[str, float]:
+        log_stds = [part.log_std for part in self.parts if isinstance(part, Gaussian)]
+        return {"std": torch.cat(log_stds).exp().mean().item()} if log_stds else {}
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        """Turn actions [row, size] into members of the space, packed as the feed takes them."""
+        pairs = zip(self.parts, self._packing.parts, strict=True)
+        members = [part.to_env(actions[:, place.span]) for part, place in pairs]
+        return self._packing.join(members, actions.shape[:1])
+
+    def _by_part(self, outputs: Any) -> list[tuple[Distribution, Any]]:
+        """Pair each part with its own columns of an array or a tensor of outputs."""
+        if isinstance(outputs, Tensor):
+            return list(zip(self.parts, outputs.split(self._widths, 1), strict=True))
+        ends = accumulate(self._widths)
+        pairs = zip(self.parts, ends, strict=True)
+        return [(part, outputs[:, end - part.width : end]) for part, end in pairs]
+
+    def _actions_by_part(self, actions: Tensor) -> list[Tensor]:
+        pairs = zip(self.parts, actions.split(self._sizes, 1), strict=True)
+        return [own.long() if part.options else own for part, own in pairs]
+
+
+def _total(terms: Sequence[Tensor]) -> Tensor:
+    return sum(terms[1:], terms[0])
+
+
 def distribution_for(space: spaces.Space, log_std_init: float = 0.0) -> Distribution:
     """Return the usual distribution over an action space."""
+    if is_nested(space):
+        return Joint(space, log_std_init)
     if isinstance(space, spaces.MultiBinary):
         return Bernoulli(space)
     if not isinstance(space, spaces.Box):

@@ -11,6 +11,8 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from touchline.base.errors import InputError
+from touchline.envs.format.actions import ActionFormat
+from touchline.envs.format.spaces import is_nested
 from touchline.parts.networks.view import Tensors, View
 from touchline.parts.settings.policy import PolicySettings
 
@@ -82,11 +84,15 @@ class Network(nn.Module, ABC):
     The methods from `state_values` on are optional, and are what a `Model` answers with. Their
     values are in the units that the critic learns in, which the model turns into the reward's.
     Their `actions` are as the env gets them, [row, *space.shape], in int64 or float32.
+
+    A network that `takes_nested_actions` gives and gets Dict and Tuple actions packed, as
+    [row, size]: their parts' numbers end to end, in floats. `to_env` and `in_space` pack them.
     """
 
     settings_class: ClassVar[type[PolicySettings]] = PolicySettings
     # It reads no Python state that changes, so acting may be replayed as a CUDA graph.
     pure: ClassVar[bool] = False
+    takes_nested_actions: ClassVar[bool] = False
     # An agent's outputs depend on the other agents' rows, so views must say which are `alive`.
     reads_alive: ClassVar[bool] = False
 
@@ -96,6 +102,11 @@ class Network(nn.Module, ABC):
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
+        if is_nested(spec.action_space) and not self.takes_nested_actions:
+            raise InputError(
+                f"This algorithm cannot take {type(spec.action_space).__name__} actions, and the "
+                f"env has {spec.action_space}. Use ppo, a2c or ppo_lstm, or for a team mappo."
+            )
         self.team = spec.team
 
     @abstractmethod
@@ -163,6 +174,11 @@ class Network(nn.Module, ABC):
 
 def in_space(actions: Tensor, space: spaces.Space) -> Tensor:
     """Turn actions [row, size], with choices counted from zero, into members of the space."""
+    if is_nested(space):
+        packing = ActionFormat(space)
+        parts = [in_space(actions[:, span], part) for _, part, span in packing.parts]
+        dtype = torch_dtype(packing.dtype)
+        return torch.cat([part.to(dtype).unsqueeze(-1).flatten(1) for part in parts], 1)
     actions = actions.reshape(-1, *(space.shape or ()))
     if isinstance(space, spaces.Box):
         actions = actions.maximum(torch.tensor(space.low, device=actions.device))
@@ -171,7 +187,12 @@ def in_space(actions: Tensor, space: spaces.Space) -> Tensor:
         # Torch cannot add int64 to the wider unsigned types.
         start = np.array(space.start).astype(np.int64)
         actions = actions + torch.tensor(start, device=actions.device)
-    return actions.to(torch.tensor(np.zeros((), space.dtype)).dtype)
+    return actions.to(torch_dtype(space.dtype))
+
+
+def torch_dtype(dtype: Any) -> torch.dtype:
+    """Return torch's type for one of NumPy's."""
+    return torch.tensor(np.zeros((), dtype)).dtype
 
 
 def unsquashed(actions: Tensor, space: spaces.Box) -> Tensor:
@@ -196,6 +217,9 @@ def bounds_of(space: spaces.Box, like: Tensor) -> tuple[Tensor, Tensor]:
 
 def from_space(actions: Tensor, space: spaces.Space) -> Tensor:
     """Turn members of the space into actions [row, size], with choices counted from zero."""
+    if is_nested(space):
+        first_options = torch.tensor(ActionFormat(space).blank(), device=actions.device)
+        return (actions - first_options).float()
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         start = np.array(space.start).astype(np.int64)
         actions = actions - torch.tensor(start, device=actions.device)

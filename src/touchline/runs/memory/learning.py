@@ -7,6 +7,7 @@ from typing import Any
 from gymnasium import spaces
 
 from touchline.algorithms import find_algorithm
+from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.spaces import Leaves, choice_counts
 from touchline.envs.format.step_format import Group
 from touchline.parts.settings.learning import RolloutSettings
@@ -188,7 +189,7 @@ def _stored_bytes(group: Group) -> int:
     leaves = Leaves(group.observation_space).spaces.values()
     frame = sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
     masks = sum(choice_counts(group.action_space)) if group.masked else 0
-    action = FLOAT * math.prod(group.action_space.shape or ())
+    action = FLOAT * math.prod(ActionFormat(group.action_space).shape)
     return frame + masks + action
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -58,8 +59,8 @@ class NextStep(VectorBatch):
         self._resetting = np.zeros(self.size, bool)
         return super().reset(seed)
 
-    def step(self, actions: dict[str, np.ndarray]) -> Step:
-        self._actions = actions[SOLO].copy()
+    def step(self, actions: dict[str, Any]) -> Step:
+        self._actions = deepcopy(actions[SOLO])
         step, info = self._step(actions[SOLO])
         ended = step.terminated | step.truncated
         if _last_observations_in(info) is not None or (ended & self._resetting).any():
@@ -101,7 +102,7 @@ class SameStep(VectorBatch):
         self._keep(seen)
         return seen
 
-    def step(self, actions: dict[str, np.ndarray]) -> Step:
+    def step(self, actions: dict[str, Any]) -> Step:
         step, info = self._step(actions[SOLO])
         envs = np.flatnonzero(step.terminated | step.truncated)
         acted_on = self._acted_on
@@ -175,7 +176,7 @@ class SameStep(VectorBatch):
         if info_of is not self._seen.info_of or "action_mask" in last:
             for env in envs.tolist():
                 observation = {key: array[env] for key, array in last.items()}
-                mask = find_mask(observation, info_of(env))
+                mask = find_mask(observation, info_of(env), self._action_space)
                 if mask is not None:
                     write_mask(masks[env], mask)
         return masks

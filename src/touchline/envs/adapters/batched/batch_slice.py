@@ -220,14 +220,14 @@ class BatchSlice:
             report.infos = [info | endings.get(env, {}) for env, info in enumerate(self.infos())]
         return report
 
-    def _take_actions(self) -> dict[str, np.ndarray]:
+    def _take_actions(self) -> dict[str, Any]:
         """Log each agent's actions, and return copies that the envs may keep or change."""
         actions = {agent: view.copy() for agent, view in self._rows.actions().items()}
         self._steps += 1
         if self._is_logging:
             for array in actions.values():
                 self._action_log.add(array.tobytes())
-        return actions
+        return self._rows.unpacked(actions)
 
     def _past_the_limit(self, step: Step) -> np.ndarray:
         """Return the flags [env] of the episodes that the run's own limit truncates."""

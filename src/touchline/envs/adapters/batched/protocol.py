@@ -72,8 +72,11 @@ class Batch(Protocol):
     def reset(self, seed: int | None) -> Seen:
         """Start a new episode in every env."""
 
-    def step(self, actions: dict[str, np.ndarray]) -> Step:
-        """Step every env on each agent's actions [env, ...], which the batch may keep."""
+    def step(self, actions: dict[str, Any]) -> Step:
+        """Step every env on each agent's actions [env, ...], which the batch may keep.
+
+        Dict and Tuple actions are nested as their space is, with the env axis in each part.
+        """
 
     def restart(self, envs: np.ndarray) -> Seen | None:
         """Start new episodes in the envs with these indices, and return only their rows.

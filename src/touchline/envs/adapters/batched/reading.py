@@ -10,9 +10,9 @@ from gymnasium import spaces
 from touchline.envs.adapters.batched.protocol import Arrays
 from touchline.envs.format.infos import Info
 from touchline.envs.format.leaf_check import LeafCheck
-from touchline.envs.format.masks import MASK_KEY, flat_mask
+from touchline.envs.format.masks import MASK_KEY, flat_mask, read_mask
 from touchline.envs.format.misfit import Misfit
-from touchline.envs.format.spaces import Leaves, choice_counts
+from touchline.envs.format.spaces import Leaves, choice_counts, is_nested
 
 _DEEPEST_INFO = 8  # deeper dicts go whole to every env, as one may hold itself
 
@@ -41,8 +41,11 @@ def read_numbers(value: Any, name: str, size: int, dtype: type) -> np.ndarray:
 def read_masks(holders: tuple[Any, ...], space: spaces.Space, size: int) -> np.ndarray | None:
     """Return the masks [env, option] of the first observation or info that has any."""
     for holder in holders:
-        if isinstance(holder, Mapping) and holder.get(MASK_KEY) is not None:
-            return _flat_masks(holder[MASK_KEY], sum(choice_counts(space)), size)
+        if not isinstance(holder, Mapping) or holder.get(MASK_KEY) is None:
+            continue
+        if is_nested(space):
+            return read_mask(_all_on_host(holder[MASK_KEY], depth=0), space, size).reshape(size, -1)
+        return _flat_masks(holder[MASK_KEY], sum(choice_counts(space)), size)
     return None
 
 
@@ -119,6 +122,8 @@ class BatchInfo:
 def _all_on_host(value: Any, depth: int) -> Any:
     if isinstance(value, Mapping) and depth <= _DEEPEST_INFO:
         return {key: _all_on_host(part, depth + 1) for key, part in value.items()}
+    if type(value) is tuple and depth <= _DEEPEST_INFO:
+        return tuple(_all_on_host(part, depth + 1) for part in value)
     if hasattr(value, "__array_namespace__"):  # such as JAX's arrays
         return np.asarray(value)
     return on_host(value)

@@ -43,6 +43,11 @@ class Rows:
         slots = self._slots.items()
         return {agent: group.actions[self._span, slot] for agent, (group, slot) in slots}
 
+    def unpacked(self, actions: dict[str, np.ndarray]) -> dict[str, Any]:
+        """Return `actions` with any of a Dict or Tuple nested as the envs take them."""
+        slots = self._slots.items()
+        return {agent: group.action_format.unpack(actions[agent]) for agent, (group, _) in slots}
+
     def lasting(self) -> dict[str, np.ndarray]:
         """Return a copy of these rows of the arrays that outlast a step."""
         return {name: array[self._span].copy() for name, array in self._arrays.lasting().items()}

@@ -20,7 +20,8 @@ from touchline.envs.adapters.batched.reading import (
     rows_of,
 )
 from touchline.envs.adapters.faults import RESET_FIX, STEP_FIX
-from touchline.envs.format.masks import MASK_KEY, flat_mask
+from touchline.envs.format.actions import ActionFormat
+from touchline.envs.format.masks import MASK_KEY, read_mask
 from touchline.envs.format.misfit import Misfit, require_gymnasium_space
 from touchline.envs.format.spaces import require_action_space
 from touchline.envs.format.step_format import SOLO, Group
@@ -94,6 +95,7 @@ class VectorBatch(Batch):
         observation_space = _single_space(env, "observation")
         self._action_space = _single_space(env, "action")
         require_action_space(self._action_space)
+        self._action_format = ActionFormat(self._action_space)
         self.agents = {SOLO: Group((SOLO,), observation_space, self._action_space)}
         self._reader = ObservationReader(observation_space)
         self._bare = bare_env(env)
@@ -111,7 +113,7 @@ class VectorBatch(Batch):
                 self._device = part.device
         return self._seen
 
-    def step(self, actions: dict[str, np.ndarray]) -> Step:
+    def step(self, actions: dict[str, Any]) -> Step:
         return self._step(actions[SOLO])[0]
 
     def restart(self, envs: np.ndarray) -> Seen | None:
@@ -172,11 +174,9 @@ class VectorBatch(Batch):
         _IN_USE.pop(id(self._bare), None)
         self.env.close()
 
-    def _step(self, actions: np.ndarray) -> tuple[Step, Mapping[str, Any]]:
+    def _step(self, actions: Any) -> tuple[Step, Mapping[str, Any]]:
         """Return the step just as the env gave it, and the whole batch's info."""
-        given: Any = actions
-        if self._device is not None:  # the env's tensors show that torch is loaded
-            given = sys.modules["torch"].as_tensor(actions).to(self._device)
+        given = actions if self._device is None else self._as_tensors(actions)
         result = _require_count(self.env.step(given), 5, STEP_FIX)
         observations, rewards, terminated, truncated, info = result
         self._seen = self._see(observations, info)
@@ -185,6 +185,11 @@ class VectorBatch(Batch):
         terminated = read_numbers(terminated, "terminated", self.size, bool)
         truncated = read_numbers(truncated, "truncated", self.size, bool)
         return Step(self._seen, rewards[:, None], scores[:, None], terminated, truncated), info
+
+    def _as_tensors(self, actions: Any) -> Any:
+        torch = sys.modules["torch"]  # the env's tensors show that it is loaded
+        parts = self._action_format.parts_of(actions)
+        return self._action_format.nest([torch.as_tensor(part).to(self._device) for part in parts])
 
     def _see(self, observations: Any, info: Any) -> Seen:
         arrays = self._reader.read(observations, self.size)
@@ -200,7 +205,7 @@ class VectorBatch(Batch):
             return None
         answers = self.call("action_masks", (), {})
         if self._asks_each_env("action_masks"):
-            return {MASK_KEY: [flat_mask(mask, batched=False) for mask in answers]}
+            return {MASK_KEY: [read_mask(mask, self._action_space) for mask in answers]}
         return {MASK_KEY: answers[0]}
 
     def _asks_each_env(self, name: str) -> bool:

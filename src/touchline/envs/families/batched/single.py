@@ -9,6 +9,7 @@ from touchline.base.errors import InputError
 from touchline.envs.adapters.batched.protocol import Batch, Seen, Step
 from touchline.envs.adapters.faults import RENDER_FIX
 from touchline.envs.adapters.scoring import Scorecard
+from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.infos import Info, copy_info
 from touchline.envs.format.masks import MASK_KEY
 from touchline.envs.format.spaces import Leaves
@@ -25,6 +26,7 @@ class _OnlyEnv:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         self._leaves = {name: Leaves(one.observation_space) for name, one in batch.agents.items()}
+        self._formats = {name: ActionFormat(one.action_space) for name, one in batch.agents.items()}
         self._has_ended = False
 
     def reset(self, seed: int | None) -> Seen:
@@ -38,8 +40,11 @@ class _OnlyEnv:
         if self._has_ended:
             raise InputError("No episode is running: call reset().")
         batched = {}
-        for agent, one in self.batch.agents.items():
-            batched[agent] = np.array([actions[agent]], one.action_space.dtype)
+        for agent, action_format in self._formats.items():
+            action = actions[agent]
+            if action_format.parts:
+                action = action_format.pack(action)
+            batched[agent] = action_format.unpack(np.array([action], action_format.dtype))
         step = self.batch.step(batched)
         self._has_ended = bool(step.terminated[0] or step.truncated[0])
         return step

@@ -12,6 +12,7 @@ from touchline.base.global_generators import env_seed
 from touchline.base.processes import usable_cores
 from touchline.envs.adapters.batched.protocol import Batch, Seen, Step
 from touchline.envs.adapters.batched.reading import BatchInfo, ObservationReader, read_masks
+from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.infos import Info
 from touchline.envs.format.spaces import require_action_space
 from touchline.envs.format.step_format import SOLO, Group
@@ -39,6 +40,7 @@ class EnvPoolBatch(Batch):
             observation_space = spec.gymnasium_observation_space
             self._action_space = spec.gymnasium_action_space
         require_action_space(self._action_space)
+        self._action_format = ActionFormat(self._action_space)
         self.agents = {SOLO: Group((SOLO,), observation_space, self._action_space)}
         self._reader = ObservationReader(observation_space)
         self._is_atari = hasattr(spec.config, "episodic_life")
@@ -58,7 +60,7 @@ class EnvPoolBatch(Batch):
         observations, info = self._pool.reset()
         return self._see(observations, info, self.size)
 
-    def step(self, actions: dict[str, np.ndarray]) -> Step:
+    def step(self, actions: dict[str, Any]) -> Step:
         observations, rewards, terminated, truncated, info = self._pool.step(actions[SOLO])
         self._ended = terminated | truncated
         seen = self._see(observations, info, self.size)
@@ -72,8 +74,8 @@ class EnvPoolBatch(Batch):
 
     def restart(self, envs: np.ndarray) -> Seen:
         if self._ended[envs].all():
-            space: Any = self._action_space
-            ignored = np.zeros((len(envs), *space.shape), space.dtype)
+            actions = self._action_format
+            ignored = actions.unpack(np.zeros((len(envs), *actions.shape), actions.dtype))
             observations, *_, info = self._pool.step(ignored, envs)
         else:
             observations, info = self._pool.reset(envs.astype(np.int32))
