@@ -26,8 +26,15 @@ ENTRIES = [
     "tqc:Pendulum-v1",
     "dqn:Acrobot-v1",
     "qrdqn:Acrobot-v1",
+    "trpo:CartPole-v1",
+    "trpo:Pendulum-v1",
+    "ars:CartPole-v1",
+    "ars:Swimmer-v4",
+    "crossq:Pendulum-v1",
 ]
 EPISODES = 50
+# The Zoo plays ARS's candidates in turn. Touchline's presets play them side by side.
+OUR_PARAMS = {"ars": ["-params", "n_envs:2"]}
 
 
 def score(side: str, algo: str, env: str, seed: int, root: Path) -> dict[str, float]:
@@ -50,6 +57,8 @@ def score(side: str, algo: str, env: str, seed: int, root: Path) -> dict[str, fl
             "--num-threads",
             1,
         ]
+        if side == "touchline":
+            flags += OUR_PARAMS.get(algo, [])
         evaluation = ["--eval-freq", steps, "--eval-episodes", EPISODES, "--n-eval-envs", 10]
         seconds = run("-m", PROGRAMS[side], *flags, *evaluation, "--verbose", 0, "--device", "cpu")[
             1

@@ -14,6 +14,8 @@ import torch
 import yaml
 from gymnasium import spaces
 
+import touchline
+
 
 class Shaped(gym.Env):
     """Shows random observations for three steps, and pays the sum of each action."""
@@ -50,6 +52,21 @@ def untrained(kind, policy, env, **settings):
     for weight in model.policy.parameters():
         weight.data += weight.data.abs().mean().clamp(min=0.02) * torch.randn_like(weight)
     return model
+
+
+def started_from(path, algo, env, n_timesteps, settings, **options):
+    """The loop of a run that has a zip's weights, and the classes' defaults and not a preset's."""
+    Path("plain.yml").write_text(f"default: {{n_timesteps: {n_timesteps}}}")
+    options |= {"conf_file": "plain.yml", "seed": 7, "verbose": 0, "eval_freq": 0, "device": "cpu"}
+    manager = touchline.ExperimentManager(
+        algo, env, hyperparams=settings, trained_agent=path, **options
+    )
+    manager.setup_experiment()
+    return manager.training().loop
+
+
+def weights_of(model):
+    return torch.cat([weight.detach().flatten() for weight in model.policies["agent"].parameters()])
 
 
 def samples(space, count=12):

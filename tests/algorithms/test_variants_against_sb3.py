@@ -1,12 +1,11 @@
 """From the same weights and steps, A2C, recurrent PPO and gSDE make the updates that SB3's make."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import sb3_contrib
 import stable_baselines3 as sb3
 import torch
+from sb3_files import started_from
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
@@ -18,20 +17,6 @@ from touchline.parts.optimise import optimisers
 ORACLES = {"a2c": sb3.A2C, "ppo": sb3.PPO, "ppo_lstm": sb3_contrib.RecurrentPPO}
 WHOLE = {"batch_size": 48, "n_epochs": 3}
 TF_LIKE = {"optimizer_class": RMSpropTFLike, "optimizer_kwargs": {"eps": 1e-5}}
-
-
-def started(algo, env, settings, **options):
-    Path("plain.yml").write_text("default: {n_timesteps: 1000}")
-    options |= {
-        "conf_file": "plain.yml",
-        "trained_agent": "before.zip",
-        "seed": 7,
-        "verbose": 0,
-        "eval_freq": 0,
-    }
-    manager = touchline.ExperimentManager(algo, env, hyperparams=settings, device="cpu", **options)
-    manager.setup_experiment()
-    return manager.training().loop
 
 
 @pytest.mark.parametrize(
@@ -85,7 +70,7 @@ def test_two_rollouts_end_on_the_same_weights(monkeypatch, algo, env, settings):
     )  # else sb3-contrib cuts one sequence at random
     oracle.learn(96).save("after.zip")
 
-    loop = started(algo, env, settings | {"n_envs": 3, "n_timesteps": 96}, env_kwargs=limit)
+    loop = started_from("before.zip", algo, env, 96, settings | {"n_envs": 3}, env_kwargs=limit)
     distribution = loop.model.policies["agent"].network.distribution
     monkeypatch.setattr(
         distribution, "perturbed" if "use_sde" in settings else "sample", lambda *_: taken.pop(0)

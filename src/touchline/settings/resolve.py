@@ -65,8 +65,8 @@ class ResolvedSettings:
     def to_data(self) -> dict[str, Any]:
         """Return one entry of a settings file, with every default spelt out."""
         data = _dump(self.run, self.policy, self.algorithm)
-        if data["normalize"] and data["normalize"]["gamma"] != data["gamma"]:
-            del data["gamma"]  # it is the default; spelt out, it would replace the normaliser's own
+        if data["normalize"] and data["normalize"]["gamma"] != data.get("gamma"):
+            data.pop("gamma", None)  # it is the default, and would replace the normaliser's own
         return data
 
     def to_yaml(self, env_id: str) -> str:

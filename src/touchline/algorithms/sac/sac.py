@@ -43,11 +43,14 @@ class SAC(ExplorerLearner[SoftControl], record=sac_settings.SAC):
 
     def __init__(self, settings: sac_settings.SACSettings, feed: Feed, plan: Plan) -> None:
         super().__init__(settings, feed, plan)
-        self.target = Target(self.network.critics)
         self.temperature = Temperature(settings.ent_coef).to(self.device)
         if self.temperature.log is not None:
             self.policy.carry("log_temperature", self.temperature.log)
+        self.make_updaters()
 
+    def make_updaters(self) -> None:
+        """Make the target and the updaters that `learn` uses."""
+        self.target = Target(self.network.critics)
         self.critic_updater = self.make_updater(
             self.critic_loss, self.critic_weights(), name="critic_loss"
         )
@@ -83,14 +86,19 @@ class SAC(ExplorerLearner[SoftControl], record=sac_settings.SAC):
         loss = (self.temperature() * log_probs - value).mean()
         if self.temperature.log is None:
             return loss, {}
-        wanted = self.settings.target_entropy
-        wanted_entropy = -self.network.actor.size if wanted == "auto" else wanted
-        temperature_loss = -(self.temperature.log * (log_probs.detach() + wanted_entropy)).mean()
+        shortfall = log_probs.detach() + self.target_entropy
+        temperature_loss = -(self.temperature.log * shortfall).mean()
         return loss + temperature_loss, {
             "actor_loss": loss,
             "ent_coef_loss": temperature_loss,
             "ent_coef": self.temperature()[0],
         }
+
+    @property
+    def target_entropy(self) -> float:
+        """The entropy at which a learned temperature aims."""
+        wanted = self.settings.target_entropy
+        return -self.network.actor.size if wanted == "auto" else wanted
 
     def value_for_target(self, values: Tensor) -> Tensor:
         """Reduce the target critics' values [critic, row, quantile] to [row, sample]."""

@@ -60,13 +60,19 @@ class Critics(nn.Module):
         features = self.encoder.forward(observations)
         hidden = torch.cat([features if self._trains_encoder else features.detach(), actions], 1)
         layers = zip(self.weights, self.biases, [*self.activations, None], strict=True)
-        for weight, bias, activation in layers:
+        for index, (weight, bias, activation) in enumerate(layers):
+            hidden = self.before_layer(index, hidden)
             if first_only:
+                hidden = hidden[:1] if hidden.ndim == 3 else hidden
                 weight = weight[:1]
                 bias = bias[:1]
             hidden = torch.baddbmm(bias, hidden.expand(len(weight), -1, -1), weight)
             if activation is not None:
                 hidden = activation.forward(hidden)
+        return hidden
+
+    def before_layer(self, index: int, hidden: Tensor) -> Tensor:
+        """Return a layer's input, [critic, row, width] or for all [row, width]. It is a hook."""
         return hidden
 
     def own_weights(self) -> list[Tensor]:
@@ -97,19 +103,27 @@ class ContinuousControl(Network):
         self._span = space.high.ravel().astype(float) - self._low
 
         settings = spec.settings.policy_kwargs
-        usual = self.usual_widths(spec)
-        widths = settings.net_arch or ContinuousWidths(pi=usual, qf=usual)
+        usual = ContinuousWidths(pi=self.usual_widths(spec), qf=self.usual_critic_widths(spec))
+        widths = settings.net_arch or usual
         size = math.prod(space.shape)
         self.n_quantiles: int | None = settings.quantiles
         self.actor = self.actor_class(spec)(make_encoder(spec), widths.pi, size, settings)
         encoder = self.actor.encoder if settings.share_features_extractor else make_encoder(spec)
         critic_widths = [encoder.width + size, *widths.qf, self.n_quantiles or 1]
-        self.critics = Critics(encoder, critic_widths, settings)
+        self.critics = self.critics_class(spec)(encoder, critic_widths, settings)
         store_channels_last(self, spec)
 
     def actor_class(self, spec: NetworkSpec) -> type[Actor]:
         """Choose the kind of actor."""
         return Actor
+
+    def critics_class(self, spec: NetworkSpec) -> type[Critics]:
+        """Choose the kind of critics."""
+        return Critics
+
+    def usual_critic_widths(self, spec: NetworkSpec) -> list[int]:
+        """Choose the critics' hidden widths for when `net_arch` is unset."""
+        return self.usual_widths(spec)
 
     def usual_widths(self, spec: NetworkSpec) -> list[int]:
         """Choose the hidden widths for when `net_arch` is unset."""

@@ -10,6 +10,9 @@ from torch import Tensor
 
 from touchline.parts.networks.network import bounds_of, squashed
 
+Normals = tuple[Tensor, Tensor]
+"""The means and the deviations of Gaussian actions."""
+
 # A float32 tanh that has rounded to 1 is taken to be this, whose inverse is finite.
 _LARGEST_TANH = 1 - torch.finfo(torch.float32).eps
 
@@ -38,6 +41,11 @@ def squashed_log_density(
     slopes = (1 - tanh) * (1 + tanh) * (high - low) / 2
     log_densities = _normal(means, deviations).log_prob(tanh.atanh()) - slopes.log()
     return log_densities.where(low < high, 0).sum(1)
+
+
+def normal_divergences(first: Normals, second: Normals) -> Tensor:
+    """Return KL(first || second) for each number of the action, [row, size]."""
+    return torch.distributions.kl_divergence(_normal(*first), _normal(*second))
 
 
 def _normal(means: Tensor, deviations: Tensor) -> torch.distributions.Normal:

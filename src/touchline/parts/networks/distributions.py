@@ -19,7 +19,12 @@ from torch.nn import functional
 from touchline.base.errors import InputError
 from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.spaces import choice_counts, is_nested
-from touchline.parts.networks.densities import clipped_log_density, squashed_log_density
+from touchline.parts.networks.densities import (
+    Normals,
+    clipped_log_density,
+    normal_divergences,
+    squashed_log_density,
+)
 from touchline.parts.networks.layers import StateNoise
 from touchline.parts.networks.network import clipped, unsquashed
 
@@ -59,6 +64,17 @@ class Distribution(nn.Module, ABC):
     def masked(self, outputs: Tensor, masks: Tensor) -> Tensor:
         """Return the outputs with no chance left for what masks [row, self.options] rule out."""
         return outputs.where(masks, ILLEGAL_LOGIT)
+
+    def describe(self, outputs: Tensor) -> Any:
+        """Return all that fixes each row's distribution, which later training does not change."""
+        return outputs
+
+    def divergences(self, first: Any, second: Any) -> Tensor:
+        """Return KL(first || second) of two results of `describe`, in terms [row, term].
+
+        Each number of a Box and each switch has a term. The choices of one space share one.
+        """
+        raise NotImplementedError(f"{type(self).__name__} does not define divergences().")
 
     def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
         """Return the log-probabilities [row] of actions [row, size] after clipping or squashing."""
@@ -130,6 +146,12 @@ class Categorical(Distribution):
         joined = torch.cat(log_probs, 1)
         return torch.cat(chosen, 1).sum(1), -(joined.exp() * joined).sum(1)
 
+    def describe(self, outputs: Tensor) -> Tensor:
+        return torch.cat(self._log_probs(outputs), 1)
+
+    def divergences(self, first: Tensor, second: Tensor) -> Tensor:
+        return (first.exp() * (first - second)).sum(1, keepdim=True)
+
     def probabilities(self, outputs: Tensor) -> Tensor:
         return torch.cat(self._log_probs(outputs), 1).exp()
 
@@ -168,6 +190,12 @@ class Gaussian(Distribution):
         log_volume = (self.log_std + LOG_SQRT_2PI).sum()
         log_probs = -0.5 * squared_distance - log_volume
         return log_probs, (log_volume + 0.5 * self.width).expand(len(outputs))
+
+    def describe(self, outputs: Tensor) -> Normals:
+        return outputs, self.log_std.exp()
+
+    def divergences(self, first: Normals, second: Normals) -> Tensor:
+        return normal_divergences(first, second)
 
     def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
         return clipped_log_density(outputs, self.log_std.exp(), actions, self.space)
@@ -225,9 +253,14 @@ class StateDependent(Distribution):
         # The entropy has no closed form, so each sample stands for it.
         return log_probs, -log_probs
 
+    def describe(self, outputs: Tensor) -> Normals:
+        return outputs[:, : self.width], self.noise.deviation(outputs[:, self.width :])
+
+    def divergences(self, first: Normals, second: Normals) -> Tensor:
+        return normal_divergences(first, second)  # squashing both leaves it as it is
+
     def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        means = outputs[:, : self.width]
-        deviations = self.noise.deviation(outputs[:, self.width :])
+        means, deviations = self.describe(outputs)
         log_density = squashed_log_density if self.squash else clipped_log_density
         return log_density(means, deviations, actions, self.space)
 
@@ -261,6 +294,10 @@ class Bernoulli(Distribution):
         log_total = functional.softplus(outputs)
         log_probs = (actions * outputs - log_total).sum(1)
         return log_probs, (log_total - outputs.sigmoid() * outputs).sum(1)
+
+    def divergences(self, first: Tensor, second: Tensor) -> Tensor:
+        log_totals = functional.softplus(second) - functional.softplus(first)
+        return first.sigmoid() * (first - second) + log_totals
 
     def probabilities(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid()
@@ -300,6 +337,13 @@ class Joint(Distribution):
         results = [part.log_prob_and_entropy(own, taken) for (part, own), taken in pairs]
         log_probs, entropies = zip(*results, strict=True)
         return _total(log_probs), _total(entropies)
+
+    def describe(self, outputs: Tensor) -> list[Any]:
+        return [part.describe(own) for part, own in self._by_part(outputs)]
+
+    def divergences(self, first: list[Any], second: list[Any]) -> Tensor:
+        by_part = zip(self.parts, first, second, strict=True)
+        return torch.cat([part.divergences(*pair) for part, *pair in by_part], 1)
 
     def masked(self, outputs: Tensor, masks: Tensor) -> Tensor:
         own_masks = masks.split([part.options for part in self.parts], 1)

@@ -23,6 +23,7 @@ from touchline.parts.settings.encoders import ENCODERS, ConvSettings, EncoderKin
 from touchline.parts.settings.exploration import EpsilonSettings, NoiseSettings
 from touchline.parts.settings.learning import (
     AlgorithmSettings,
+    CollectorSettings,
     RolloutSettings,
     SdeSettings,
     unused,
@@ -59,6 +60,7 @@ __all__ = [
     "ActorCriticSettings",
     "AlgorithmSettings",
     "BufferKwargs",
+    "CollectorSettings",
     "ContinuousKwargs",
     "ConvSettings",
     "Count",

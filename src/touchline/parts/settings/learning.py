@@ -59,6 +59,17 @@ class AlgorithmSettings(Settings):
         """Whether learning goes on while the envs step, so that the two must share the cores."""
         return False
 
+    def largest_batch(self, n_envs: int) -> int:
+        """Return the steps in any pass larger than a minibatch, for the estimate of memory."""
+        return 0
+
+    def weight_copies(self, n_envs: int) -> dict[str, int]:
+        """For a method without gradients, return the copies of the weights that each key causes.
+
+        The estimate of memory counts these in place of an optimiser.
+        """
+        return {}
+
     def complete(self, policy: PolicySettings) -> PolicySettings:
         """Return the policy's settings, with whatever follows for them from these."""
         return policy
@@ -85,11 +96,16 @@ class SdeSettings(AlgorithmSettings):
             yield from unused(self, ["sde_sample_freq"], "use_sde: true")
 
 
-class RolloutSettings(SdeSettings):
+class CollectorSettings(SdeSettings):
     """The settings of an actor-critic that learns from rollouts, as a `Collector` gathers them."""
 
     n_steps: Count = setting(2048, "steps of each env in a rollout")
     gae_lambda: Proportion = setting(0.95, "GAE's lambda")
+
+
+class RolloutSettings(CollectorSettings):
+    """The same for one loss that trains both the actor and the critic."""
+
     ent_coef: Weight = setting(0.0, "the weight of the entropy, which may be a schedule")
     vf_coef: NonNegative = setting(0.5, "the weight of the value loss")
     max_grad_norm: Positive = setting(0.5, "the limit on the gradient's norm")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from gymnasium import spaces
@@ -10,7 +11,7 @@ from touchline.algorithms import find_algorithm
 from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.spaces import Leaves, choice_counts
 from touchline.envs.format.step_format import Group
-from touchline.parts.settings.learning import RolloutSettings
+from touchline.parts.settings.learning import CollectorSettings
 from touchline.parts.settings.replay import ReplaySettings
 from touchline.parts.sizing.footprint import FLOAT, Footprint, numbers_in, optimiser_copies
 from touchline.runs.memory.estimate import Place, Share
@@ -73,6 +74,8 @@ class GroupShares:
         elif self._has_rollouts:
             yield from self._rollout(self._algorithm.n_steps)
             yield from self._rollout_updates(self._algorithm.n_steps)
+        if self._learns and (steps := self._algorithm.largest_batch(n_envs)):
+            yield self._beyond_a_minibatch(steps)
 
     @property
     def _learns(self) -> bool:
@@ -94,7 +97,11 @@ class GroupShares:
         if self._place == "gpu":
             name = "the networks, on their way to the GPU"
             yield Share(name, weights, weights, causes, "building")
-        if self._learns:
+        if copies := self._algorithm.weight_copies(self._run.n_envs):
+            size = weights * sum(copies.values())
+            name = "the candidates' weights"
+            yield Share(name, size, 3 * size, causes | copies, "learning", self._place, stays=True)
+        elif self._learns:
             state = weights * (1 + optimiser_copies(self._settings.policy.policy_kwargs))
             name = "the gradients and the optimiser"
             yield Share(name, state, state, causes, "learning", self._place, stays=True)
@@ -107,7 +114,7 @@ class GroupShares:
         causes = length | self._view_causes
         from_the_env = footprint.view + self._agents * _ROLLOUT_NUMBERS
         from_the_network = footprint.memory
-        if isinstance(self._algorithm, RolloutSettings):  # an actor-critic keeps its outputs
+        if isinstance(self._algorithm, CollectorSettings):  # an actor-critic keeps its outputs
             from_the_network += footprint.outputs
             causes |= self._output_causes
         size = steps * (from_the_env + from_the_network)
@@ -162,6 +169,15 @@ class GroupShares:
 
         updates = settings.gradient_steps
         yield _metrics(max(updates, 1), {"gradient_steps": updates})
+
+    def _beyond_a_minibatch(self, steps: int) -> Share:
+        """Return what a pass over this many steps adds to the share of a minibatch."""
+        batch_size = getattr(self._algorithm, "batch_size", None) or steps
+        causes = {"batch_size": batch_size}
+        if self._has_rollouts:
+            causes = {"n_steps": self._algorithm.n_steps, "n_envs": self._run.n_envs}
+        share = self._batch(max(steps - batch_size, 0), 1, causes)
+        return replace(share, name="the steps that pass through the network at once")
 
     def _batch(self, steps: int, views: int, causes: Mapping[str, int]) -> Share:
         """Return the share of a batch of `steps`, each of which has that many `views`."""

@@ -25,7 +25,7 @@ _RENAMED = {
 _INSTEAD = {
     "action_noise": (
         "Give noise_type ('normal' or 'ornstein-uhlenbeck') and noise_std, "
-        "in sac, tqc, td3 or ddpg."
+        "in sac, tqc, crossq, td3 or ddpg."
     ),
     "best_model_save_path": "The best model goes in the run's folder, under log_folder.",
     "eval_log_path": "Evaluations go in the run's folder, under log_folder.",
@@ -43,7 +43,7 @@ _INSTEAD = {
     "wrapper_kwargs": "They go beneath the wrapper's path in env_wrapper.",
 }
 _OPTIONS = ("device", "eval_env", "log_interval", "seed", "tensorboard_log", "verbose")
-_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
+_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
 
 
 def advice_on(key: str) -> str:

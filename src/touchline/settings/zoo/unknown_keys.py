@@ -13,12 +13,11 @@ class _Unsupported(NamedTuple):
     nearest: str
 
 
+_SDE = "gSDE in ppo, ppo_lstm, a2c, trpo, sac, tqc and crossq"
 _UNSUPPORTED = {
-    "use_sde": _Unsupported(
-        (False,), "noise_type in td3 and ddpg, or gSDE in ppo, ppo_lstm, a2c, sac and tqc"
-    ),
-    "sde_sample_freq": _Unsupported((-1,), "gSDE in ppo, ppo_lstm, a2c, sac and tqc"),
-    "use_sde_at_warmup": _Unsupported((False,), "gSDE in sac and tqc"),
+    "use_sde": _Unsupported((False,), f"noise_type in td3 and ddpg, or {_SDE}"),
+    "sde_sample_freq": _Unsupported((-1,), _SDE),
+    "use_sde_at_warmup": _Unsupported((False,), "gSDE in sac, tqc and crossq"),
     "optimize_memory_usage": _Unsupported(
         (False, True), "true or false, as replay always shares its frames"
     ),

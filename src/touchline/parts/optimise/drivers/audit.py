@@ -112,7 +112,8 @@ class Audit:
             del each[length:]
         for tensor, earlier in transcript.outside.values():
             if not torch.equal(tensor, earlier):
-                has_effects = True
+                # A compiled step repeats a change in a frozen weight, such as a running mean.
+                has_effects |= tensor.requires_grad or not isinstance(tensor, torch.nn.Parameter)
                 tensor.copy_(earlier)
         if has_effects:
             raise CannotCompile(f"{self._objective.name} changes the algorithm's attributes")
