@@ -21,6 +21,10 @@ _BOUND_BY_PRODUCTS = 400e6
 _MOST_THREADS = 8
 # Compiling saves one or two milliseconds an update, and takes a second or two.
 _UPDATES_THAT_REPAY_COMPILING = 1_000
+# Native acting saves about 50 microseconds a step of the envs, and takes half a second to build.
+_STEPS_THAT_REPAY_COMPILING = 10_000
+# Above this many operations in a step's forward pass, torch's products and threads are as quick.
+_LARGEST_NATIVE_STEP = 100e6
 # From malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -139,3 +143,9 @@ def repays_compiling(operations: int, batch_size: int, updates: int) -> bool:
     """Tell whether this many updates save more time by compiling than that takes."""
     is_small = operations * batch_size < _BOUND_BY_PRODUCTS
     return is_small and updates >= _UPDATES_THAT_REPAY_COMPILING
+
+
+def repays_native_acting(operations: int, n_envs: int, n_timesteps: int, compiles: bool) -> bool:
+    """Tell whether to act natively, in a run that `compiles` its updates or that does not."""
+    is_long = n_timesteps // n_envs >= _STEPS_THAT_REPAY_COMPILING
+    return operations * n_envs < _LARGEST_NATIVE_STEP and (compiles or is_long)

@@ -67,6 +67,11 @@ class Loop:
         """Whether all of the algorithm's updates are compiled."""
         return bool(self.updaters) and all(updater.compiled for updater in self.updaters)
 
+    @property
+    def acts_natively(self) -> bool:
+        """Whether any group's acting is compiled."""
+        return any(feed.is_native for feed in self.feeds.values())
+
     def state_dict(self) -> dict[str, Any]:
         """Return the state. It shares memory with the live objects, so store or copy it at once."""
         with self._naming_divergence():  # an algorithm may have been learning meanwhile

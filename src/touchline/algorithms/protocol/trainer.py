@@ -18,12 +18,13 @@ from touchline.algorithms.protocol.declarations import record_from
 from touchline.algorithms.protocol.record import Record, Traits, script_name
 from touchline.base.errors import InputError
 from touchline.parts.experience import Explorer, Feed, Replay, Steps
-from touchline.parts.hardware import repays_compiling
-from touchline.parts.networks import ConvNet
+from touchline.parts.hardware import repays_compiling, repays_native_acting
+from touchline.parts.networks import Network
 from touchline.parts.networks.encoders import OwnEncoder
 from touchline.parts.optimise import Loss, Updater, WeightGroup, make_optimiser
+from touchline.parts.optimise.drivers.acting import Acting, is_pure_network
 from touchline.parts.optimise.drivers.compiled import obstacle_to_compiling
-from touchline.parts.optimise.drivers.graphs import graphed_acting
+from touchline.parts.optimise.drivers.on_arrays import ArrayFunction
 from touchline.parts.settings import AlgorithmSettings
 
 STATE_FORMAT = 2
@@ -208,12 +209,16 @@ class Trainer(ABC):
         self.updaters.append(updater)
         return updater
 
-    def acting(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Return a forward pass on a view on the device, as a CUDA graph if the run wants those."""
+    def acting(self, function: Callable[..., Any]) -> Acting:
+        """Return a function of a view, as native code or a CUDA graph where the run wants those."""
         wants_graphs = self.plan.compile == "on" and self.device.type == "cuda"
         # Nothing audits acting, so a network is replayed only if it is declared pure.
         is_safe = self._has_traceable_encoder and self.Network.pure
-        return graphed_acting(function) if wants_graphs and is_safe else function
+        owner = getattr(function, "__self__", None)
+        modules = self._modules if self.pure else None
+        if isinstance(owner, Network):
+            modules = owner.modules if is_pure_network(owner) else None
+        return Acting(function, self._feeds, modules, wants_graphs and is_safe)
 
     @property
     def is_pure(self) -> bool:
@@ -265,6 +270,7 @@ class Trainer(ABC):
             elsewhere[f"policy of {feed.name}"] = feed.policy
         self._attributes = Attributes(self, elsewhere, self.device)
         self._warn_of_untrained_weights()
+        self._choose_acting()
 
     def state_dict(self) -> dict[str, Any]:
         """Return all that has changed since the constructor, but for the policy and the feed."""
@@ -304,6 +310,20 @@ class Trainer(ABC):
                 ", ".join(dict.fromkeys(untrained)),
             )
 
+    def _choose_acting(self) -> None:
+        """Let the feeds act natively where that is safe, and have them do so where it pays."""
+        plan = self.plan
+        if plan.compile == "off" or self.device.type != "cpu":
+            return
+        networks = [feed.policy.network for feed in self._feeds]
+        if not all(is_pure_network(each) and not _has_cnn(each) for each in networks):
+            return
+        operations = sum(feed.policy.operations for feed in self._feeds)
+        compiles = plan.compile == "on" or any(updater.compiled for updater in self.updaters)
+        pays = repays_native_acting(operations, plan.n_envs, plan.n_timesteps, compiles)
+        for feed in self._feeds:
+            feed.offer_compiler(ArrayFunction, is_used=pays)
+
     def _learning_networks(self) -> nn.ModuleList:
         return nn.ModuleList(feed.policy.network for feed in self._feeds)
 
@@ -324,8 +344,7 @@ class Trainer(ABC):
         # A user's encoder, like a CUDA graph, is compiled only on request.
         if self.device.type != "cpu" or not self._has_traceable_encoder:
             return False
-        has_cnn = any(isinstance(module, ConvNet) for module in networks.modules())
-        if has_cnn or obstacle_to_compiling(networks, optimiser):
+        if _has_cnn(networks) or obstacle_to_compiling(networks, optimiser):
             return False
         operations = sum(feed.policy.operations for feed in self._feeds)
         updates = self.planned_updates
@@ -336,6 +355,10 @@ class Trainer(ABC):
                 replays[0].schedule.expected_updates(total) if replays else total // self.batch_size
             )
         return repays_compiling(operations, self.batch_size, updates)
+
+
+def _has_cnn(network: nn.Module) -> bool:
+    return any(isinstance(module, nn.Conv2d) for module in network.modules())
 
 
 def _merged(inherited: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

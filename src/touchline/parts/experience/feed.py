@@ -9,10 +9,11 @@ from torch import Tensor
 
 from touchline.base.errors import InputError
 from touchline.envs.format.step_format import StepArrays
+from touchline.parts.experience.intake import Arrays, Compiler, Intake, Seen
 from touchline.parts.experience.normalisers import RewardScaler
 from touchline.parts.experience.policy import Policy
 from touchline.parts.experience.team_reward import TeamReward
-from touchline.parts.networks.view import NOTHING, Tensors, View, view_in
+from touchline.parts.networks.view import MEMORY, NOTHING, Tensors, View, view_in
 
 
 class Outcome(NamedTuple):
@@ -49,7 +50,6 @@ class Feed:
         name: the group's.
         policy: the group's.
         n_envs: the number of envs.
-        view: what the agents act on next, on the CPU. Each step replaces it.
         present: [row], the agents that are there to act. Each step replaces it.
         departed: [row], the agents that have left an episode which goes on, and may still be paid.
         rollout_hooks: functions that get each full rollout before it is learned from.
@@ -57,9 +57,9 @@ class Feed:
         has_rollout: whether a `Rollout` gathers its steps, without which no hook is called.
         given_rewards: the last outcome's rewards as they were given, whatever became of them.
         has_actions: whether any actions have been submitted yet.
+        is_native: whether the group's acting, and the making of its view, run as native code.
     """
 
-    view: View
     present: np.ndarray
 
     def __init__(self, arrays: StepArrays, name: str, policy: Policy, *, learning: bool) -> None:
@@ -73,6 +73,9 @@ class Feed:
         self.keeps_next_observations = False
         self.has_rollout = False
         self.has_actions = False
+        self.is_native = False
+        self._may_be_native = False
+        self._intake: Intake | None = None
         self._arrays = arrays
         self._learning = learning
         self._is_team = arrays.layout.is_team
@@ -108,6 +111,20 @@ class Feed:
         self._observe(None, np.ones_like(self._alive))
 
     @property
+    def view(self) -> View:
+        """What the agents act on next, on the CPU. Each step replaces it."""
+        return self._seen.view
+
+    @view.setter
+    def view(self, view: View) -> None:
+        self._seen = Seen(view)
+
+    @property
+    def columns(self) -> Arrays:
+        """The view's columns as NumPy arrays, which a native feed makes without calling torch."""
+        return self._seen.columns
+
+    @property
     def valued(self) -> np.ndarray:
         """The critic's values that count. A shared return runs on past an agent's death."""
         return self.present if self._team_reward is None else self._all_values
@@ -127,6 +144,17 @@ class Feed:
         self._actions[:] = actions
         self._memory = memory
         self.has_actions = True
+
+    def offer_compiler(self, compiler: Compiler, is_used: bool) -> None:
+        """Let the feed be native: now if `is_used`, and after a resume if it was before."""
+        self.is_native = is_used
+        self._may_be_native = True
+        pipelines = {"observations": self._pipeline}
+        if self._state_pipeline is not None:
+            pipelines["state"] = self._state_pipeline
+        if all(pipeline.is_numeric for pipeline in pipelines.values()):
+            raw = {"observations": self.raw, "state": self._arrays.state}
+            self._intake = Intake(pipelines, raw, self.scaler, compiler)
 
     def require_use(self) -> None:
         """Refuse an algorithm that has acted without submitting, or that would ignore a hook."""
@@ -153,25 +181,33 @@ class Feed:
 
         if self._team_reward is not None:
             rewards, terminated, truncated = self._team_reward.read()
-        if self.scaler is not None:
-            rewards = self.scaler(rewards, terminated | truncated, counted)
 
-        earlier = self.view
-        self._observe(earlier, starts)
+        earlier = self._seen
+        if self.is_native and self._intake is not None:
+            ended = starts if self._team_reward is None else terminated | truncated
+            rewards = self._take_in_natively(self._intake, starts, rewards, ended, counted)
+        else:
+            if self.scaler is not None:
+                rewards = self.scaler(rewards, terminated | truncated, counted)
+            self._observe(earlier.view, starts)
         last_envs = last_view = next_observations = None
         if self._learning and np.count_nonzero(truncated):
             last_envs = np.flatnonzero(truncated.reshape(self.n_envs, -1).any(1))
-            last_view = self._last_view(earlier, last_envs)
+            last_view = self._last_view(earlier.view, last_envs)
         if self.keeps_next_observations or self.rollout_hooks:
-            next_observations = self._next_observations(earlier)
+            next_observations = self._next_observations(earlier.view)
         self.given_rewards = rewards
         rewards = rewards.astype(np.float32)
         return Outcome(rewards, terminated, truncated, last_envs, last_view, next_observations)
 
     def state_dict(self) -> dict[str, Any]:
         """Return the view, with its stacks and memory, and the state of the reward's scaling."""
-        scaler = self.scaler and self.scaler.state_dict()
-        return {"view": self.view.columns(), "scaler": scaler, "departed": self.departed}
+        return {
+            "view": self.view.columns(),
+            "scaler": self.scaler and self.scaler.state_dict(),
+            "departed": self.departed,
+            "is_native": self.is_native,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from what `state_dict` returned. The pool must have been restored first."""
@@ -180,6 +216,40 @@ class Feed:
         self.departed = np.array(state.get("departed", np.zeros_like(self._alive)))
         if self.scaler is not None:
             self.scaler.load_state_dict(state["scaler"])
+        # Native code rounds otherwise, so a run keeps to its way, whatever its length now is.
+        self.is_native = self._may_be_native and state.get("is_native", False)
+
+    def _take_in_natively(
+        self,
+        intake: Intake,
+        starts: np.ndarray,
+        rewards: np.ndarray,
+        ended: np.ndarray,
+        counted: np.ndarray,
+    ) -> np.ndarray:
+        """Do as `_observe` does, and return the rewards after any scaling."""
+        self.present = self._alive.copy()
+        step = {"present": self.present, "starts": starts}
+        if self._state_pipeline is not None:
+            step["resets"] = self._arrays.ended
+        if self.scaler is not None:
+            step.update(rewards=rewards, ended=ended, counted=counted)
+        columns = intake(self._seen, step)
+        rewards = columns.pop("rewards", rewards)
+        if self._memory:
+            columns["starts/actor"] = starts
+            columns["starts/critic"] = self._critic_starts(starts)
+            for name, memory in self._memory.items():
+                columns[MEMORY + name] = memory.numpy(force=True)
+        if self.raw_masks is not None:
+            columns["action_masks"] = self.raw_masks.copy()
+        if self._reads_alive:
+            columns["alive"] = self.present
+        self._seen = Seen(columns=columns)
+        return rewards
+
+    def _critic_starts(self, starts: np.ndarray) -> np.ndarray:
+        return self._arrays.ended.copy() if self._has_one_value else starts
 
     def _observe(self, earlier: View | None, starts: np.ndarray) -> None:
         self.present = self._alive.copy()
@@ -197,7 +267,7 @@ class Feed:
 
         flags = NOTHING
         if self._memory:
-            critic_starts = self._arrays.ended.copy() if self._has_one_value else starts
+            critic_starts = self._critic_starts(starts)
             flags = {"actor": torch.from_numpy(starts), "critic": torch.from_numpy(critic_starts)}
         alive = torch.from_numpy(self.present) if self._reads_alive else None
         self.view = View(observations, masks, state, flags, self._memory, alive)

@@ -48,6 +48,18 @@ class RunningMoments(nn.Module):
         mean += shift
         count[...] = total
 
+    def traced_update(self, rows: Tensor, counted: Tensor | None = None) -> None:
+        """Do what `update` does in torch alone, for the rows that are `counted` [n], or for all."""
+        if counted is None:
+            counted = torch.ones(len(rows), dtype=torch.bool)
+        offsets = (rows.double() - self.mean).where(counted.view(-1, *[1] * self.mean.ndim), 0)
+        total = self.count + counted.sum()
+        shift = offsets.sum(0) / total
+        var = (self.var * self.count + offsets.square().sum(0)) / total - shift * shift
+        self.var.copy_(var.where(counted.any(), self.var))
+        self.mean.add_(shift)
+        self.count.copy_(total)
+
     def standardise(self, rows: np.ndarray, epsilon: float = 1e-8, limit: float = 10) -> np.ndarray:
         """Return rows [n, *shape] in deviations from the mean, clipped to plus or minus `limit`."""
         mean, var, _ = self._arrays()
@@ -88,19 +100,29 @@ class ValueScale(RunningMoments):
 
 
 class RewardScaler:
-    """Divides rewards by the running deviation of the discounted return."""
+    """Divides rewards by the running deviation of the discounted `returns` [row]."""
 
     def __init__(self, rows: int, settings: NormalizeSettings) -> None:
         self.moments = RunningMoments()
         self._settings = settings
-        self._returns = np.zeros(rows)
+        self.returns = np.zeros(rows)
 
     def __call__(self, rewards: np.ndarray, ended: np.ndarray, counted: np.ndarray) -> np.ndarray:
         """Take in one step, and return its scaled rewards. All are [row]."""
-        self._returns = self._returns * self._settings.gamma + rewards
-        self.moments.update(self._returns[counted])
-        self._returns[ended] = 0
+        self.returns = self.returns * self._settings.gamma + rewards
+        self.moments.update(self.returns[counted])
+        self.returns[ended] = 0
         return self.scale(rewards)
+
+    def traced(
+        self, rewards: Tensor, ended: Tensor, counted: Tensor, returns: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Take in one step in torch alone, and return its scaled rewards and the new returns."""
+        settings = self._settings
+        returns = returns * settings.gamma + rewards
+        self.moments.traced_update(returns, counted)
+        scaled = rewards / (self.moments.var + settings.epsilon).sqrt()
+        return scaled.clamp(-settings.clip_reward, settings.clip_reward), returns.where(~ended, 0)
 
     def scale(self, rewards: np.ndarray) -> np.ndarray:
         """Return rewards of any shape scaled by today's statistics, and clipped."""
@@ -108,8 +130,8 @@ class RewardScaler:
         return clipped(rewards / self.moments.deviation(self._settings.epsilon), -limit, limit)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"moments": self.moments.state_dict(), "returns": self._returns}
+        return {"moments": self.moments.state_dict(), "returns": self.returns}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.moments.load_state_dict(state["moments"])
-        self._returns = np.array(state["returns"])
+        self.returns = np.array(state["returns"])

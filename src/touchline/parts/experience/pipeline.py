@@ -20,6 +20,8 @@ from touchline.parts.networks.network import Input
 from touchline.parts.networks.view import Tensors
 from touchline.parts.settings.policy import NormalizeSettings
 
+_FLOATS = (np.float32, np.float64)
+
 
 class _Lane(nn.Module):
     """Encodes and normalises one array of the observation."""
@@ -41,6 +43,8 @@ class _Lane(nn.Module):
         self._normalize = normalize
         self.moments = RunningMoments(space.shape) if normalize else None
         self.keeps_bytes = self.is_image and is_bytes(space) and not normalize
+        self.is_numeric = not self._counts and not self.is_image and space.dtype in _FLOATS
+        self.only_casts = self.is_numeric and not normalize and len(space.shape) > 0
 
     def forward(self, raw: np.ndarray) -> Tensor:
         """Turn an array [row, *space.shape] into a new tensor [row, ...]."""
@@ -56,7 +60,7 @@ class _Lane(nn.Module):
         return self._arranged(frame)
 
     def traced(self, raw: Tensor) -> Tensor:
-        """Do what `forward` does in torch alone, which is slower but can be exported."""
+        """Do what `forward` does in torch alone, so that it can be exported or compiled."""
         if self._counts:
             start = torch.tensor(self._start, device=raw.device)
             indices = (raw.long() - start).reshape(-1, len(self._counts))
@@ -99,6 +103,8 @@ class Pipeline(nn.Module):
     Attributes:
         inputs: what comes out, by key.
         moments: the statistics of the keys that are normalised.
+        is_numeric: all entries are floats, and none is an image, so `traced` is worth compiling.
+        only_casts: all that it does is to make float32.
     """
 
     def __init__(
@@ -120,6 +126,8 @@ class Pipeline(nn.Module):
         self.frame_stack = frame_stack
         self.inputs = {lane.key: lane.describe(frame_stack) for lane in self._lanes}
         self.moments = {lane.key: lane.moments for lane in self._lanes if lane.moments is not None}
+        self.is_numeric = all(lane.is_numeric for lane in self._lanes)
+        self.only_casts = frame_stack == 1 and all(lane.only_casts for lane in self._lanes)
 
     def update(self, raw: Mapping[str, np.ndarray], present: np.ndarray | slice) -> None:
         """Add the present rows of observations [row, ...] to the statistics, in training."""
@@ -161,13 +169,20 @@ class Pipeline(nn.Module):
             result[lane.key] = frames
         return result
 
-    def traced(self, raw: Mapping[str, Tensor], stacks: Mapping[str, Tensor | None]) -> Tensors:
-        """Do what `forward` does in torch alone. A stack of zeros starts an episode."""
+    def traced(
+        self,
+        raw: Mapping[str, Tensor],
+        stacks: Mapping[str, Tensor | None],
+        starts: Tensor | None = None,
+    ) -> Tensors:
+        """Do what `forward` does in torch alone. A stack of zeros starts an episode too."""
         result = {}
         for lane in self._lanes:
             frame = lane.traced(raw[lane.key])
             stack = stacks[lane.key]
             if stack is not None:
+                if starts is not None:
+                    stack = stack.where(~starts.view(-1, *[1] * (stack.ndim - 1)), 0)
                 frame = torch.cat([stack[..., frame.shape[-1] :], frame], -1)
             result[lane.key] = frame
         return result

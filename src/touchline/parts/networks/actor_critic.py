@@ -116,6 +116,22 @@ class ActorCritic(Network):
         trunk = self.critic_tower.trunk(view, actor)
         return self.critic_tower.head.forward(trunk.recalled).squeeze(1), trunk.memory
 
+    def decide(self, view: View, draws: Tensor) -> Tensors:
+        """Return a rollout's columns for one step, given the random numbers of `distribution.draw`.
+
+        They are the "actions" and the "outputs", the "values" unless the critic is deferred, and
+        the new memory under the names of a view's columns.
+        """
+        if self.deferred_critic is None:
+            outputs, values, memory = self.forward(view)
+            columns = {"values": values}
+        else:
+            outputs, memory = self.act(view)
+            columns = {}
+        columns["actions"] = self.distribution.traced_sample(outputs, draws)
+        columns["outputs"] = outputs
+        return columns | View({}, memory=memory).columns()
+
     def choose(
         self, view: View, generator: np.random.Generator | None
     ) -> tuple[np.ndarray, Tensors]:

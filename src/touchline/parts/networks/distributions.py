@@ -53,6 +53,20 @@ class Distribution(nn.Module, ABC):
     def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """Draw actions [row, size]."""
 
+    @property
+    def has_traced_sample(self) -> bool:
+        """Whether `traced_sample` stands for `sample`, which a subclass may have changed alone."""
+        samplers = (kind for kind in type(self).__mro__ if "sample" in vars(kind))
+        return "traced_sample" in vars(next(samplers))
+
+    def draw(self, rows: int, generator: np.random.Generator) -> np.ndarray:
+        """Return the random numbers [row, ...] that `sample` would draw, for `traced_sample`."""
+        raise NotImplementedError(f"{type(self).__name__} samples only in NumPy.")
+
+    def traced_sample(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        """Return the actions [row, size] of `sample`, as a pure function of its random numbers."""
+        raise NotImplementedError(f"{type(self).__name__} samples only in NumPy.")
+
     @abstractmethod
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         """Return the likeliest actions [row, size]."""
@@ -128,7 +142,13 @@ class Categorical(Distribution):
         self._counts = counts
 
     def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        return self.mode(outputs + generator.gumbel(size=outputs.shape))
+        return self.mode(outputs + self.draw(len(outputs), generator))
+
+    def draw(self, rows: int, generator: np.random.Generator) -> np.ndarray:
+        return generator.gumbel(size=(rows, self.width))
+
+    def traced_sample(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        return self.traced_mode(outputs + draws)
 
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         if len(self._counts) == 1:
@@ -180,7 +200,13 @@ class Gaussian(Distribution):
 
     def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         deviation = np.exp(self.log_std.tolist(), dtype=np.float32)
-        return outputs + deviation * generator.standard_normal(outputs.shape, np.float32)
+        return outputs + deviation * self.draw(len(outputs), generator)
+
+    def draw(self, rows: int, generator: np.random.Generator) -> np.ndarray:
+        return generator.standard_normal((rows, self.width), np.float32)
+
+    def traced_sample(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        return outputs + self.log_std.exp() * draws
 
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
@@ -226,14 +252,20 @@ class StateDependent(Distribution):
 
     @torch.no_grad()
     def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        draws = generator.standard_normal((len(outputs), *self.noise.shape), np.float32)
+        draws = self.draw(len(outputs), generator)
         on_device = torch.tensor(outputs, device=self.noise.log_std.device)
         return self.perturbed(on_device, torch.from_numpy(draws))
 
-    def perturbed(self, outputs: Tensor, draws: Tensor) -> np.ndarray:
+    def draw(self, rows: int, generator: np.random.Generator) -> np.ndarray:
+        return generator.standard_normal((rows, *self.noise.shape), np.float32)
+
+    def traced_sample(self, outputs: Tensor, draws: Tensor) -> Tensor:
         means = outputs[:, : self.width]
         features = outputs[:, self.width :]
-        return (means + self.noise(features, draws.to(outputs.device))).cpu().numpy()
+        return means + self.noise(features, draws)
+
+    def perturbed(self, outputs: Tensor, draws: Tensor) -> np.ndarray:
+        return self.traced_sample(outputs, draws.to(outputs.device)).cpu().numpy()
 
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, : self.width]
@@ -282,7 +314,13 @@ class Bernoulli(Distribution):
         super().__init__(space, math.prod(space.shape))
 
     def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        return self.mode(outputs + generator.logistic(size=outputs.shape))
+        return self.mode(outputs + self.draw(len(outputs), generator))
+
+    def draw(self, rows: int, generator: np.random.Generator) -> np.ndarray:
+        return generator.logistic(size=(rows, self.width))
+
+    def traced_sample(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        return self.traced_mode(outputs + draws).float()
 
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         return (outputs > 0).astype(np.float32)
@@ -324,6 +362,13 @@ class Joint(Distribution):
     def sample(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         drawn = [part.sample(own, generator) for part, own in self._by_part(outputs)]
         return np.concatenate(drawn, 1, dtype=np.float32)
+
+    def draw(self, rows: int, generator: np.random.Generator) -> np.ndarray:
+        return np.concatenate([part.draw(rows, generator) for part in self.parts], 1)
+
+    def traced_sample(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        pairs = zip(self._by_part(outputs), draws.split(self._widths, 1), strict=True)
+        return torch.cat([part.traced_sample(own, its).float() for (part, own), its in pairs], 1)
 
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         modes = [part.mode(own) for part, own in self._by_part(outputs)]

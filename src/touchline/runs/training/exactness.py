@@ -15,8 +15,8 @@ from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve_quietly
 
 _SETTING = "the setting "
-# Its checkpoints do not name this. The fact is compared only if the restored update is compiled.
-_FACTS_OF_THE_FIRST_RELEASE = {"the compiler": "AOTInductor"}
+# Its checkpoints do not name these. The compiler is compared only if the restored run uses one.
+_FACTS_OF_THE_FIRST_RELEASE = {"the compiler": "AOTInductor", "the acting": "eager"}
 _IF_MARKS_DIFFER = {
     "env": "the env is not made as it was when the run began, as {}",
     "eval_env": "the evaluation env is not made as it was when the run began, as {}",
@@ -28,7 +28,9 @@ def facts_of(spec: RunSpec, loop: Loop) -> dict[str, str]:
     """Return, by name, all that the rest of a run depends on and its state does not hold."""
     device = choose_device(spec.options.device)
     facts = platform_facts(device, spec.options.num_threads or 1, loop.pool.workers)
-    if device.type == "cpu" and any(updater.compiled for updater in loop.updaters):
+    facts["the acting"] = _mode(loop.acts_natively)
+    is_compiled = any(updater.compiled for updater in loop.updaters)
+    if loop.acts_natively or (device.type == "cpu" and is_compiled):
         facts["the compiler"] = compiler_version()
     identity = spec.identity()
     for key, fact in (("env", "the env"), ("eval_env", "the evaluation env")):

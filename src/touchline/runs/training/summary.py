@@ -44,6 +44,7 @@ def summarise(setup: Setup, status: str, seconds: float) -> dict[str, Any]:
         "threads": spec.options.num_threads,
         "workers": pool.workers,
         "mode": "compiled" if setup.loop.is_compiled else "eager",
+        "acting": "compiled" if setup.loop.acts_natively else "eager",
         "action_masks": any(group.masked for group in pool.layout.groups.values()),
         "versions": versions(),
     }

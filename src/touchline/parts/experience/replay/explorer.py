@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 
 from touchline.parts.experience.exploration import ActionNoise, HeldDraws
 from touchline.parts.experience.feed import Feed, Outcome
@@ -54,7 +53,6 @@ class Explorer(Composite):
             replay=self.replay, noise=self._noise, draws=self._draws, generator=generator
         )
 
-    @torch.inference_mode()
     def act(self) -> None:
         """Choose an action for each env, and submit them."""
         actions: Any
@@ -73,10 +71,9 @@ class Explorer(Composite):
             self._draws.release()
 
     def _actors_actions(self) -> np.ndarray:
-        policy = self._feed.policy
-        if self._draws is None:
-            draws = self._network.draw(len(self._actions), self._generator)
-        else:
-            draws = self._draws(self._generator)
-        view = policy.on_device(self._feed.view)
-        return self._forward(view, None if draws is None else policy.moved(draws)).cpu().numpy()
+        draws = None
+        if self._draws is not None:
+            draws = self._draws(self._generator).numpy()
+        elif (shape := self._network.actor.draws_shape) is not None:
+            draws = self._generator.standard_normal((len(self._actions), *shape), np.float32)
+        return self._forward.on(self._feed, draws)

@@ -18,7 +18,7 @@ from touchline.parts.experience.rollout.returns import (
 )
 from touchline.parts.experience.rollout.samples import Samples, as_samples
 from touchline.parts.experience.rollout.steps import Rollout
-from touchline.parts.networks.view import Tensors, View, view_in
+from touchline.parts.networks.view import MEMORY, Tensors, View, view_in
 from touchline.parts.settings.learning import RolloutSettings
 from touchline.parts.state import Composite
 
@@ -49,6 +49,8 @@ class Collector(Composite):
         # Otherwise it is much quicker to value a whole rollout at once.
         self._values_while_acting = network.is_recurrent or bool(list(network.encoder.parameters()))
         self._forward = acting(network.forward if self._values_while_acting else network.act)
+        self._decide = acting(network.decide)
+        self._can_decide = self._distribution.has_traced_sample
 
         noise = self._distribution.state_noise
         rows = len(feed.present)
@@ -58,9 +60,29 @@ class Collector(Composite):
             rollout=self.rollout, generator=generator, draws=self._draws, late=self._late
         )
 
-    @torch.inference_mode()
     def act(self) -> None:
         """Draw an action for each row of the feed's view, and submit them."""
+        feed = self._feed
+        if not (feed.is_native and self._can_decide):
+            self._act_eagerly()
+            return
+        if self._draws is None:
+            draws = self._distribution.draw(len(feed.present), self._generator)
+        else:
+            draws = self._draws(self._generator).numpy()
+        decided = self._decide.on(feed, draws)
+        memory = {}
+        if self._network.is_recurrent:
+            names = [name for name in decided if name.startswith(MEMORY)]
+            memory = {n.removeprefix(MEMORY): torch.from_numpy(decided.pop(n)) for n in names}
+        decided["present"] = feed.present
+        decided["valued"] = feed.valued
+        self.rollout.add_columns(feed.columns, decided)
+        feed.submit(self._distribution.to_env(decided["actions"]), memory)
+
+    @torch.inference_mode()
+    def _act_eagerly(self) -> None:
+        """Sample in NumPy, as on so few numbers torch's calls would take several times as long."""
         feed = self._feed
         view = self._policy.on_device(feed.view)
         values = None

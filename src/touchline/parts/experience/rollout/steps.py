@@ -1,6 +1,7 @@
 """The steps that an on-policy algorithm has collected since it last learned."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,11 @@ class Rollout:
         """Add what was seen and done in one step, each [row, ...]. None is left out."""
         self._append({**view.columns(), "actions": actions, **others})
 
+    def add_columns(self, view: Mapping[str, Any], others: Mapping[str, Any]) -> None:
+        """Do what `add` does, given a view's columns, and the actions among the others."""
+        self._append(view)
+        self._append(others)
+
     def record(self, outcome: Outcome, **others: Any) -> None:
         """Add what that step brought, and any other entries [row, ...] that are known only now."""
         self._append(
@@ -135,7 +141,7 @@ class Rollout:
                 name = getattr(hook, "__qualname__", "on_rollout")
                 raise RunError(f"{name} has left a reward that is not finite.")
 
-    def _append(self, entries: dict[str, Any]) -> None:
+    def _append(self, entries: Mapping[str, Any]) -> None:
         for name, entry in entries.items():
             if entry is not None:
                 self._columns[name].append(entry)
@@ -147,7 +153,8 @@ def _is_next_observation(name: str) -> bool:
 
 def _stacked(entries: list[Any]) -> Tensor:
     if not isinstance(entries[-1], Tensor):
-        return torch.from_numpy(np.array(entries))
+        # In torch's own memory: matrix products round by alignment, and NumPy's alignment varies.
+        return torch.from_numpy(np.array(entries)).clone()
     device = entries[-1].device
     if entries[0].device != device:  # the first steps are from before a resume on another device
         entries = [entry.to(device) for entry in entries]

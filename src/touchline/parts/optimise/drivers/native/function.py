@@ -4,6 +4,7 @@ import ctypes
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from touchline.parts.optimise.drivers.native.fusion import fused
 from touchline.parts.optimise.drivers.native.library import find_compiler, load_library
-from touchline.parts.optimise.drivers.native.program import CannotCompile
+from touchline.parts.optimise.drivers.native.program import CannotCompile, buffers_of
 from touchline.parts.optimise.drivers.native.source import handwritten, write_source
 from touchline.parts.optimise.drivers.native.threads import ThreadChoice
 from touchline.parts.optimise.drivers.native.tracing import Trace, trace
@@ -41,7 +42,11 @@ def _load_runtime() -> _Runtime:
 
 
 class NativeFunction:
-    """A built function. Its temporaries lie in one arena, so one thread may call it at a time."""
+    """A built function. Its temporaries lie in one arena, so one thread may call it at a time.
+
+    Attributes:
+        is_used: for each argument, whether the code reads or writes it.
+    """
 
     def __init__(self, traced: Trace) -> None:
         recording = traced.recording
@@ -60,12 +65,14 @@ class NativeFunction:
         self._slots = (ctypes.c_void_p * len(recording.slots))(*map(Tensor.data_ptr, self._numbers))
         arena = ctypes.c_void_p(self._arena.data_ptr())
         self._parameters = (ctypes.byref(self._runtime), arena, self._slots)
+        used = {buffer for step in steps for buffer in buffers_of(step)}
+        self.is_used = [buffer in used for buffer in recording.slots[self._first_argument :]]
         written = {step.target.buffer for step in steps if step.target is not None}
         self._is_changed = [buffer in written for buffer in recording.slots[self._first_argument :]]
 
     def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
         """Return the function's results. Raises IndexError if an index is out of range."""
-        if [(each.shape, each.stride(), each.dtype) for each in arguments] != self._forms:
+        if not self.fits(arguments):
             return self._call_on_copies(arguments)
         results = [form.empty() for form in self._result_forms]
         self._slots[self._first_argument :] = list(map(Tensor.data_ptr, (*arguments, *results)))
@@ -75,6 +82,22 @@ class NativeFunction:
             raise IndexError("index out of range in a compiled function")
         self._choice.note(time.perf_counter() - started)
         return results
+
+    def fits(self, arguments: Sequence[Tensor]) -> bool:
+        """Tell whether these have the shapes, strides and types that the code assumes."""
+        return [(each.shape, each.stride(), each.dtype) for each in arguments] == self._forms
+
+    def bound_to(self, arguments: Sequence[Tensor]) -> tuple[Callable[[], int], list[Tensor]]:
+        """Return a bare call on one thread, and the results that it fills.
+
+        The caller keeps all tensors alive and in place. The call returns 1 at a bad index.
+        """
+        if not self.fits(arguments):
+            raise CannotCompile("a tensor is not dense")
+        results = [form.empty() for form in self._result_forms]
+        self._slots[self._first_argument :] = list(map(Tensor.data_ptr, (*arguments, *results)))
+        self._runtime.threads = 1
+        return partial(self._run, *self._parameters), results
 
     @torch.no_grad()
     def _call_on_copies(self, arguments: Sequence[Tensor]) -> list[Tensor]:
