@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from touchline.algorithms.protocol.algorithm import Driven
-from touchline.base.errors import RunError
+from touchline.base.errors import InputError, RunError
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models.model import Model
 from touchline.parts.experience.feed import Feed
@@ -125,9 +125,21 @@ class Loop:
     def _learn(self, progress: Progress) -> None:
         with self._naming_divergence():
             metrics = self.algorithm.learn_and_report(progress.steps / self.n_timesteps)
+        if any(feed.wants_reset for feed in self.feeds.values()):
+            self._reset_envs()
         progress.learned = True
         for name, value in metrics.items():
             progress.figures[name if "/" in name else f"train/{name}"] = value
+
+    def _reset_envs(self) -> None:
+        if self.replays:
+            raise InputError(
+                "request_reset() does not go with a replay, which would join the two episodes."
+            )
+        self.pool.reset()
+        self.pool.check(f"at the reset after step {self.model.steps}")
+        for feed in self.feeds.values():
+            feed.restart()
 
     def _warn_of_overrun(self) -> None:
         self._overdue_at = float("inf")

@@ -25,7 +25,7 @@ from touchline.parts.optimise import Loss, Updater, WeightGroup, make_optimiser
 from touchline.parts.optimise.drivers.acting import Acting, is_pure_network
 from touchline.parts.optimise.drivers.compiled import obstacle_to_compiling
 from touchline.parts.optimise.drivers.on_arrays import ArrayFunction
-from touchline.parts.settings import AlgorithmSettings
+from touchline.parts.settings import AlgorithmSettings, NetworkKwargs
 
 STATE_FORMAT = 2
 
@@ -173,6 +173,7 @@ class Trainer(ABC):
         rate: str = "learning_rate",
         max_grad_norm: float | None = None,
         adam_eps: float = 1e-8,
+        optimiser_settings: NetworkKwargs | None = None,
     ) -> Updater:
         """Make an updater with an optimiser of its own, of the kind that `policy_kwargs` names.
 
@@ -183,6 +184,7 @@ class Trainer(ABC):
             rate: the coefficient that is the learning rate.
             max_grad_norm: the limit on the gradient's norm. A `WeightGroup` has its own.
             adam_eps: Adam's `eps`, unless the settings give `optimizer_kwargs`.
+            optimiser_settings: they name the optimiser, in place of `policy_kwargs`.
         """
         networks = self._learning_networks()
         trained: Any = networks if weights is None else weights
@@ -191,8 +193,8 @@ class Trainer(ABC):
         groups = list(trained)
         if not any(isinstance(each, WeightGroup) for each in groups):
             groups = [WeightGroup(groups, rate, max_grad_norm)]
-        policy_settings = self._feeds[0].policy.settings
-        optimiser = make_optimiser(policy_settings.policy_kwargs, groups, adam_eps)
+        optimiser_settings = optimiser_settings or self._feeds[0].policy.settings.policy_kwargs
+        optimiser = make_optimiser(optimiser_settings, groups, adam_eps)
         own_encoders = [each for each in networks.modules() if isinstance(each, OwnEncoder)]
         name = name or getattr(loss, "__name__", "loss").strip("_<>").replace("lambda", "loss")
         if any(each.name == name for each in self.updaters):

@@ -57,6 +57,7 @@ class Feed:
         has_rollout: whether a `Rollout` gathers its steps, without which no hook is called.
         given_rewards: the last outcome's rewards as they were given, whatever became of them.
         has_actions: whether any actions have been submitted yet.
+        wants_reset: whether `request_reset` has been called, and the envs are yet to be reset.
         is_native: whether the group's acting, and the making of its view, run as native code.
     """
 
@@ -73,6 +74,7 @@ class Feed:
         self.keeps_next_observations = False
         self.has_rollout = False
         self.has_actions = False
+        self.wants_reset = False
         self.is_native = False
         self._may_be_native = False
         self._intake: Intake | None = None
@@ -155,6 +157,22 @@ class Feed:
         if all(pipeline.is_numeric for pipeline in pipelines.values()):
             raw = {"observations": self.raw, "state": self._arrays.state}
             self._intake = Intake(pipelines, raw, self.scaler, compiler)
+
+    def request_reset(self) -> None:
+        """From `learn`, ask for all envs to start new episodes before the next step.
+
+        Those under way are dropped without a score. A replay cannot take such a break.
+        """
+        self.wants_reset = True
+
+    def restart(self) -> None:
+        """Take in the reset that the pool has just made. The loop calls this."""
+        self.wants_reset = False
+        self.departed = np.zeros_like(self._alive)
+        self._memory = self.policy.network.blank_memory(self.n_envs)
+        if self.scaler is not None:
+            self.scaler.restart()
+        self._observe(None, np.ones_like(self._alive))
 
     def require_use(self) -> None:
         """Refuse an algorithm that has acted without submitting, or that would ignore a hook."""

@@ -124,6 +124,10 @@ class RewardScaler:
         scaled = rewards / (self.moments.var + settings.epsilon).sqrt()
         return scaled.clamp(-settings.clip_reward, settings.clip_reward), returns.where(~ended, 0)
 
+    def restart(self) -> None:
+        """Begin every row's return anew."""
+        self._returns[:] = 0
+
     def scale(self, rewards: np.ndarray) -> np.ndarray:
         """Return rewards of any shape scaled by today's statistics, and clipped."""
         limit = self._settings.clip_reward

@@ -19,7 +19,7 @@ from touchline.parts.experience.rollout.returns import (
 from touchline.parts.experience.rollout.samples import Samples, as_samples
 from touchline.parts.experience.rollout.steps import Rollout
 from touchline.parts.networks.view import MEMORY, Tensors, View, view_in
-from touchline.parts.settings.learning import RolloutSettings
+from touchline.parts.settings.learning import CollectorSettings
 from touchline.parts.state import Composite
 
 
@@ -31,7 +31,7 @@ class Collector(Composite):
 
     def __init__(
         self,
-        settings: RolloutSettings,
+        settings: CollectorSettings,
         feed: Feed,
         generator: np.random.Generator,
         acting: Callable[[Any], Any],
