@@ -126,7 +126,7 @@ class RewardScaler:
 
     def restart(self) -> None:
         """Begin every row's return anew."""
-        self._returns[:] = 0
+        self.returns = np.zeros_like(self.returns)
 
     def scale(self, rewards: np.ndarray) -> np.ndarray:
         """Return rewards of any shape scaled by today's statistics, and clipped."""

@@ -52,9 +52,9 @@ class BatchRenorm(nn.Module):
         variance = (centred * centred).sum(-2, keepdim=True) / (features.shape[-2] - 1)
         with torch.no_grad():
             ratio, offset = self._corrections(mean, variance)
-            self.running_mean += self._momentum * (mean - self.running_mean)
-            self.running_var += self._momentum * (variance - self.running_var)
-            self.steps += 1
+            self.running_mean.add_(self._momentum * (mean - self.running_mean))
+            self.running_var.add_(self._momentum * (variance - self.running_var))
+            self.steps.add_(1)
 
         # All that is the same for every row is worked out first, as it is small.
         variance = variance / ratio.square()
