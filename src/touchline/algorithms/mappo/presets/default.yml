@@ -42,6 +42,23 @@ pettingzoo/butterfly/pistonball-v6:
   batch_size: 16
   n_epochs: 5
 
+# Level-based foraging, tuned on Foraging-8x8-2p-2f-coop-v3. Rewards are rare, so the entropy's weight is small.
+lbforaging:
+  n_timesteps: 6e5
+  n_envs: 32
+  share_reward: all
+  normalize: {norm_reward: false}
+  policy_kwargs: {net_arch: [128, 128], input_layer_norm: false}
+  learning_rate: lin_1.3e-3_3e-4
+  n_steps: 50
+  batch_size: 400
+  n_epochs: 4
+  gamma: 0.97
+  ent_coef: 0.003
+  eval_freq: 1e5
+  eval_episodes: 50
+  n_eval_envs: 10
+
 # Football. docs/football.md gives the reasons for these values.
 
 football: &football  # any other scenario; not run
