@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from touchline.envs.format.masks import MASK_KEY
-from touchline.interop.torch_module import PolicyModule
+from touchline.interop.torch_module import ALIVE, PolicyModule
 from touchline.parts.experience.policy import Policy
 
 FORMAT_VERSION = 1
@@ -31,13 +31,15 @@ class _FlatModule(nn.Module):
         state = self.module.initial_state(_EXAMPLE_BATCH)
         self.examples = self.module.blank_inputs(_EXAMPLE_BATCH) | state
         self._is_masked = policy.group.masked
+        self._takes_alive = is_team and policy.network.reads_alive
         actions = [f"action.{part.key}" for part in self.module.action_format.parts] or ["action"]
         self.output_names = [*actions, *(f"next_{name}" for name in state)]
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         named = dict(zip(self.examples, tensors, strict=True))
         action_mask = named.get(MASK_KEY) if self._is_masked else None
-        actions, next_state = self.module.step(named, named, action_mask)
+        alive = named[ALIVE] if self._takes_alive else None
+        actions, next_state = self.module.step(named, named, action_mask, alive)
         return *actions, *next_state.values()
 
 

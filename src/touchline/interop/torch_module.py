@@ -17,6 +17,7 @@ from touchline.parts.experience.policy import Policy
 from touchline.parts.networks.network import torch_dtype
 from touchline.parts.networks.view import Tensors, View
 
+ALIVE = "alive"  # the name of that input in an exported file
 _STACK = "stack_"
 _MEMORY = "memory"
 
@@ -60,6 +61,7 @@ class PolicyModule(nn.Module):
         observation: Any,
         state: Mapping[str, Tensor] | None = None,
         action_mask: Any = None,
+        alive: Tensor | None = None,
     ) -> Any:
         """Return the actions, or with a frame stack or a memory, the actions and the next state.
 
@@ -69,6 +71,8 @@ class PolicyModule(nn.Module):
             observation: a tensor, or for a Dict or Tuple space, tensors nested in the same way.
             state: what the last step returned. None, or rows of `initial_state`, start an episode.
             action_mask: [batch, option], true where an action is legal.
+            alive: [batch, agent], true where an agent is there; None for all. It matters only to a
+                network in which agents see each other, as MAT's.
         """
         inputs = self._leaves.split(observation)
         inputs = {key: torch.as_tensor(part) for key, part in inputs.items()}
@@ -78,7 +82,7 @@ class PolicyModule(nn.Module):
         if state is None:
             first = next(iter(inputs.values()))
             state = self.initial_state(first.shape[0], first.device)
-        parts, next_state = self.step(inputs, state, action_mask)
+        parts, next_state = self.step(inputs, state, action_mask, alive)
         actions = self.action_format.nest(parts)
         return (actions, next_state) if next_state else actions
 
@@ -89,16 +93,24 @@ class PolicyModule(nn.Module):
         }
 
     def blank_inputs(self, batch: int) -> Tensors:
-        """Return valid observations [batch, ...] by flat key, and after them any action mask."""
+        """Return valid observations [batch, ...] by flat key, and then any mask and `alive`."""
         parts = self._leaves.split(self._leaves.blank())
         rows = {key: torch.tensor(np.asarray(part)) for key, part in parts.items()}
         if self._group.masked and not self._sees_masks:
             options = sum(choice_counts(self._group.action_space))
             rows[MASK_KEY] = torch.ones(options, dtype=torch.bool)
+        if self.network.reads_alive and self.agents is not None:
+            if ALIVE in rows:
+                raise InputError(f"An entry of the observation is named '{ALIVE}', as an input is.")
+            rows[ALIVE] = torch.ones((), dtype=torch.bool)
         return {key: self._repeated(row, batch) for key, row in rows.items()}
 
     def step(
-        self, inputs: Mapping[str, Tensor], state: Mapping[str, Tensor], action_mask: Any
+        self,
+        inputs: Mapping[str, Tensor],
+        state: Mapping[str, Tensor],
+        action_mask: Any,
+        alive: Tensor | None = None,
     ) -> tuple[list[Tensor], Tensors]:
         """Do the work of `forward` on observations by flat key, with no checks.
 
@@ -114,7 +126,8 @@ class PolicyModule(nn.Module):
             example = next(iter(raw.values()))
             masks = self._flat_masks(action_mask, self._group.action_space, example)
         memory = {key: earlier[name] for key, name in self._memory_names.items()}
-        actions, memory = self._likeliest(View(stacks, masks, memory=memory))
+        present = None if alive is None else self._as_rows(torch.as_tensor(alive)).bool()
+        actions, memory = self._likeliest(View(stacks, masks, memory=memory, alive=present))
 
         next_state = {_STACK + key: stacks[key] for key in raw if _STACK + key in earlier}
         next_state |= {name: memory[key] for key, name in self._memory_names.items()}

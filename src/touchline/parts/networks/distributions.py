@@ -90,6 +90,13 @@ class Distribution(nn.Module, ABC):
         """
         raise NotImplementedError(f"{type(self).__name__} does not define divergences().")
 
+    def as_features(self, actions: Tensor) -> Tensor:
+        """Return actions [row, size] as a network may read them, [row, self.width].
+
+        Choices are one-hot, and a Gaussian's actions are clipped as the env gets them.
+        """
+        return actions.float()
+
     def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
         """Return the log-probabilities [row] of actions [row, size] after clipping or squashing."""
         log_probs, _ = self.log_prob_and_entropy(outputs, actions)
@@ -172,6 +179,11 @@ class Categorical(Distribution):
     def divergences(self, first: Tensor, second: Tensor) -> Tensor:
         return (first.exp() * (first - second)).sum(1, keepdim=True)
 
+    def as_features(self, actions: Tensor) -> Tensor:
+        pairs = zip(actions.split(1, 1), self._counts, strict=True)
+        hot = [choice == torch.arange(count, device=actions.device) for choice, count in pairs]
+        return torch.cat(hot, 1).float()
+
     def probabilities(self, outputs: Tensor) -> Tensor:
         return torch.cat(self._log_probs(outputs), 1).exp()
 
@@ -222,6 +234,12 @@ class Gaussian(Distribution):
 
     def divergences(self, first: Normals, second: Normals) -> Tensor:
         return normal_divergences(first, second)
+
+    def as_features(self, actions: Tensor) -> Tensor:
+        # The bounds are plain numbers, as a CUDA graph cannot copy a new tensor to its device.
+        bounds = zip(self.space.low.ravel().tolist(), self.space.high.ravel().tolist(), strict=True)
+        pairs = zip(actions.unbind(1), bounds, strict=True)
+        return torch.stack([column.clamp(low, high) for column, (low, high) in pairs], 1)
 
     def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
         return clipped_log_density(outputs, self.log_std.exp(), actions, self.space)
@@ -395,6 +413,10 @@ class Joint(Distribution):
         pairs = zip(self._by_part(outputs), own_masks, strict=True)
         columns = [part.masked(own, mask) if part.options else own for (part, own), mask in pairs]
         return torch.cat(columns, 1)
+
+    def as_features(self, actions: Tensor) -> Tensor:
+        pairs = zip(self.parts, self._actions_by_part(actions), strict=True)
+        return torch.cat([part.as_features(taken) for part, taken in pairs], 1)
 
     def env_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
         pairs = zip(self._by_part(outputs), self._actions_by_part(actions), strict=True)

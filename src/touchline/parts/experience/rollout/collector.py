@@ -26,7 +26,8 @@ from touchline.parts.state import Composite
 class Collector(Composite):
     """Does the acting and recording of PPO and A2C, for a feed whose network is an `ActorCritic`.
 
-    `acting` is the algorithm's method of that name, which may speed up a forward pass.
+    `acting` is the algorithm's method of that name, which may speed up a forward pass. A network
+    without `act`, whose outputs depend on the actions that it draws, always acts by its `decide`.
     """
 
     def __init__(
@@ -48,7 +49,9 @@ class Collector(Composite):
         # A shared encoder's work gives the value for free, and a recurrent critic must keep up.
         # Otherwise it is much quicker to value a whole rollout at once.
         self._values_while_acting = network.is_recurrent or bool(list(network.encoder.parameters()))
-        self._forward = acting(network.forward if self._values_while_acting else network.act)
+        self._must_decide = not hasattr(network, "act")
+        if not self._must_decide:
+            self._forward = acting(network.forward if self._values_while_acting else network.act)
         self._decide = acting(network.decide)
         self._can_decide = self._distribution.has_traced_sample
 
@@ -63,7 +66,7 @@ class Collector(Composite):
     def act(self) -> None:
         """Draw an action for each row of the feed's view, and submit them."""
         feed = self._feed
-        if not (feed.is_native and self._can_decide):
+        if not (self._must_decide or (feed.is_native and self._can_decide)):
             self._act_eagerly()
             return
         if self._draws is None:
