@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from touchline.models.loading import load
     from touchline.models.model import Model
     from touchline.models.playback import evaluate
+    from touchline.models.recording import Recording, record
     from touchline.studies.report.writing import Report
     from touchline.studies.results import SweepResult, Tuned
 
@@ -26,6 +27,7 @@ __all__ = [
     "ExperimentManager",
     "InputError",
     "Model",
+    "Recording",
     "Report",
     "Run",
     "RunError",
@@ -33,6 +35,7 @@ __all__ = [
     "Tuned",
     "evaluate",
     "load",
+    "record",
     "report",
     "resume",
     "sweep",
@@ -49,6 +52,7 @@ _HOMES = {
     "ExperimentManager": "manager",
     "InputError": "base.errors",
     "Model": "models.model",
+    "Recording": "models.recording",
     "Report": "studies.report.writing",
     "Run": "manager",
     "RunError": "base.errors",
@@ -56,6 +60,7 @@ _HOMES = {
     "Tuned": "studies.results",
     "evaluate": "models.playback",
     "load": "models.loading",
+    "record": "models.recording",
     "report": "experiments",
     "resume": "manager",
     "sweep": "experiments",

@@ -54,24 +54,40 @@ def evaluate(
         n_envs: the envs that share the episodes.
         load_options: with a path, `best`, `checkpoint`, `trust`, `device` and `algo`, for `load`.
     """
-    choice = EnvChoice.checked(env, env_kwargs)
-    _require_whole("episodes", episodes, least=1)
-    _require_whole("n_envs", n_envs, least=1)
-    _require_whole("seed", seed, least=0)
-    # One thread is the command's default, and the threads decide how a product is rounded.
-    with _borrowing_generators(seeds.for_evaluation(int(seed))), using_threads(1):
-        is_at_hand = hasattr(model, "model") and not load_options
-        if isinstance(model, str | os.PathLike) and not is_at_hand:
-            model = load(model, env=env, env_kwargs=env_kwargs, **load_options)
-            recipe = model.recipe()
-        else:
-            model = _model_of(model, load_options)
-            recipe = model.recipe_with(choice)
+    counts = {"episodes": episodes, "n_envs": n_envs}
+    with opened(model, env, env_kwargs, seed, counts, load_options, "evaluate") as (model, recipe):
         if env is None:
             warn_of_eval_env(model)
         return score(
             model, recipe, int(episodes), int(n_envs), int(seed), deterministic, with_infos=True
         )
+
+
+@contextmanager
+def opened(
+    model: Any,
+    env: str | EnvFactory | None,
+    env_kwargs: Mapping[str, Any] | None,
+    seed: int,
+    counts: Mapping[str, Any],
+    load_options: dict[str, Any],
+    function: str,
+) -> Iterator[tuple[Model, EnvRecipe]]:
+    """Check the arguments of a `function` such as `evaluate`, and yield its model and its env."""
+    choice = EnvChoice.checked(env, env_kwargs)
+    for name, count in counts.items():
+        _require_whole(name, count, least=1)
+    _require_whole("seed", seed, least=0)
+    # One thread is the command's default, and the threads decide how a product is rounded.
+    with borrowing_generators(seeds.for_evaluation(int(seed))), using_threads(1):
+        is_at_hand = hasattr(model, "model") and not load_options
+        if isinstance(model, str | os.PathLike) and not is_at_hand:
+            model = load(model, env=env, env_kwargs=env_kwargs, **load_options)
+            recipe = model.recipe()
+        else:
+            model = _model_of(model, load_options, function, list(counts))
+            recipe = model.recipe_with(choice)
+        yield model, recipe
 
 
 def warn_of_eval_env(model: Model) -> None:
@@ -95,7 +111,7 @@ def score(
     """Play whole episodes in the recipe's env. `with_infos` gives each its last info."""
     seed = seeds.for_evaluation(seed)
     n_envs = min(n_envs, episodes)
-    with offering_a_successor(recipe), _borrowing_generators(seed):
+    with offering_a_successor(recipe), borrowing_generators(seed):
         make_env = with_backstop(recipe.factory())
         workers = count_workers(recipe, n_envs)
         needs = replace(model.needs, allows_absence=True)
@@ -125,7 +141,7 @@ def watch(
 
     with (
         offering_a_successor(recipe),
-        _borrowing_generators(seed),
+        borrowing_generators(seed),
         ArrayPool(make_env, n_envs, seed, needs=model.needs) as pool,
     ):
         yield from islice(play(model, pool, deterministic, seed), steps)
@@ -148,7 +164,7 @@ def film(
         prepare_headless_rendering()
     seed = seeds.for_evaluation(seed)
     needs = Needs() if model is None else model.needs
-    with offering_a_successor(recipe), _borrowing_generators(seed), VideoFile(output) as video:
+    with offering_a_successor(recipe), borrowing_generators(seed), VideoFile(output) as video:
         make_env = with_backstop(recipe.with_kwargs({"render_mode": "rgb_array"}).factory())
         with ArrayPool(lambda: filmed(make_env(), video), 1, seed, needs=needs) as pool:
             if model is None:
@@ -165,14 +181,16 @@ def has_display() -> bool:
     return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
 
-def _model_of(given: Any, load_options: dict[str, Any]) -> Model:
+def _model_of(given: Any, load_options: dict[str, Any], function: str, counts: list[str]) -> Model:
     model = getattr(given, "model", given)
     if not isinstance(model, Model):
-        raise InputError(f"evaluate takes a Model, a Run or a path, not a {type(given).__name__}.")
+        raise InputError(
+            f"{function} takes a Model, a Run or a path, not a {type(given).__name__}."
+        )
     if load_options:
         raise InputError(
-            f"evaluate takes no {', '.join(load_options)} with a model that is already loaded. "
-            "It takes env, episodes, seed, env_kwargs, deterministic and n_envs."
+            f"{function} takes no {', '.join(load_options)} with a model that is already loaded. "
+            f"It takes env, {', '.join(counts)}, seed, env_kwargs and deterministic."
         )
     return model
 
@@ -183,7 +201,7 @@ def _require_whole(name: str, value: Any, least: int) -> None:
 
 
 @contextmanager
-def _borrowing_generators(seed: int) -> Iterator[None]:
+def borrowing_generators(seed: int) -> Iterator[None]:
     """Seed the global generators of Python, NumPy and torch, and afterwards put them back."""
     with seeds.borrowing_globals(seed), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 # These settings stay the new run's, as they bear on learning and not on the network.
 _OF_THE_OPTIMISER = ("optimizer_class", "optimizer_kwargs")
 _OF_THE_REWARD = ("norm_reward", "clip_reward", "gamma")
+_CRITIC_GAMMA = "critic_gamma"  # carried by a model whose critic was fitted for a later run
 
 logger = logging.getLogger("touchline")
 
@@ -74,6 +75,7 @@ class WarmStart:
             replaced = [key for key in replaced if key != "policy"]
         if replaced:
             logger.warning("These settings follow %s: %s.", self._name, ", ".join(replaced))
+        self._warn_of_another_discount(fitted.algorithm.gamma)
         return fitted
 
     def require_fit(self, layout: Layout) -> None:
@@ -95,6 +97,7 @@ class WarmStart:
             earlier = self._model.policies[name]
             policy.load_state_dict(self._weights_for(earlier.state_dict(), policy.state_dict()))
             policy.carried = {key: tensor.clone() for key, tensor in earlier.carried.items()}
+            policy.carried.pop(_CRITIC_GAMMA, None)
 
     def give_replays(self, replays: list["Replay"]) -> None:
         """Fill the `replays` from a file that was saved beside the model, as the Zoo does."""
@@ -122,6 +125,18 @@ class WarmStart:
             logger.warning(
                 "%s is a pickle, and is not loaded: the replay buffer starts empty.", pickled
             )
+
+    def _warn_of_another_discount(self, gamma: float) -> None:
+        for policy in self._model.policies.values():
+            theirs = policy.carried.get(_CRITIC_GAMMA)
+            if theirs is not None and theirs.item() != gamma:
+                logger.warning(
+                    "The critic of %s was fitted with gamma %g, and this run has %g, so its first "
+                    "values are wrong. Clone with this run's gamma.",
+                    self._name,
+                    theirs.item(),
+                    gamma,
+                )
 
     def _weights_for(self, stored: dict[str, Any], built: dict[str, Any]) -> dict[str, Any]:
         """Return the tensors for a new policy, which are all the model's unless heads differ.

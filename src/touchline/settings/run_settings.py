@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from touchline.base.fields import Arguments, Count, Integer, Settings, option, setting
 from touchline.envs.wrappers.entries import Wrappers
+from touchline.settings.datasets import Dataset
 from touchline.settings.named_objects import CallbackEntries, WrapperEntries, as_list
 
 SETTINGS_WITH_FLAGS = (
@@ -15,6 +16,7 @@ SETTINGS_WITH_FLAGS = (
     "eval_freq",
     "eval_episodes",
     "n_eval_envs",
+    "demonstrations",
 )
 """The settings that have a flag of their own. For these, None means that it was left out."""
 
@@ -62,6 +64,11 @@ class RunSettings(Settings):
         short="-n",
     )
     n_envs: Count = setting(1, "envs stepped together")
+    demonstrations: Dataset = option(
+        None,
+        "a local Minari dataset, by path or id, which `bc` clones, or which fills a replay buffer",
+        metavar="DATASET",
+    )
     env_wrapper: WrapperEntries = setting(
         [],
         "a wrapper class or function by import path, or a list of paths and `{path: arguments}`, "

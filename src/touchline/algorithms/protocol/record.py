@@ -30,6 +30,7 @@ class Traits:
         curves_name: what the Zoo calls its TensorBoard folders, if not its name in capitals.
         for_teams: it is meant for teams, so that a Gymnasium env with Tuple spaces has an agent for
             each entry. For any other algorithm, such an env has one agent.
+        offline: it learns from the run's `demonstrations` alone, and steps no env in training.
     """
 
     teams: bool = False
@@ -38,6 +39,7 @@ class Traits:
     log_interval: int = 1
     curves_name: str | None = None
     for_teams: bool = False
+    offline: bool = False
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ def _checks() -> list[_Check]:
         _Check("Ray", partial(version, "ray"), install_command("ray")),
         _Check("W&B", partial(version, "wandb"), install_command("wandb")),
         _Check("ONNX", partial(version, "onnx"), install_command("onnx")),
+        _Check("Minari", partial(version, "minari"), install_command("minari")),
         _Check("Football", _football, REMEDY),
         _Check("Display", _display, "only `enjoy` needs one; `video` does not"),
     ]

@@ -6,6 +6,7 @@ from functools import partial
 import torch
 
 from touchline.algorithms import find_algorithm
+from touchline.algorithms.protocol.offline import OfflinePlan
 from touchline.algorithms.protocol.trainer import Plan
 from touchline.base import seeds
 from touchline.base.errors import InputError
@@ -13,6 +14,12 @@ from touchline.envs.format.step_format import Layout
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models.model import Model
 from touchline.parts.hardware import choose_device, using_threads
+from touchline.runs.assembly.demonstrations import (
+    Bf16OfflineLoop,
+    OfflineLoop,
+    fill_replay,
+    read_for,
+)
 from touchline.runs.assembly.pools import require_spaces_unchanged
 from touchline.runs.assembly.precision import Bf16Loop, cnns_in_bf16
 from touchline.runs.loop import Loop
@@ -22,11 +29,17 @@ from touchline.runs.warm_start import WarmStart
 
 
 def build_loop(
-    spec: RunSpec, pool: ArrayPool, start: WarmStart | None, *, trains: bool = True
+    spec: RunSpec,
+    pool: ArrayPool,
+    start: WarmStart | None,
+    *,
+    trains: bool = True,
+    is_new: bool = True,
 ) -> Loop:
     """Build the loop that learns in `pool`, with new weights or with those of `start`.
 
-    A run that is only built, as a check, and never `trains`, needs no room for learning.
+    A run that is only built, as a check, and never `trains`, needs no room for learning. One that
+    is not new gets its replay from a checkpoint, and so not from any demonstrations.
     """
     _require_trainable(spec, pool)
     require_spaces_unchanged(spec, pool.layout)
@@ -46,12 +59,18 @@ def build_loop(
     plan = Plan(
         run.n_timesteps, run.n_envs, spec.options.seed, spec.options.compile, compute_reward
     )
+    is_offline = find_algorithm(spec.algo).traits.offline
+    if is_offline:
+        plan = OfflinePlan(**vars(plan), demonstrations=read_for(spec, pool.layout))
     build = partial(find_algorithm(spec.algo).algorithm.build, spec.settings.algorithm, plan=plan)
     cnns = cnns_in_bf16(model.policies.values(), run.precision, device)
-    make_loop = partial(Bf16Loop, cnns) if cnns else Loop
+    in_fp32, in_bf16 = (OfflineLoop, Bf16OfflineLoop) if is_offline else (Loop, Bf16Loop)
+    make_loop = partial(in_bf16, cnns) if cnns else in_fp32
     loop = make_loop(pool, model, build, run.n_timesteps)
     if start is not None and loop.replays:
         start.give_replays(loop.replays)
+    if is_new and loop.replays and run.demonstrations is not None:
+        fill_replay(spec, loop)
     return loop
 
 

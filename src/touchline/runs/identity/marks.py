@@ -4,14 +4,17 @@ import inspect
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gymnasium.envs.registration import EnvSpec
 
 from touchline.algorithms import find_algorithm
+from touchline.base.errors import InputError
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.registry import find_source
+from touchline.interop.minari.header import digest_of
 from touchline.runs.identity.code import captured, globals_read
 from touchline.runs.identity.fingerprint import code_fingerprint, fingerprint
 from touchline.runs.observers.callback_list import RunHandle
@@ -44,8 +47,8 @@ class Mark(NamedTuple):
 def objects_of(spec: RunSpec, callbacks: Sequence[Any] = ()) -> dict[str, Any]:
     """Return a run's marks as plain data.
 
-    The keys `eval_env`, `algorithm` and `trained_model` are there only if the run has an
-    evaluation env of its own, a user's algorithm, or a model from memory to start from.
+    The keys `eval_env`, `algorithm`, `trained_model` and `demonstrations` are there only if the run
+    has an evaluation env of its own, a user's algorithm, a model from memory, or a dataset.
     """
     objects = {
         "format_version": FORMAT_VERSION,
@@ -60,7 +63,24 @@ def objects_of(spec: RunSpec, callbacks: Sequence[Any] = ()) -> dict[str, Any]:
         objects["algorithm"] = list(Mark(record.label, digest))
     if spec.trained_model is not None:
         objects["trained_model"] = list(_model_mark(spec.trained_model))
+    if dataset := spec.settings.run.demonstrations:
+        objects["demonstrations"] = list(_dataset_mark(dataset))
     return objects
+
+
+def require_same_demonstrations(spec: RunSpec, notes: dict[str, Any]) -> None:
+    """Refuse to read a run's dataset again if its content is not what the run's `notes` mark."""
+    dataset = spec.settings.run.demonstrations
+    then = notes.get(NOTE, {}).get("demonstrations")
+    if dataset and then and Mark(*then).contradicts(_dataset_mark(dataset)):
+        raise InputError(
+            f"The dataset {dataset} has changed since this run began. Put the earlier one back, "
+            "or start a new run from this one with `touchline train -i`."
+        )
+
+
+def _dataset_mark(dataset: str) -> Mark:
+    return Mark(Path(dataset).name, digest_of(dataset))
 
 
 def _callback_mark(callback: Any) -> Mark:

@@ -29,6 +29,7 @@ class Identity:
         trained_agent: the path of the model that it starts from, or the mark of one in memory.
         eval_env: the env of its evaluations, if that is not `env`.
         algorithm: a user's class, with the digest of its code.
+        demonstrations: the dataset, with the digest of its content. The settings hold its path.
     """
 
     algo: str
@@ -41,6 +42,7 @@ class Identity:
     eval_env: Mark | None = None
     eval_source: Source | None = None
     algorithm: Mark | None = None
+    demonstrations: Mark | None = None
 
     @classmethod
     def of(cls, spec: RunSpec, callbacks: Sequence[Any] = ()) -> Self:
@@ -74,6 +76,7 @@ class Identity:
         if "trained_model" in objects:
             model = Mark(*objects["trained_model"])
             trained_agent = f"{model.label} #{model.digest}"
+        dataset = objects.get("demonstrations")
         source = _by_public_path(facts["env"])
         eval_source = _by_public_path(facts["eval_env"]) if facts.get("eval_env") else None
         return cls(
@@ -87,6 +90,7 @@ class Identity:
             eval_env=_env_mark(eval_source, objects.get("eval_env")) if eval_source else None,
             eval_source=eval_source,
             algorithm=Mark(*objects["algorithm"]) if "algorithm" in objects else None,
+            demonstrations=Mark(*dataset) if dataset else None,
         )
 
     @property
@@ -106,6 +110,7 @@ class Identity:
             self.eval_source,
             self.eval_env,
             self.algorithm,
+            *([self.demonstrations] if self.demonstrations else []),
         )
         return json.dumps(parts, sort_keys=True)
 

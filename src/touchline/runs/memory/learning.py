@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from gymnasium import spaces
@@ -11,11 +12,13 @@ from touchline.algorithms import find_algorithm
 from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.spaces import Leaves, choice_counts
 from touchline.envs.format.step_format import Group
+from touchline.interop.minari.header import read_header
 from touchline.parts.settings.learning import CollectorSettings
 from touchline.parts.settings.replay import ReplaySettings
 from touchline.parts.sizing.footprint import FLOAT, Footprint, numbers_in, optimiser_copies
 from touchline.runs.memory.estimate import Place, Share
 from touchline.runs.spec import RunSpec
+from touchline.settings.datasets import data_folder
 
 NETWORKS = "the networks"
 
@@ -24,6 +27,7 @@ _A_TENSOR = 200  # the Python object, without its numbers. This is below what wa
 _OBJECTS_OF_A_ROLLOUT_STEP = 3_000  # as is usual
 _ROLLOUT_NUMBERS = 10  # of an agent's step: its action, reward and flags
 _REPLAY_NUMBERS = 17  # of a step: its reward, flag and three counters
+_DEMONSTRATED_NUMBERS = 40  # of a step: its reward, return, discount and three counters
 _A_PRIORITY = 8
 _A_STEP_OF_A_RETURN = 20  # its time, reward and discount
 _AN_INDEX = 8
@@ -50,6 +54,8 @@ class GroupShares:
         self._has_replay = traits.replay and isinstance(self._algorithm, ReplaySettings)
         has_length = isinstance(getattr(self._algorithm, "n_steps", None), int)
         self._has_rollouts = traits.rollouts and has_length
+        self._is_offline = traits.offline
+        self._demonstrated_steps = _steps_in(self._run.demonstrations)
 
         self._view_causes = {"frame_stack": spec.settings.policy.frame_stack}
         self._output_causes = {}
@@ -67,6 +73,8 @@ class GroupShares:
         causes = {"n_envs": n_envs} | self._view_causes
         yield Share("the current observations", views, 2 * views, causes)
         yield from self._networks()
+        if self._demonstrated_steps:
+            yield from self._demonstrations()
         if self._has_replay:
             yield self._replay(self._algorithm)
             if self._learns:
@@ -106,6 +114,19 @@ class GroupShares:
             name = "the gradients and the optimiser"
             yield Share(name, state, state, causes, "learning", self._place, stays=True)
             yield Share("a checkpoint, while it is written", 0, state, causes, "learning")
+
+    def _demonstrations(self) -> Iterator[Share]:
+        steps = self._demonstrated_steps
+        size = steps * _stored_bytes(self._group) if self._group else 0
+        # While they are read, their episodes are held both apart and joined.
+        name = f"the demonstrations, of {steps:,} steps"
+        if not self._is_offline:
+            yield Share(name, size, 2 * size, phase="building")
+            return
+        yield Share(name, size, size + steps * _DEMONSTRATED_NUMBERS)
+        yield Share("the demonstrations, while they are read", size, size, phase="building")
+        batch_size = getattr(self._algorithm, "batch_size", None) or 1
+        yield self._batch(batch_size, 1, {"batch_size": batch_size})
 
     def _rollout(self, n_steps: int) -> Iterator[Share]:
         footprint = self._footprint
@@ -151,7 +172,8 @@ class GroupShares:
             a_step += _A_PRIORITY
         if self._group is not None:
             a_step += _stored_bytes(self._group)
-        steps = min(settings.buffer_size, self._run.n_timesteps)  # it gets memory only as it fills
+        # It gets memory only as it fills.
+        steps = min(settings.buffer_size, self._run.n_timesteps + self._demonstrated_steps)
         name = f"the replay buffer, at {steps:,} steps"
         if steps < settings.buffer_size:
             name += f" of {settings.buffer_size:,}"
@@ -207,6 +229,12 @@ def _stored_bytes(group: Group) -> int:
     masks = sum(choice_counts(group.action_space)) if group.masked else 0
     action = FLOAT * math.prod(ActionFormat(group.action_space).shape)
     return frame + masks + action
+
+
+def _steps_in(dataset: str | None) -> int:
+    """A dataset that is not there has none, as a replay resumes without it."""
+    is_there = dataset is not None and data_folder(Path(dataset)) is not None
+    return read_header(dataset).total_steps if dataset and is_there else 0
 
 
 def _if_large(name: str, space: spaces.Space) -> dict[str, int]:

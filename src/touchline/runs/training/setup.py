@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from touchline.algorithms import find_algorithm
 from touchline.envs.adapters.global_state import warn_of_unwrapped_state
 from touchline.parts.hardware import choose_device, choose_threads
 from touchline.runs.assembly.checks import check_spec
 from touchline.runs.assembly.learning import build_loop
 from touchline.runs.assembly.notes import first_notes
 from touchline.runs.assembly.pools import evaluation_pool, require_fit_for_evaluation, training_pool
-from touchline.runs.identity.marks import NOTE, objects_of
+from touchline.runs.identity.marks import NOTE, objects_of, require_same_demonstrations
 from touchline.runs.loop import Loop
 from touchline.runs.observers.callback_list import CallbackList
 from touchline.runs.observers.env_calls import EnvCalls
@@ -71,12 +72,15 @@ def set_up(
     check_spec(spec)
     callback_list = CallbackList(spec.settings.run, callbacks, spec.algo)
     start = None
-    if reopened is None or reopened.saved is None:
+    is_new = reopened is None or reopened.saved is None
+    if reopened is not None and (is_new or find_algorithm(spec.algo).traits.offline):
+        require_same_demonstrations(spec, read_notes(reopened.folder.path))
+    if is_new:
         spec, start = with_warm_start(spec)
     for fault in spec.settings.idle():
         logger.warning("%s.", describe(fault))
 
-    loop = build_loop(spec, resources.enter_context(training_pool(spec)), start)
+    loop = build_loop(spec, resources.enter_context(training_pool(spec)), start, is_new=is_new)
     warn_of_unwrapped_state(loop.pool.layout)
     eval_pool = None
     if spec.settings.run.eval_freq > 0:

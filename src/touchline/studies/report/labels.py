@@ -44,6 +44,7 @@ def told_apart(runs: Sequence[Record]) -> tuple[list[Record], list[str]]:
     factories = _Labels(Mark(run.env, _factory_of(run)) for run in runs)
     eval_envs = _Labels(_eval_env_of(run) for run in runs)
     callbacks = _Labels(mark for run in runs for mark in _callbacks_of(run))
+    datasets = _Labels(run.identity and run.identity.demonstrations for run in runs)
     runs_of_env = Counter(run.env for run in runs)
 
     relabelled = []
@@ -60,10 +61,12 @@ def told_apart(runs: Sequence[Record]) -> tuple[list[Record], list[str]]:
         settings["callbacks"] = ", ".join(map(callbacks.shown, _callbacks_of(run))) or None
         if eval_env := _eval_env_of(run):
             settings["eval_env"] = eval_envs.shown(eval_env)
+        if run.identity and run.identity.demonstrations:
+            settings["demonstrations"] = datasets.shown(run.identity.demonstrations)
         algo = algorithms.shown(_algorithm_of(run, algo_labels))
         relabelled.append(replace(run, algo=algo, env=env, settings=settings))
 
-    for labels in (algorithms, envs, eval_envs, callbacks):
+    for labels in (algorithms, envs, eval_envs, callbacks, datasets):
         for label in labels.ambiguous:
             remarks.append(
                 f"Runs of {label} are kept apart, as its code or data differed between them."

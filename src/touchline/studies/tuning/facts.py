@@ -132,6 +132,7 @@ def _labels(then: dict[str, Any], now: dict[str, Any]) -> tuple[dict[str, Any], 
             "the evaluation env": identity.eval_env and identity.eval_env.label,
             "the list of callbacks": [mark.label for mark in identity.callbacks],
             "the model from memory": facts[NOTE].get("trained_model"),
+            "the dataset": facts[NOTE].get("demonstrations"),
         }
 
     return labels_in(then), labels_in(now)

@@ -1,0 +1,1 @@
+"""Datasets in the format of Minari. `docs/demonstrations.md` is the manual."""
