@@ -51,6 +51,13 @@ class Seat:
         """Write what the agent sees as some agent leaves. None means that it is absent."""
         self._write(self._arrays.last_observations, observation)
 
+    def write_last_mask(self, mask: np.ndarray | None) -> None:
+        """Write the mask [option] that goes with the last observation, or blank it for None."""
+        masks = self._arrays.last_action_masks
+        if masks is not None:
+            is_given = mask is not None and mask.size == masks.shape[-1]
+            masks[self._at] = mask if is_given else False
+
     def write_mask(self, mask: np.ndarray | None) -> None:
         """Write the agent's mask [option]. None allows every action."""
         masks = self._arrays.action_masks

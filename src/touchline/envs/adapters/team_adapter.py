@@ -283,6 +283,7 @@ class TeamAdapter:
                 last[agent] = self._seats[agent].read_observation()
         for agent, seat in self._seats.items():
             seat.write_last_observation(last.get(agent))
+            seat.write_last_mask(self._mask(agent) if agent in last else None)
         self._write_state(self._arrays.last_state, last)
 
     def _write_state(self, target: dict[str, np.ndarray], observations: dict[Any, Any]) -> None:

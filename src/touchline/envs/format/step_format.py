@@ -136,7 +136,7 @@ class GroupArrays:
         truncated: [env, agent]. Likewise.
         alive: [env, agent]. Whether the agent acts next.
         action_masks: [env, agent, option] for `observations`, or None if the group is not masked.
-        last_action_masks: The same for `last_observations`. Teams do not write them.
+        last_action_masks: The same for `last_observations`. A team's is blank if it gave none.
     """
 
     def __init__(self, group: Group, n_envs: int, allocate: Allocate = np.zeros) -> None:
