@@ -119,7 +119,7 @@ class GroupRows:
 
     def _with_global_state(self) -> View | None:
         pipeline = self.policy.state_pipeline
-        if pipeline is None:
+        if pipeline is None or not self.policy.network.reads_state:
             return self.view
         if self._query.global_state is None:
             return None

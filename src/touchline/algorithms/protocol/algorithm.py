@@ -1,14 +1,19 @@
 """What the loop asks of an algorithm, which drives all of a run's learning groups."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
+from torch import nn
+
 from touchline.algorithms.protocol.trainer import Plan, Trainer
 from touchline.base import seeds
 from touchline.parts.experience import Feed, Outcome, Replay
 from touchline.parts.optimise import Updater
+
+logger = logging.getLogger("touchline")
 
 
 class Driven(Protocol):
@@ -62,6 +67,21 @@ class Algorithm(Trainer):
     @abstractmethod
     def record(self, outcomes: Mapping[str, Outcome]) -> None:
         """Take in what the step brought each group."""
+
+    def keep_in_model(self, name: str, module: nn.Module) -> None:
+        """Move a module that serves all groups to the device, and save its weights in the model.
+
+        A run that starts from that model gets them back here, if they fit its team.
+        """
+        policy = self._feeds[0].policy
+        weights = {f"{name}.{key}": each for key, each in module.to(self.device).named_parameters()}
+        earlier = {key: each for key, each in policy.carried.items() if key.startswith(f"{name}.")}
+        shapes = [{key: each.shape for key, each in held.items()} for held in (earlier, weights)]
+        if earlier and shapes[0] != shapes[1]:
+            logger.warning("The weights of the model's %s do not fit, and start afresh.", name)
+            policy.carried = {k: each for k, each in policy.carried.items() if k not in earlier}
+        for key, weight in weights.items():
+            policy.carry(key, weight)
 
     def batch_sizes(self) -> dict[str, int]:
         """Return the env steps in a minibatch, for each group."""

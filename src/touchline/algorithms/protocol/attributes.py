@@ -16,14 +16,24 @@ from torch import nn
 
 from touchline.algorithms.protocol import kinds
 from touchline.algorithms.protocol.kinds import ABSENT
-from touchline.parts.experience import Batch, ReplayBatch, RolloutBatch, Samples, Steps
+from touchline.parts.experience import (
+    Batch,
+    ReplayBatch,
+    RolloutBatch,
+    Samples,
+    SequenceBatch,
+    Steps,
+)
 
 _DEEPEST = 8
 _CONTAINERS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (list, tuple, set, deque, dict, Counter, OrderedDict, defaultdict)
 }
-_BATCHES = {kind.__name__: kind for kind in (Batch, ReplayBatch, RolloutBatch, Samples, Steps)}
+_BATCHES = {
+    kind.__name__: kind
+    for kind in (Batch, ReplayBatch, RolloutBatch, Samples, SequenceBatch, Steps)
+}
 _FACTORIES: dict[str, Any] = {kind.__name__: kind for kind in (int, float, list, dict, set)}
 
 Saved = dict[str, Any]  # one value: its "kind", and what that kind needs

@@ -8,11 +8,14 @@ from touchline.parts.experience.replay.base import Replay
 from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.parts.experience.replay.builder import ReplayBatch
 from touchline.parts.experience.replay.explorer import Explorer
+from touchline.parts.experience.replay.sequence_batch import SequenceBatch
+from touchline.parts.experience.replay.sequences import SequenceReplay
 from touchline.parts.experience.rollout.collector import Collector
 from touchline.parts.experience.rollout.returns import (
     discounted_returns,
     explained_variance,
     generalised_advantages,
+    lambda_returns,
     masked_mean,
     standardised,
 )
@@ -38,11 +41,14 @@ __all__ = [
     "RolloutBatch",
     "RunningMoments",
     "Samples",
+    "SequenceBatch",
+    "SequenceReplay",
     "Steps",
     "chunk_shape",
     "discounted_returns",
     "explained_variance",
     "generalised_advantages",
+    "lambda_returns",
     "masked_mean",
     "minibatches",
     "standardised",

@@ -95,6 +95,8 @@ class Network(nn.Module, ABC):
     takes_nested_actions: ClassVar[bool] = False
     # An agent's outputs depend on the other agents' rows, so views must say which are `alive`.
     reads_alive: ClassVar[bool] = False
+    # If not, only the algorithm reads a team's global state, and a model never asks for it.
+    reads_state: ClassVar[bool] = True
 
     def __init_subclass__(cls, **others: Any) -> None:
         super().__init_subclass__(**others)

@@ -60,11 +60,11 @@ class OwnObservation:
 class GlobalState:
     """A central critic's input: the state, and beside it each agent's `own` if values differ."""
 
-    def __init__(self, encoder: Encoder, team: Team, own: OwnObservation) -> None:
+    def __init__(self, encoder: Encoder, team: Team, own: OwnObservation | None) -> None:
         self._encoder = encoder
         self._team = team
         self._own = None if team.has_one_value else own
-        self.width = encoder.width + (0 if team.has_one_value else own.width)
+        self.width = encoder.width + (0 if self._own is None else self._own.width)
 
     def encode(self, view: View, actor: Trunk | None) -> tuple[Tensor, Tensor]:
         state = self._encoder.forward(view.state)

@@ -3,6 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
+
+from touchline.base.errors import InputError
+from touchline.parts.experience.feed import Feed, Outcome
 from touchline.parts.experience.replay.schedule import UpdateSchedule
 from touchline.parts.experience.replay.store import Arrays, Store
 from touchline.parts.settings.replay import BufferSettings
@@ -59,3 +63,15 @@ class Replay(ABC):
     @abstractmethod
     def _frames(self) -> Arrays:
         """Return what the envs show now, each [env, ...], as the store holds it."""
+
+
+def rewards_to_store(feed: Feed, outcome: Outcome) -> np.ndarray:
+    """Return a step's rewards. Normalised ones are stored raw, and scaled when they are drawn."""
+    if feed.scaler is None:
+        return outcome.rewards
+    if not np.array_equal(outcome.rewards, feed.given_rewards.astype(np.float32)):
+        raise InputError(
+            "Under norm_reward, replay stores the env's raw rewards, so a changed outcome "
+            "would be lost. Change them in a training_wrapper or the loss, or turn that off."
+        )
+    return feed.unscaled_rewards

@@ -40,6 +40,24 @@ def discounted_returns(rewards: Tensor, ended: Tensor, gamma: float) -> Tensor:
     return torch.from_numpy(returns).to(rewards.device)
 
 
+def lambda_returns(
+    rewards: Tensor, discounts: Tensor, next_values: Tensor, counted: Tensor, td_lambda: float
+) -> Tensor:
+    """Return TD(lambda)'s targets along sequences. All tensors are [sequence, step, ...].
+
+    A return bootstraps wholly from `next_values` at a sequence's end, and where the next step is
+    not `counted`. `discounts` is 0 after a termination.
+    """
+    if not td_lambda:
+        return rewards + discounts * next_values
+    returns = [rewards[:, -1] + discounts[:, -1] * next_values[:, -1]]
+    for step in reversed(range(rewards.shape[1] - 1)):
+        value = next_values[:, step]
+        following = value + td_lambda * counted[:, step + 1] * (returns[-1] - value)
+        returns.append(rewards[:, step] + discounts[:, step] * following)
+    return torch.stack(returns[::-1], 1)
+
+
 def masked_mean(rows: Tensor, counted: Tensor) -> Tensor:
     """Return the mean of `rows` [row] where `counted` [row] is 1, or 0 if it is nowhere."""
     if rows.shape != counted.shape:  # broadcast, they would give a sum and not a mean
