@@ -32,7 +32,7 @@ OWN_VALUES = {
     "train_freq": [[1, "episode"]],
     "critic_input": ["own", "state"],
 }
-ENTRIES = [{}, {"normalize": {"gamma": 0.9}, "policy_kwargs": "dict(net_arch=[4])"}]
+ENTRIES = [{}, {"normalize": {"gamma": 0.9}, "policy_kwargs": "dict(normalize_images=False)"}]
 OPTIONS = RunOptions(seed=0)
 
 

@@ -1,0 +1,1 @@
+"""Heterogeneous-agent PPO."""
