@@ -1,14 +1,16 @@
 """Finds the numbers that would poison learning: NaN, infinity, and what overflows float32."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from touchline.envs.format.tensors import on_host
 
 _LARGEST = float(np.finfo(np.float32).max)  # networks compute in float32
 _LONGEST_DOT = 10_000  # beyond this, a BLAS may wake its threads
 
-NamedArray = tuple[str, np.ndarray]
+NamedArray = tuple[str, Any]  # an array, or a tensor on a GPU
 
 
 class BadNumber(NamedTuple):
@@ -18,12 +20,12 @@ class BadNumber(NamedTuple):
     position: tuple[int, ...]
 
 
-def float_arrays(*flat_dicts: Mapping[str, np.ndarray]) -> list[NamedArray]:
+def float_arrays(*flat_dicts: Mapping[str, Any]) -> list[NamedArray]:
     """List the arrays of floats in some flat dicts, each with its key in quotes."""
     found = []
     for flat in flat_dicts:
         for key, array in flat.items():
-            if array.dtype.kind == "f":
+            if "float" in str(array.dtype):
                 found.append((f"'{key}'", array))
     return found
 
@@ -31,6 +33,10 @@ def float_arrays(*flat_dicts: Mapping[str, np.ndarray]) -> list[NamedArray]:
 def find_bad_number(arrays: Iterable[NamedArray]) -> BadNumber | None:
     """Return the first bad number in some arrays of floats, or None if all are usable."""
     for name, array in arrays:
+        if type(array) is not np.ndarray:
+            if (array.abs() <= _LARGEST).all():
+                continue
+            array = on_host(array)
         # This runs at every step. A sum of squares within bounds clears an array in one call.
         if array.size <= _LONGEST_DOT and float(np.vdot(array, array)) <= _LARGEST:
             continue

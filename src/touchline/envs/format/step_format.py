@@ -18,6 +18,7 @@ from touchline.envs.format.bad_numbers import find_bad_number, float_arrays
 from touchline.envs.format.infos import Info, InfoChannel
 from touchline.envs.format.masks import without_legal_action
 from touchline.envs.format.spaces import Leaves, choice_counts
+from touchline.envs.format.tensors import blank_on_device, placed_like
 
 SOLO = "agent"  # the name of a Gymnasium env's one group, and of its one agent
 _CACHE_LINE = 64
@@ -67,6 +68,7 @@ class Needs:
         share_policy: Which agents form a group, as `group_agents` takes it.
         info_keys: The entries of an episode's last info that its `extras` must hold.
         allows_absence: Whether a single agent may be absent from a step, as a team's agents may.
+        takes_tensors: Whether a batch's observations may stay on a GPU, as tensors.
     """
 
     masks: bool = True
@@ -74,6 +76,7 @@ class Needs:
     share_policy: bool | Literal["all"] = True
     info_keys: tuple[str, ...] = ()
     allows_absence: bool = False
+    takes_tensors: bool = False
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,10 @@ class GroupArrays:
             options = sum(choice_counts(group.action_space))
             self.action_masks = allocate((*rows, options), np.bool_)
             self.last_action_masks = allocate((*rows, options), np.bool_)
+        self.list_floats()
+
+    def list_floats(self) -> None:
+        """Note the arrays that `check` looks through."""
         self._floats = [
             ("the reward", self.rewards),
             *float_arrays(self.observations, self.last_observations),
@@ -219,6 +226,17 @@ class StepArrays(dict[str, GroupArrays]):
         self.infos = InfoChannel()
         self._floats = float_arrays(self.state, self.last_state)
 
+    def move_observations_to(self, example: Any) -> None:
+        """Replace the arrays of observations and states by tensors on the example's device."""
+        flat_dicts = [self.state, self.last_state]
+        for group in self.values():
+            flat_dicts += [group.observations, group.last_observations]
+        for flat in flat_dicts:
+            flat.update({key: blank_on_device(array, example) for key, array in flat.items()})
+        for group in self.values():
+            group.list_floats()
+        self._floats = float_arrays(self.state, self.last_state)
+
     def slots(self) -> dict[str, tuple[GroupArrays, int]]:
         """Return each agent's arrays, and its index on their agent axis."""
         slots = {}
@@ -249,7 +267,7 @@ class StepArrays(dict[str, GroupArrays]):
         The step that they cannot take then reads as a truncation with no reward.
         """
         for name, array in self.lasting().items():
-            array[envs] = before[name][envs]
+            array[envs] = placed_like(before[name][envs], array)
         self.ended[envs] = True
         self.busy[envs] = False
         for key, array in self.state.items():

@@ -5,6 +5,7 @@ import os
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from touchline.envs.adapters.protocol import MakeEnv
 from touchline.envs.format.infos import Info
 from touchline.envs.format.misfit import Misfit
 from touchline.envs.format.step_format import Layout, Needs, Report, bytes_needed, lay_out
+from touchline.envs.format.tensors import on_host, placed_like
 from touchline.envs.pool import requests
 from touchline.envs.pool.requests import Arguments, Request, Result
 from touchline.envs.pool.transports import InProcess, SharedMemory, SlicePlan, Transport, Worker
@@ -86,6 +88,8 @@ class ArrayPool:
             )
         if workers and not has_posix_calls():
             raise InputError("Worker processes need Linux or macOS. Use vec_env 'dummy'.")
+        if workers:  # who share only the host's memory
+            needs = replace(needs, takes_tensors=False)
         self.n_envs = n_envs
         self.workers = workers
         self.restarts = 0
@@ -197,7 +201,7 @@ class ArrayPool:
         """
         self.require_idle()
         for name, array in self.arrays.lasting().items():
-            array[:] = state["arrays"][name]
+            array[:] = placed_like(state["arrays"][name], array)
         for transport in self._transports:
             own_states = [state["envs"][row] for row in transport.rows]
             transport.send(requests.load_state_dict, own_states)
@@ -326,7 +330,7 @@ class ArrayPool:
         return report
 
     def _copy_lasting(self) -> dict[str, np.ndarray]:
-        return {name: array.copy() for name, array in self.arrays.lasting().items()}
+        return {name: on_host(array).copy() for name, array in self.arrays.lasting().items()}
 
 
 def _by_env(by_slice: Iterable[list[Result]]) -> list[Result]:

@@ -45,6 +45,7 @@ class Feed:
     """Shows an algorithm what its group's agents see, and takes their actions to the envs.
 
     What is named `raw` is a view of the pool's arrays, [row, ...], which its next step overwrites.
+    Observations are tensors if a batched env gives them on a GPU, and the algorithm has rollouts.
 
     Attributes:
         name: the group's.
@@ -114,7 +115,7 @@ class Feed:
 
     @property
     def view(self) -> View:
-        """What the agents act on next, on the CPU. Each step replaces it."""
+        """What the agents act on next. Each step replaces it. It is on the CPU if `raw` is."""
         return self._seen.view
 
     @view.setter
@@ -323,4 +324,7 @@ class Feed:
         stacks = {key: stack[ended] for key, stack in earlier.observations.items()}
         last = self._pipeline.forward(raw, stacks)
         rows = torch.from_numpy(ended)
-        return {key: stack.index_copy(0, rows, last[key]) for key, stack in following.items()}
+        return {
+            key: stack.index_copy(0, rows.to(stack.device), last[key])
+            for key, stack in following.items()
+        }

@@ -29,21 +29,20 @@ class RunningMoments(nn.Module):
         self.register_buffer("var", torch.ones(shape, dtype=torch.float64))
         self.register_buffer("count", torch.tensor(1e-4, dtype=torch.float64))
 
-    def update(self, rows: np.ndarray) -> None:
-        """Take in rows [n, *shape]."""
+    def update(self, rows: np.ndarray | Tensor) -> None:
+        """Take in rows [n, *shape]. Of a tensor on a GPU, only two sums come to the host."""
         if not len(rows):
             return
         mean, var, count = self._arrays()
         before = count.item()
         total = before + len(rows)
-        if len(rows) == 1:  # the same in half as many calls
+        if isinstance(rows, np.ndarray) and len(rows) == 1:  # the same in half as many calls
             offset = rows[0] - mean
             shift = offset / total
             var[...] = (var + offset * shift) * (before / total)
         else:
-            offsets = rows - mean
-            shift = np.add.reduce(offsets) / total
-            squares = np.add.reduce(np.square(offsets, out=offsets))
+            offsets, squares = self._sums_about_the_mean(rows)
+            shift = offsets / total
             var[...] = (var * before + squares) / total - shift * shift
         mean += shift
         count[...] = total
@@ -70,6 +69,15 @@ class RunningMoments(nn.Module):
     def deviation(self, epsilon: float = 1e-8) -> np.ndarray:
         """Return the standard deviation, [*shape]."""
         return np.sqrt(self._arrays()[1] + epsilon)
+
+    def _sums_about_the_mean(self, rows: np.ndarray | Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sums [*shape] of the rows' offsets from the mean, and of their squares."""
+        if isinstance(rows, np.ndarray):
+            offsets = rows - self._arrays()[0]
+            return np.add.reduce(offsets), np.add.reduce(np.square(offsets, out=offsets))
+        on_device = rows.double() - self.mean.to(rows.device)
+        sums = torch.stack([on_device.sum(0), on_device.square().sum(0)]).numpy(force=True)
+        return sums[0], sums[1]
 
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the buffers as NumPy views, which are made again if a copy has moved them."""

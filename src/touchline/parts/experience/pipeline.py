@@ -46,8 +46,10 @@ class _Lane(nn.Module):
         self.is_numeric = not self._counts and not self.is_image and space.dtype in _FLOATS
         self.only_casts = self.is_numeric and not normalize and len(space.shape) > 0
 
-    def forward(self, raw: np.ndarray) -> Tensor:
-        """Turn an array [row, *space.shape] into a new tensor [row, ...]."""
+    def forward(self, raw: np.ndarray | Tensor) -> Tensor:
+        """Turn an array [row, *space.shape] into a new tensor [row, ...], on the same device."""
+        if not isinstance(raw, np.ndarray):
+            return self.traced(raw).clone()
         if self._counts:
             return self._one_hot(raw)
         values = raw
@@ -71,8 +73,9 @@ class _Lane(nn.Module):
             return torch.cat(hot, 1).float()
         if self._normalize is not None and self.moments is not None:
             limit = self._normalize.clip_obs
-            deviation = (self.moments.var + self._normalize.epsilon).sqrt()
-            raw = ((raw.double() - self.moments.mean) / deviation).float().clamp(-limit, limit)
+            mean = moved(self.moments.mean, raw.device)
+            deviation = moved((self.moments.var + self._normalize.epsilon).sqrt(), raw.device)
+            raw = ((raw.double() - mean) / deviation).float().clamp(-limit, limit)
         return self._arranged(raw if self.keeps_bytes else raw.float())
 
     def describe(self, frame_stack: int) -> Input:
@@ -129,14 +132,14 @@ class Pipeline(nn.Module):
         self.is_numeric = all(lane.is_numeric for lane in self._lanes)
         self.only_casts = frame_stack == 1 and all(lane.only_casts for lane in self._lanes)
 
-    def update(self, raw: Mapping[str, np.ndarray], present: np.ndarray | slice) -> None:
+    def update(self, raw: Mapping[str, Any], present: np.ndarray | slice) -> None:
         """Add the present rows of observations [row, ...] to the statistics, in training."""
         for key, moments in self.moments.items():
             moments.update(raw[key][present])
 
     def forward(
         self,
-        raw: Mapping[str, np.ndarray],
+        raw: Mapping[str, Any],
         stacks: Mapping[str, Tensor] | None = None,
         starts: np.ndarray | None = None,
     ) -> Tensors:
@@ -193,7 +196,7 @@ class Pipeline(nn.Module):
             stack = frame.new_zeros(*frame.shape[:-1], width * self.frame_stack)
         else:
             # One block copy of the flat memory. What wraps around lands where the new frame goes.
-            stack = stack.roll(-width)
+            stack = moved(stack, frame.device).roll(-width)
             if starts is not None and starts.any():
                 stack[torch.from_numpy(np.flatnonzero(starts))] = 0
         stack[..., -width:] = frame

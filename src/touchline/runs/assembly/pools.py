@@ -12,6 +12,7 @@ from touchline.envs.pool.metering import metered
 from touchline.envs.wrappers.time_limits import with_backstop, with_time_limit
 from touchline.interop import fit
 from touchline.models.model import Model
+from touchline.parts.hardware import choose_device
 from touchline.runs.memory.checks import limit_for, require_room_for_envs
 from touchline.runs.spec import RunSpec
 
@@ -29,6 +30,9 @@ def training_pool(spec: RunSpec, *, trains: bool = True) -> ArrayPool:
     # Rollouts of teams have a flag for each absent agent, which their losses heed.
     allows_absence = traits.teams and traits.rollouts
     needs = replace(needs, info_keys=run.info_keys, allows_absence=allows_absence)
+    # A rollout lies on the device, whereas a replay is kept and saved by the host.
+    is_on_gpu = choose_device(spec.options.device).type == "cuda"
+    needs = replace(needs, takes_tensors=is_on_gpu and traits.rollouts and not traits.replay)
     make_env = with_time_limit(spec.training_recipe().factory(), run.training_time_limit)
     require_room_for_envs(spec, make_env, needs, trains)
     return _pool(spec, make_env, run.n_envs, "n_envs", seed, needs)

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from touchline.base.errors import InputError
 from touchline.envs.adapters.batched.protocol import Arrays, InfoOf, Seen, Step
-from touchline.envs.adapters.batched.reading import BatchInfo, on_host, rows_of
+from touchline.envs.adapters.batched.reading import BatchInfo, rows_of
 from touchline.envs.adapters.batched.vector_env import (
     VectorBatch,
     bare_env,
@@ -23,6 +23,7 @@ from touchline.envs.format.infos import Info
 from touchline.envs.format.masks import find_mask, write_mask
 from touchline.envs.format.misfit import Misfit
 from touchline.envs.format.step_format import SOLO
+from touchline.envs.format.tensors import copy_of, on_host, placed_like
 
 _MODE_FIX = "Set metadata['autoreset_mode'] to the gymnasium.vector.AutoresetMode that it follows."
 
@@ -116,8 +117,8 @@ class SameStep(VectorBatch):
             last = rows_of(acted_on, envs)
         observations = {}
         for key, array in step.seen.observations[SOLO].items():
-            observations[key] = array.copy()
-            observations[key][envs] = last[key]
+            observations[key] = copy_of(array)
+            observations[key][envs] = placed_like(last[key], array)
         info_of = self._step_infos(info, set(envs.tolist()))
         masks = self._step_masks(observations, info_of, envs)
         return step._replace(seen=Seen({SOLO: observations}, info_of, masks))
@@ -127,7 +128,8 @@ class SameStep(VectorBatch):
 
     def snapshot(self) -> Any:
         snapshot = super().snapshot()
-        return snapshot and snapshot | {"acted_on": self._acted_on}
+        acted_on = {key: on_host(array) for key, array in self._acted_on.items()}
+        return snapshot and snapshot | {"acted_on": acted_on}
 
     def restore(self, snapshot: Any) -> None:
         super().restore(snapshot)
@@ -135,7 +137,7 @@ class SameStep(VectorBatch):
 
     def _keep(self, seen: Seen) -> None:
         """Copy the observations, which the env may overwrite in its next step."""
-        self._acted_on = {key: array.copy() for key, array in seen.observations[SOLO].items()}
+        self._acted_on = {key: copy_of(array) for key, array in seen.observations[SOLO].items()}
 
     def _last_observations(self, info: Mapping[str, Any], envs: np.ndarray) -> Arrays | None:
         """Return the rows of the envs that have ended, if the info has them."""
@@ -146,7 +148,7 @@ class SameStep(VectorBatch):
         if not is_by_env:  # Isaac Lab gives a whole batch of observations
             return rows_of(self._reader.read(given, self.size), envs)
         leaves = self._reader.leaves
-        last = rows_of(self._acted_on, envs)
+        last = {key: on_host(array) for key, array in rows_of(self._acted_on, envs).items()}
         for row, env in enumerate(envs):
             try:
                 parts = {key: on_host(part) for key, part in leaves.split(given[env]).items()}
@@ -175,7 +177,7 @@ class SameStep(VectorBatch):
         masks[envs] = True
         if info_of is not self._seen.info_of or "action_mask" in last:
             for env in envs.tolist():
-                observation = {key: array[env] for key, array in last.items()}
+                observation = {key: on_host(array[env]) for key, array in last.items()}
                 mask = find_mask(observation, info_of(env), self._action_space)
                 if mask is not None:
                     write_mask(masks[env], mask)

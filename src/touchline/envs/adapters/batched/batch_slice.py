@@ -11,7 +11,7 @@ import numpy as np
 from touchline.base.errors import InputError
 from touchline.base.global_generators import env_seed
 from touchline.envs.adapters.batched.protocol import Batch, InfoOf, Seen, Step
-from touchline.envs.adapters.batched.rows import Rows, layout_of
+from touchline.envs.adapters.batched.rows import Rows, first_tensor, layout_of
 from touchline.envs.adapters.faults import ENV_FAILURES, blame
 from touchline.envs.adapters.snapshots import ActionLog, replay
 from touchline.envs.adapters.team_scoring import team_episode
@@ -21,6 +21,7 @@ from touchline.envs.format.step_format import Episode, Layout, Needs, Report, St
 
 FORMAT_VERSION = 1  # of a saved state
 MOST_REPLAYED_STEPS = 250_000  # of all envs together. More would make a resume too slow
+_NO_INFOS = InfoRequest()
 
 logger = logging.getLogger("touchline")
 
@@ -35,13 +36,15 @@ class StepLimit(NamedTuple):
 @contextmanager
 def blaming(rows: range) -> Iterator[None]:
     """Name the batch of these rows in any error that its envs raise."""
-    name = f"{rows[0]}" if len(rows) == 1 else f"batch {rows[0]} to {rows[-1]}"
     try:
         yield
-    except Misfit as error:
-        raise Misfit(error.fault, f"Env {name}") from error
     except ENV_FAILURES as error:
-        raise blame(name, error) from error
+        raise _blame(rows, error) from error
+
+
+def _blame(rows: range, error: BaseException) -> Exception:
+    name = f"{rows[0]}" if len(rows) == 1 else f"batch {rows[0]} to {rows[-1]}"
+    return Misfit(error.fault, f"Env {name}") if isinstance(error, Misfit) else blame(name, error)
 
 
 class BatchSlice:
@@ -66,6 +69,8 @@ class BatchSlice:
         self._needs = needs
         self._limit = limit
         self._is_lost = False  # if so, the envs reset in place of their next step
+        if needs.takes_tensors:
+            batch.keep_tensors()
         self._first = self._start(env_seed(seed, rows.start))
         self._layout = layout_of(batch, self._first, needs)
 
@@ -75,6 +80,8 @@ class BatchSlice:
 
     def bind(self, arrays: StepArrays) -> None:
         """Keep the pool's arrays, and write the first observations."""
+        if (tensor := first_tensor(self._first)) is not None:
+            arrays.move_observations_to(tensor)
         self._rows = Rows(arrays, self._range, list(self._batch.agents))
         self._rows.write_seen(self._first)
 
@@ -86,9 +93,11 @@ class BatchSlice:
 
     def step(self, request: InfoRequest | None) -> Report:
         """Step every env on the actions in the arrays, and restart those that end."""
-        request = request or InfoRequest()
-        with blaming(self._range):
+        request = request or _NO_INFOS
+        try:
             return self._start_afresh(request) if self._is_lost else self._step(request)
+        except ENV_FAILURES as error:
+            raise _blame(self._range, error) from error
 
     def infos(self) -> list[Info]:
         """Return a copy of the info of each env's latest step or reset."""
@@ -189,13 +198,19 @@ class BatchSlice:
         self._info_of = step.seen.info_of
         self._restart_infos = {}
         absent = self._absent
-        step.rewards[absent] = 0
-        step.scores[absent] = 0
+        has_absent = np.count_nonzero(absent)
+        terminated = step.terminated
+        if has_absent:
+            step.rewards[absent] = 0
+            step.scores[absent] = 0
+            terminated = terminated | absent
+            self._lengths -= absent
+            self._absent = np.zeros_like(absent)
         self._returns += step.scores
-        self._lengths += ~absent
-        is_cut = self._past_the_limit(step)
-        truncated = step.truncated | is_cut
-        self._rows.write_outcome(step.rewards, step.terminated | absent, truncated)
+        self._lengths += 1
+        is_cut = None if self._limit is None else self._past_the_limit(step, self._limit)
+        truncated = step.truncated if is_cut is None else step.truncated | is_cut
+        self._rows.write_outcome(step.rewards, terminated, truncated)
         self._rows.write_seen(step.seen)
 
         # Infos are read before any restart, which may overwrite them.
@@ -205,17 +220,18 @@ class BatchSlice:
                 None if is_absent else self._select(self._info_of(env), request.steps)
                 for env, is_absent in enumerate(absent.tolist())
             ]
-        ended = (step.terminated | truncated) & ~absent
-        self._absent = np.zeros_like(absent)
+        ended = terminated | truncated
+        if has_absent:
+            ended &= ~absent
         endings = {}
-        if ended.any():
+        if np.count_nonzero(ended):
             envs = np.flatnonzero(ended)
             self._rows.keep_as_last(envs)
             if request.gym_style:
                 endings = {env: self._ending(env) for env in envs.tolist()}
             scored = envs if step.lost_life is None else np.flatnonzero(ended & ~step.lost_life)
             report.episodes = self._close_scores(scored, request)
-            self._restart(envs, is_cut)
+            self._restart(envs, has_cut=is_cut is not None and bool(is_cut.any()))
         if request.gym_style:
             report.infos = [info | endings.get(env, {}) for env, info in enumerate(self.infos())]
         return report
@@ -229,26 +245,24 @@ class BatchSlice:
                 self._action_log.add(array.tobytes())
         return self._rows.unpacked(actions)
 
-    def _past_the_limit(self, step: Step) -> np.ndarray:
+    def _past_the_limit(self, step: Step, limit: StepLimit) -> np.ndarray:
         """Return the flags [env] of the episodes that the run's own limit truncates."""
-        if self._limit is None:
-            return np.zeros_like(self._absent)
-        is_cut = self._lengths >= self._limit.steps
-        if not self._limit.is_backstop:
+        is_cut = self._lengths >= limit.steps
+        if not limit.is_backstop:
             return is_cut
         goes_on = ~(step.terminated | step.truncated)
         is_cut &= goes_on
         if is_cut.any():
             logger.warning(
-                "An episode was cut at %d steps, as the env has no time limit.", self._limit.steps
+                "An episode was cut at %d steps, as the env has no time limit.", limit.steps
             )
             if not self._batch.restarts_any:
                 logger.warning("The other episodes of its batch were cut with it.")
                 return goes_on
         return is_cut
 
-    def _restart(self, envs: np.ndarray, is_cut: np.ndarray) -> None:
-        if is_cut.any() and not self._batch.restarts_any:
+    def _restart(self, envs: np.ndarray, has_cut: bool) -> None:
+        if has_cut and not self._batch.restarts_any:
             self._rows.write_seen(self._start(None))
             return
         first = self._batch.restart(envs)
@@ -312,7 +326,7 @@ class BatchSlice:
         expected = self._rows.lasting()
         self._rows.write_seen(self._start(whole["seed"]))
         for _ in replay(actions, *self._rows.actions().values()):
-            self._step(InfoRequest())
+            self._step(_NO_INFOS)
         found = self._rows.lasting()
         sees_the_same = all(np.array_equal(found[name], expected[name]) for name in found)
         return sees_the_same and np.array_equal(self._returns, whole["returns"])

@@ -12,7 +12,8 @@ import numpy as np
 from touchline.envs.format.infos import Info
 from touchline.envs.format.step_format import Groups
 
-Arrays = dict[str, np.ndarray]  # an observation's arrays by their flat keys, each [env, ...]
+# An observation's arrays by their flat keys, each [env, ...]. Tensors may stand for them.
+Arrays = dict[str, Any]
 InfoOf = Callable[[int], Info]  # from an env's index in its batch to its info
 
 
@@ -68,6 +69,9 @@ class Batch(Protocol):
     restarts_any: bool = True
     restarts_late: bool = False
     fps: float | None = None
+
+    def keep_tensors(self) -> None:
+        """Leave observations on the GPU from now on, if they come from one."""
 
     def reset(self, seed: int | None) -> Seen:
         """Start a new episode in every env."""

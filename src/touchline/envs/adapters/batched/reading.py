@@ -13,18 +13,10 @@ from touchline.envs.format.leaf_check import LeafCheck
 from touchline.envs.format.masks import MASK_KEY, flat_mask, read_mask
 from touchline.envs.format.misfit import Misfit
 from touchline.envs.format.spaces import Leaves, choice_counts, is_nested
+from touchline.envs.format.tensors import is_tensor, on_host
 
 _DEEPEST_INFO = 8  # deeper dicts go whole to every env, as one may hold itself
-
-
-def is_tensor(value: Any) -> bool:
-    """Say whether a value is one of torch's tensors, without importing torch."""
-    return hasattr(value, "detach") and hasattr(value, "numpy")
-
-
-def on_host(value: Any) -> Any:
-    """Return a tensor as a NumPy array, copied from its device, and anything else as it is."""
-    return value.numpy(force=True) if is_tensor(value) else value
+_TYPES_THAT_MAY_STAY = (np.float32, np.float64, np.uint8)
 
 
 def read_numbers(value: Any, name: str, size: int, dtype: type) -> np.ndarray:
@@ -55,10 +47,20 @@ def rows_of(arrays: Arrays, envs: np.ndarray) -> Arrays:
 
 
 class ObservationReader:
-    """Makes the checks of `LeafCheck` on the observations of many envs at once."""
+    """Makes the checks of `LeafCheck` on the observations of many envs at once.
+
+    Attributes:
+        may_keep_tensors: Whether the space has only numbers that need no check on the host.
+        keeps_tensors: Whether tensors on a GPU are left there. Otherwise all become NumPy arrays.
+    """
 
     def __init__(self, space: spaces.Space) -> None:
         self.leaves = Leaves(space)
+        self.may_keep_tensors = all(
+            isinstance(leaf, spaces.Box) and leaf.dtype in _TYPES_THAT_MAY_STAY
+            for leaf in self.leaves.spaces.values()
+        )
+        self.keeps_tensors = False
 
     def read(self, observations: Any, size: int) -> Arrays:
         """Return the arrays [env, ...] by their keys, or raise `Misfit`."""
@@ -68,10 +70,12 @@ class ObservationReader:
             raise Misfit(f"The observations lack a part of their space: {error!r}.") from error
         return {key: self._read_leaf(key, part, size) for key, part in parts.items()}
 
-    def _read_leaf(self, key: str, part: Any, size: int) -> np.ndarray:
+    def _read_leaf(self, key: str, part: Any, size: int) -> Any:
         space = self.leaves.spaces[key]
-        array = np.asarray(on_host(part))
         shape = (size, *space.shape)
+        if self.keeps_tensors and _fits_as_it_is(part, shape, space.dtype):
+            return part.detach()
+        array = part if type(part) is np.ndarray else np.asarray(on_host(part))
         if array.shape != shape or array.dtype.kind not in "biuf":
             raise Misfit(
                 f"The batch gave '{key}' as {array.dtype} of shape {array.shape}, "
@@ -92,7 +96,8 @@ class BatchInfo:
     def __init__(self, info: Any, size: int, without: tuple[str, ...] = ()) -> None:
         if not isinstance(info, Mapping):
             raise Misfit(f"The info of a batch must be a dict, not a {type(info).__name__}.")
-        self._given = {key: value for key, value in info.items() if key not in without}
+        self._given = dict(info)
+        self._without = without
         self._size = size
 
     def __call__(self, env: int) -> Info:
@@ -101,7 +106,8 @@ class BatchInfo:
 
     @cached_property
     def _entries(self) -> Info:
-        return _all_on_host(self._given, depth=0)
+        kept = {key: value for key, value in self._given.items() if key not in self._without}
+        return _all_on_host(kept, depth=0)
 
     def _pick(self, entries: Info, env: int, depth: int) -> Info:
         info = {}
@@ -127,6 +133,13 @@ def _all_on_host(value: Any, depth: int) -> Any:
     if hasattr(value, "__array_namespace__"):  # such as JAX's arrays
         return np.asarray(value)
     return on_host(value)
+
+
+def _fits_as_it_is(part: Any, shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    """Say whether a part is a tensor on a GPU, whose numbers need no look from the host."""
+    if not is_tensor(part) or part.is_cpu or part.shape != shape:
+        return False
+    return part.is_floating_point() if dtype.kind == "f" else str(part.dtype) == f"torch.{dtype}"
 
 
 def _suspects(array: np.ndarray, space: Any) -> list[int]:

@@ -11,6 +11,7 @@ from touchline.envs.format.grouping import group_agents
 from touchline.envs.format.masks import require_maskable
 from touchline.envs.format.spaces import Leaves
 from touchline.envs.format.step_format import SOLO, Layout, Needs, StepArrays
+from touchline.envs.format.tensors import is_tensor, on_host, placed_like
 
 
 def layout_of(batch: Batch, first: Seen, needs: Needs) -> Layout:
@@ -26,6 +27,12 @@ def layout_of(batch: Batch, first: Seen, needs: Needs) -> Layout:
     size = sum(spaces.flatdim(single.observation_space) for single in batch.agents.values())
     state_space = spaces.Box(-np.inf, np.inf, (size,), np.float32)
     return Layout(groups, True, state_space, joined_agents=tuple(batch.agents))
+
+
+def first_tensor(seen: Seen) -> Any:
+    """Return one of the observations that have been left on a GPU, or None if none has."""
+    parts = (part for arrays in seen.observations.values() for part in arrays.values())
+    return next(filter(is_tensor, parts), None)
 
 
 class Rows:
@@ -50,15 +57,16 @@ class Rows:
 
     def lasting(self) -> dict[str, np.ndarray]:
         """Return a copy of these rows of the arrays that outlast a step."""
-        return {name: array[self._span].copy() for name, array in self._arrays.lasting().items()}
+        arrays = self._arrays.lasting().items()
+        return {name: on_host(array[self._span]).copy() for name, array in arrays}
 
     def write_outcome(
         self, rewards: np.ndarray, terminated: np.ndarray, truncated: np.ndarray
     ) -> None:
         """Write the rewards [env, agent] and the flags [env] of a step."""
         span = self._span
-        for (group, slot), reward in zip(self._slots.values(), rewards.T, strict=True):
-            group.rewards[span, slot] = reward
+        for agent, (group, slot) in enumerate(self._slots.values()):
+            group.rewards[span, slot] = rewards[:, agent]
             group.terminated[span, slot] = terminated
             group.truncated[span, slot] = truncated
         if self._arrays.layout.is_team:
@@ -70,14 +78,19 @@ class Rows:
         for agent, (group, slot) in self._slots.items():
             group.alive[at, slot] = True
             for key, array in seen.observations[agent].items():
-                group.observations[key][at, slot] = array
+                target = group.observations[key]
+                target[at, slot] = placed_like(array, target)
             if group.action_masks is not None:
                 # An env need not give a mask with its last observation. Elsewhere the pool's check
                 # reports one that leaves no legal action.
                 group.action_masks[at, slot] = False if seen.masks is None else seen.masks
         for state in self._arrays.state.values():  # there is none unless a critic needs it
             parts = [array for agent in self._slots for array in seen.observations[agent].values()]
-            state[at] = np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+            start = 0
+            for part in parts:
+                flat = placed_like(part.reshape(len(part), -1), state)
+                state[at, start : start + flat.shape[1]] = flat
+                start += flat.shape[1]
 
     def keep_as_last(self, envs: np.ndarray) -> None:
         """Copy what was just written for these envs to the arrays of an episode's end."""

@@ -14,7 +14,6 @@ from touchline.envs.adapters.batched.protocol import Batch, Seen, Step
 from touchline.envs.adapters.batched.reading import (
     BatchInfo,
     ObservationReader,
-    is_tensor,
     read_masks,
     read_numbers,
     rows_of,
@@ -25,6 +24,7 @@ from touchline.envs.format.masks import MASK_KEY, read_mask
 from touchline.envs.format.misfit import Misfit, require_gymnasium_space
 from touchline.envs.format.spaces import require_action_space
 from touchline.envs.format.step_format import SOLO, Group
+from touchline.envs.format.tensors import are_equal, is_tensor
 
 # Same-step autoreset puts these in the info. They describe the episode before.
 ENDING_KEYS = tuple(
@@ -105,6 +105,9 @@ class VectorBatch(Batch):
         self._device: Any = None  # where actions go, if the env gives tensors
         _IN_USE[id(self._bare)] = self._bare
 
+    def keep_tensors(self) -> None:
+        self._reader.keeps_tensors = self._reader.may_keep_tensors
+
     def reset(self, seed: int | None) -> Seen:
         observations, info = _require_count(self.env.reset(seed=seed), 2, RESET_FIX)
         self._seen = self._see(observations, info)
@@ -124,7 +127,7 @@ class VectorBatch(Batch):
         result = self.env.reset(options={"reset_mask": mask})
         seen = self._see(*_require_count(result, 2, RESET_FIX))
         after = rows_of(seen.observations[SOLO], others)
-        if not all(np.array_equal(before[key], after[key], equal_nan=True) for key in before):
+        if not all(are_equal(before[key], after[key]) for key in before):
             raise Misfit(
                 "reset(options={'reset_mask': mask}) must reset only the envs in the mask, "
                 "and give the other envs' observations unchanged."

@@ -43,6 +43,11 @@ class VmasBatch(Batch):
         }
         self._is_seeded = False
 
+    def keep_tensors(self) -> None:
+        readers = self._readers.values()
+        for reader in readers:
+            reader.keeps_tensors = all(each.may_keep_tensors for each in readers)
+
     def reset(self, seed: int | None) -> Seen:
         if seed is None and not self._is_seeded:
             seed = secrets.randbits(31)

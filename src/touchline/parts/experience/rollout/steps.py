@@ -156,9 +156,8 @@ def _stacked(entries: list[Any]) -> Tensor:
         # In torch's own memory: matrix products round by alignment, and NumPy's alignment varies.
         return torch.from_numpy(np.array(entries)).clone()
     device = entries[-1].device
-    if entries[0].device != device:  # the first steps are from before a resume on another device
-        entries = [entry.to(device) for entry in entries]
-    return torch.stack(entries)
+    # Steps from around a resume may lie on another device.
+    return torch.stack([entry if entry.device == device else entry.to(device) for entry in entries])
 
 
 def _with_whole_next_observations(columns: Tensors) -> Tensors:
