@@ -19,6 +19,9 @@ from touchline.parts.settings.exploration import NoiseSettings
 from touchline.parts.settings.learning import AlgorithmSettings, SdeSettings, unused
 from touchline.parts.settings.policy import PolicySettings
 
+SMALLEST_COMPRESSED = 256
+"""The bytes that a part of an observation must have for `compress_replay` to compress it."""
+
 _HINDSIGHT_PACKAGES = (
     "",
     "stable_baselines3",
@@ -120,6 +123,7 @@ class ReplaySettings(BufferSettings):
     """The settings of an algorithm that learns from a `ReplayBuffer`."""
 
     n_steps: Count = setting(1, "the length of a return")
+    compress_replay: bool = setting(False, "keep images and other large arrays compressed")
     replay_buffer_class: Annotated[
         Literal["HerReplayBuffer"] | None, BeforeValidator(_buffer_name)
     ] = setting(None, "`HerReplayBuffer` for hindsight replay")

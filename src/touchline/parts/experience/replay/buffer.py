@@ -51,7 +51,14 @@ class ReplayBuffer(Replay):
         pipeline = feed.policy.pipeline
         capacity = max(settings.buffer_size // feed.n_envs, 1)
         keeps_infos = self._options.copy_info_dict
-        self.store = Store(self._frames(), actions, capacity, pipeline.frame_stack, keeps_infos)
+        self.store = Store(
+            self._frames(),
+            actions,
+            capacity,
+            pipeline.frame_stack,
+            keeps_infos,
+            settings.compress_replay,
+        )
         if keeps_infos:
             feed.infos.ask_for_steps()
         self.sampler = UniformSampler(self.store)

@@ -3,6 +3,7 @@
 Each frame is held once, raw. Stacks are put together when they are read.
 """
 
+import logging
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,13 +13,23 @@ import psutil
 
 from touchline.base.errors import InputError
 from touchline.base.memory_limit import memory_limit
+from touchline.parts.experience.replay.compression import (
+    CompressedRing,
+    SavedFrames,
+    pieces_of,
+    shape_of,
+)
 from touchline.parts.experience.replay.infos import InfoRing
+from touchline.parts.settings.replay import SMALLEST_COMPRESSED
 
 Arrays = dict[str, np.ndarray]
 """Arrays by name."""
 
 _NO_END = -1
 _WRITTEN_ONCE = ("actions", "rewards", "terminated", "age")
+_STEPS_THAT_SHOW_THE_SIZE = 10_000  # of compressed frames
+
+logger = logging.getLogger("touchline")
 
 
 class Store:
@@ -39,11 +50,12 @@ class Store:
         capacity: the steps that are kept of each env.
         stack: the frames in a stack.
         keeps_infos: whether there is a ring of `infos`, which the caller writes.
+        compress: keep each part of a frame that is large enough in a `CompressedRing`.
 
     Attributes:
         time: that of the step to come.
-        frames: the rings, each [slot, env, ...].
-        bytes_a_step: what one step of all envs takes in the rings.
+        frames: the rings, each [slot, env, ...]: arrays, or under `compress` perhaps stand-ins.
+        bytes_a_step: what one step of all envs takes in the rings, before any compression.
     """
 
     def __init__(
@@ -53,6 +65,7 @@ class Store:
         capacity: int,
         stack: int,
         keeps_infos: bool = False,
+        compress: bool = False,
     ) -> None:
         self.n_envs = len(actions)
         self.capacity = capacity
@@ -70,9 +83,16 @@ class Store:
             "last_frame": counts,
         }
         self.bytes_a_step = sum(array.nbytes for array in (*frames.values(), *columns.values()))
-        _require_memory(self._length * self.bytes_a_step, capacity * self.n_envs)
+        compressed = _worth_compressing(frames) if compress else []
+        raw_bytes = self.bytes_a_step - sum(frames[key].nbytes for key in compressed)
+        _require_memory(self._length * raw_bytes, capacity * self.n_envs)
 
-        self.frames = _rings_for(frames, self._length)
+        self._compressed = {
+            key: CompressedRing((self._length, *frames[key].shape), frames[key].dtype)
+            for key in compressed
+        }
+        raw = _rings_for({key: frames[key] for key in frames.keys() - compressed}, self._length)
+        self.frames: dict[str, Any] = {key: (raw | self._compressed)[key] for key in frames}
         self.infos = InfoRing(self._length, self.n_envs) if keeps_infos else None
         self._columns = _rings_for(columns, self._length)
         self._columns["last_frame"][:] = _NO_END
@@ -112,6 +132,8 @@ class Store:
             self._end_episode(int(env), last_frames)
         self.time += 1
         self._begin_step(frames, age=(columns["age"][slot] + 1) * ~ended)
+        if self._compressed and self.time == _STEPS_THAT_SHOW_THE_SIZE // self.n_envs + 1:
+            self._warn_if_it_will_not_fit()
 
     def read(self, column: str, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """Return a column's entries [row, ...] for the steps at `times` [row] in `envs` [row]."""
@@ -173,11 +195,11 @@ class Store:
         self._begin_step(frames, age=np.zeros_like(head["age"]))
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the whole state, but for unwritten slots. It shares the rings' memory."""
-        written = slice(self.time + 1)
+        """Return the whole state, but for unwritten slots. It shares the raw rings' memory."""
+        written = slice(min(self.time + 1, self._length))
         return {
             "time": self.time,
-            "frames": {key: ring[written] for key, ring in self.frames.items()},
+            "frames": self._frames_to_save(written),
             "columns": {name: ring[written] for name, ring in self._columns.items()},
             "last_frames": self._last_frames,
             "free": np.array(self._free_places, int),
@@ -188,7 +210,7 @@ class Store:
         """Go on from what `state_dict` returned. A state of other shapes is refused."""
         written = min(state["time"] + 1, self._length)
         for part, rings in self._rings().items():
-            found = {key: ring.shape for key, ring in state[part].items()}
+            found = {key: shape_of(saved) for key, saved in state[part].items()}
             needed = {key: (written, *ring.shape[1:]) for key, ring in rings.items()}
             if found != needed:
                 raise InputError(
@@ -201,7 +223,7 @@ class Store:
         self._columns["last_frame"][:] = _NO_END
         for part, rings in self._rings().items():
             for key, ring in rings.items():
-                ring[:written] = state[part][key]
+                self._write(ring, state[part][key], start=0, first_wanted=0)
 
     def head(self) -> dict[str, Any]:
         """Return a copy of the step to come.
@@ -222,7 +244,7 @@ class Store:
         ended = places != _NO_END
         return {
             "start": start,
-            "frames": {key: ring[slots] for key, ring in self.frames.items()},
+            "frames": self._frames_to_save(slots),
             "columns": {name: self._columns[name][slots] for name in _WRITTEN_ONCE},
             "ended": ended,
             "last_frames": {key: kept[places[ended]] for key, kept in self._last_frames.items()},
@@ -252,8 +274,8 @@ class Store:
         outdated = max(self.first_held - start, 0)
         slots = (start + np.arange(outdated, len(increment["ended"]))) % self._length
         for part, rings in self._rings().items():
-            for key, array in increment[part].items():
-                rings[key][slots] = array[outdated:]
+            for key, saved in increment[part].items():
+                self._write(rings[key], saved, start, self.first_held)
         offsets, envs = increment["ended"][outdated:].nonzero()
         self._columns["last_frame"][slots[offsets], envs] = first_place + np.arange(len(envs))
         return len(envs)
@@ -303,7 +325,33 @@ class Store:
             self._free_places += range(count, count + more)
         return self._free_places.pop()
 
-    def _rings(self) -> dict[str, Arrays]:
+    def _frames_to_save(self, slots: slice | np.ndarray) -> dict[str, SavedFrames]:
+        """Return the frames in `slots`. Those that are kept compressed are saved so."""
+        return {
+            key: ring.packed(np.r_[slots]) if key in self._compressed else ring[slots]
+            for key, ring in self.frames.items()
+        }
+
+    def _write(self, ring: Any, saved: SavedFrames, start: int, first_wanted: int) -> None:
+        """Write saved entries that begin at the time `start`, but none before `first_wanted`."""
+        for offset, entries in pieces_of(saved):
+            outdated = max(first_wanted - start - offset, 0)
+            times = start + offset + np.arange(outdated, len(entries))
+            ring[times % self._length] = entries[outdated:]
+
+    def _warn_if_it_will_not_fit(self) -> None:
+        """Only real frames show how well they compress, so this cannot be refused at the start."""
+        held = sum(ring.packed_bytes for ring in self._compressed.values())
+        to_come = held * (self._length / self.time - 1)
+        if to_come > _free_memory():
+            logger.warning(
+                "As its frames compress so far, a full replay buffer needs %.1f GB more, and "
+                "%.1f GB of memory is free. Lower buffer_size.",
+                to_come / 1e9,
+                _free_memory() / 1e9,
+            )
+
+    def _rings(self) -> dict[str, dict[str, Any]]:
         return {"frames": self.frames, "columns": self._columns}
 
     def _packed_infos(self, start: int, stop: int) -> dict[str, Any]:
@@ -322,8 +370,22 @@ def _rings_for(examples: Mapping[str, np.ndarray], length: int) -> Arrays:
     return {key: np.zeros((length, *each.shape), each.dtype) for key, each in examples.items()}
 
 
+def _worth_compressing(frames: Mapping[str, np.ndarray]) -> list[str]:
+    keys = [key for key, frame in frames.items() if frame[0].nbytes >= SMALLEST_COMPRESSED]
+    if not keys:
+        raise InputError(
+            f"compress_replay is for observations with an array of {SMALLEST_COMPRESSED} bytes or "
+            "more, such as an image, and this env's have none. Set it to false."
+        )
+    return keys
+
+
+def _free_memory() -> int:
+    return min(psutil.virtual_memory().available, memory_limit().size)
+
+
 def _require_memory(needed: int, steps: int) -> None:
-    free = min(psutil.virtual_memory().available, memory_limit().size)
+    free = _free_memory()
     if needed > free:
         raise InputError(
             f"A replay buffer of {steps:,} steps needs {needed / 1e9:,.1f} GB, and "
