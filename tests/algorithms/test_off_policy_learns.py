@@ -267,7 +267,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(train, algo, tmp_path):
             "dqn",
             "CartPole-v1",
             {"policy_kwargs": {"n_quantiles": 5}},
-            "n_quantiles: there is no such setting",
+            "n_quantiles: .*no effect without head: quantile or implicit",
         ),
         ("dqn", "CartPole-v1", {"share_reward": True}, "no such setting for dqn"),
         ("sac", "Pendulum-v1", {"ent_coef": "automatic"}, "auto_0.1"),

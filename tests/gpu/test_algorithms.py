@@ -24,6 +24,12 @@ STACKED = {"normalize": True, "frame_stack": 2}
 BEHIND = {"learn_while_collecting": True}
 LSTM = {"policy_kwargs": {"lstm_hidden_size": 8}}
 CNN = {"policy_kwargs": {"features_extractor_class": "SmallCNN"}, "frame_stack": 2}
+LAYERS = {"channels": [2, 3], "blocks": 1, "pooled_side": 2}
+IMPALA = {
+    "policy": "CnnPolicy",
+    "policy_kwargs": {"net_arch": [8], "features_extractor_kwargs": LAYERS},
+    "frame_stack": 2,
+}
 RAINBOW = {"double_q": True, "n_steps": 3, "prioritized_replay": True}
 HINDSIGHT = {"replay_buffer_class": "HerReplayBuffer", "env_kwargs": {}}
 TRUSTED = ["toy_envs"]
@@ -39,6 +45,8 @@ PLAIN = {
     "ippo": ("ippo", TEAM, ROLLOUTS),
     "dqn": ("dqn", "CartPole-v1", REPLAY | STACKED | {"target_update_interval": 16}),
     "qrdqn": ("qrdqn", "CartPole-v1", REPLAY | RAINBOW),
+    "rainbow": ("rainbow", "CartPole-v1", REPLAY | {"target_update_interval": 16}),
+    "btr": ("btr", pictures, REPLAY | IMPALA | {"env_kwargs": {}, "compress_replay": True}),
     "pqn": ("pqn", "CartPole-v1", ROLLOUTS | SHORT),
     "sac": ("sac", "Pendulum-v1", REPLAY),
     "tqc": ("tqc", "Pendulum-v1", REPLAY),

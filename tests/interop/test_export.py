@@ -31,6 +31,18 @@ CASES = {
         {"frame_stack": 2},
     ),
     "quantiles": ("qrdqn", "Acrobot-v1", {"policy_kwargs": {"dueling": True, "n_quantiles": 4}}),
+    "rainbow": ("rainbow", "Acrobot-v1", {"policy_kwargs": {"net_arch": [8]}}),
+    "btr": (
+        "btr",
+        partial(Signal, spaces.Box(0, 255, (12, 12, 2), np.uint8), spaces.Discrete(5)),
+        {
+            "policy": "CnnPolicy",
+            "policy_kwargs": {
+                "net_arch": [8],
+                "features_extractor_kwargs": {"channels": [3], "blocks": 1, "pooled_side": 2},
+            },
+        },
+    ),
     "masks": ("dqn", "toy_envs:Masked-v0", {}),
     "sac": ("sac", "Pendulum-v1", {}),
 }

@@ -12,6 +12,7 @@ from touchline.algorithms.registry import admit, admit_stored, built_in_records,
 
 if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.a2c.a2c import A2C as A2C
+    from touchline.algorithms.btr.btr import BTR as BTR
     from touchline.algorithms.dqn.dqn import DQN as DQN
     from touchline.algorithms.mappo.mappo import IPPO as IPPO
     from touchline.algorithms.mappo.mappo import MAPPO as MAPPO
@@ -24,6 +25,7 @@ if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.protocol.learner import Learner
     from touchline.algorithms.protocol.trainer import Plan
     from touchline.algorithms.qrdqn.qrdqn import QRDQN as QRDQN
+    from touchline.algorithms.rainbow.rainbow import Rainbow as Rainbow
     from touchline.algorithms.sac.sac import SAC as SAC
     from touchline.algorithms.td3.td3 import DDPG as DDPG
     from touchline.algorithms.td3.td3 import TD3 as TD3

@@ -1,4 +1,6 @@
-"""Deep Q-learning (Mnih et al., 2015), as Stable-Baselines3 has it."""
+"""Deep Q-learning (Mnih et al., 2015), as Stable-Baselines3 has it, and its extensions."""
+
+from enum import IntEnum
 
 import numpy as np
 import torch
@@ -8,9 +10,30 @@ from torch.nn import functional
 from touchline.algorithms import Learner, Plan
 from touchline.algorithms.dqn import settings as dqn_settings
 from touchline.parts.experience import Feed, Outcome, ReplayBatch, ReplayBuffer
-from touchline.parts.networks import QNetwork, Tensors, epsilon_greedy, legal_values, mean_values
-from touchline.parts.optimise import Target
+from touchline.parts.networks import (
+    QNetwork,
+    Tensors,
+    View,
+    epsilon_greedy,
+    legal_values,
+    mean_values,
+)
+from touchline.parts.optimise import (
+    Target,
+    categorical_losses,
+    munchausen_bonus,
+    quantile_losses,
+    soft_policy,
+)
 from touchline.parts.settings import InputError
+
+
+class Pass(IntEnum):
+    """The forward passes of an update. Each has noise and levels of its own."""
+
+    LEARNED = 0
+    TARGET = 1
+    CHOOSING = 2  # the network's on the next step, for double Q
 
 
 class DQN(Learner[QNetwork], record=dqn_settings.DQN):
@@ -37,7 +60,8 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
         rate = 1.0 if self.replay.is_warming_up else self.exploration_rate()
         if rate < 1:
             with torch.inference_mode():
-                values = mean_values(self._forward(self.policy.on_device(self.feed.view)))
+                view = self.policy.on_device(self.feed.view)
+                values = mean_values(self._forward(view, *self._acting_noise()))
         else:
             values = np.zeros((self.plan.n_envs, self.network.space.n))
         self._choices = epsilon_greedy(values, self.feed.raw_masks, rate, self.generator)
@@ -55,36 +79,94 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
     def learn(self, progress: float) -> dict[str, float]:
         coefficients = self.coefficients(progress)
         for data, rows in self.replay.batches(progress):
-            metrics = self.updater(data, coefficients, rows)
+            metrics = self.updater(self.with_draws(data, len(rows)), coefficients, rows)
             if self.settings.prioritized_replay:
                 if "errors" not in metrics:
                     raise InputError("Prioritised replay needs the loss's metric 'errors', [row].")
                 self.replay.sampler.update(metrics["errors"])
         rate = self.exploration_rate()
-        self.network.exploration_rate.fill_(rate)
+        models_rate = self.settings.evaluation_eps
+        self.network.exploration_rate.fill_(rate if models_rate is None else models_rate)
         return coefficients | {"rollout/exploration_rate": rate}
+
+    def with_draws(self, data: ReplayBatch, rows: int) -> ReplayBatch:
+        """Return `data` with the random numbers of one update on that many of its rows.
+
+        Noisy layers get `layer_noise` [pass, size], which all rows share. Implicit quantiles get
+        `levels` [pass, row, quantile]. A network with neither gets nothing.
+        """
+        network = self.network
+        draws = {}
+        if network.noise_size:
+            shape = (len(Pass), network.noise_size)
+            draws["layer_noise"] = self.generator.standard_normal(shape, np.float32)
+        if network.embedding is not None:
+            draws["levels"] = self.generator.random((len(Pass), rows, network.n_quantiles), "f")
+        if not draws:
+            return data
+        return data.with_shared(**{name: self._moved(each) for name, each in draws.items()})
 
     def loss(self, batch: ReplayBatch, coefficients: Tensors) -> tuple[Tensor, Tensors]:
         """Return the loss on a minibatch, and the sizes of its `errors` [row], for priorities."""
-        with torch.no_grad():
-            targets = self.targets(batch)
-        values = of_actions(self.network(batch.view), batch.actions)
-        losses = self.row_losses(values, targets)
+        outputs, targets = self._outputs_and_targets(batch)
+        values = of_actions(outputs, batch.actions)
+        if self.network.embedding is not None:
+            losses = quantile_losses(values, targets, batch["levels"][Pass.LEARNED]).sum(1)
+            errors = (targets[:, None] - values[:, :, None]).abs().sum(1).mean(1)
+        elif self.network.atoms is not None:
+            losses = self.row_losses(values, targets)
+            errors = losses.clamp(min=0)  # rounding can take a divergence below 0
+        else:
+            losses = self.row_losses(values, targets)
+            errors = (values - targets).mean(1).abs()
         if "weights" in batch:
             losses = losses * batch.weights
-        return losses.mean(), {"errors": (values - targets).mean(1).abs()}
+        return losses.mean(), {"errors": errors}
 
     def targets(self, batch: ReplayBatch) -> Tensor:
-        """Return what the values of the actions taken should be, [row, quantile]."""
+        """Return what the actions taken should have: values [row, quantile], or [row, atom]."""
+        atoms = self.network.atoms
         next_view = batch.next_view
-        next_values = self.target.copy(next_view)
-        judged = self.network(next_view) if self.settings.double_q else next_values
-        best = legal_values(judged.mean(1), next_view.action_masks).argmax(1)
-        return batch.rewards[:, None] + batch.discounts[:, None] * of_actions(next_values, best)
+        next_outputs = self.outputs(batch, next_view, Pass.TARGET)
+        judged = next_outputs
+        if self.settings.double_q:
+            judged = self.outputs(batch, next_view, Pass.CHOOSING)
+        next_values = legal_values(self.network.means(judged), next_view.action_masks)
+        if atoms is not None:
+            next_outputs = next_outputs.exp()
+
+        rewards = batch.rewards
+        if self.settings.munchausen:
+            policy, log_policy = soft_policy(next_values, self.settings.munchausen_temperature)
+            following = (next_outputs * policy[:, None]).sum(2)
+            rewards = rewards - batch.discounts * (policy * log_policy).sum(1)
+        else:
+            following = of_actions(next_outputs, next_values.argmax(1))
+
+        if atoms is None:
+            return rewards[:, None] + batch.discounts[:, None] * following
+        returns = rewards[:, None] + batch.discounts[:, None] * atoms.returns(rewards.device)
+        return atoms.project(returns, following)
 
     def row_losses(self, values: Tensor, targets: Tensor) -> Tensor:
-        """Return the loss [row] between values and targets [row, quantile]."""
+        """Return the loss [row] between values and targets [row, quantile], or [row, atom].
+
+        Implicit quantiles do not come here, as their loss also needs their levels.
+        """
+        if self.network.atoms is not None:
+            return categorical_losses(values, targets)
+        if self.network.n_quantiles is not None:
+            return quantile_losses(values, targets).sum(1)
         return functional.huber_loss(values, targets, "none").sum(1)
+
+    def outputs(self, batch: ReplayBatch, view: View, which: Pass) -> Tensor:
+        """Return the outputs [row, n, action] of one of an update's passes, with its draws."""
+        network = self.target.copy if which is Pass.TARGET else self.network
+        if not network.noise_size and network.embedding is None and network.atoms is None:
+            return network(view)  # a subclass may have its own `forward`
+        noise = batch["layer_noise"][which] if network.noise_size else None
+        levels = None if network.embedding is None else batch["levels"][which]
+        return network.outputs(view, noise, levels)
 
     def adam_eps(self) -> float:
         """Return Adam's `eps`, for when the settings give no `optimizer_kwargs`."""
@@ -93,6 +175,39 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
     def exploration_rate(self) -> float:
         """Return the present chance of a random action."""
         return self.settings.exploration_rate(self.replay.steps / self.plan.n_timesteps)
+
+    def _outputs_and_targets(self, batch: ReplayBatch) -> tuple[Tensor, Tensor]:
+        """Return the outputs [row, n, action] that learn, and the targets [row, n]."""
+        settings = self.settings
+        view = batch.view
+        if not settings.munchausen:
+            with torch.no_grad():
+                targets = self.targets(batch)
+            return self.outputs(batch, view, Pass.LEARNED), targets
+
+        outputs = self.outputs(batch, view, Pass.LEARNED)
+        with torch.no_grad():
+            is_online = settings.munchausen_network == "online"
+            judged = outputs if is_online else self.outputs(batch, view, Pass.TARGET)
+            bonus = munchausen_bonus(
+                legal_values(self.network.means(judged), view.action_masks),
+                batch.actions,
+                settings.munchausen_temperature,
+                settings.munchausen_scale,
+                settings.munchausen_floor,
+            )
+            rewarded = type(batch)(batch.columns | {"rewards": batch.rewards + bonus})
+            return outputs, self.targets(rewarded)
+
+    def _acting_noise(self) -> list[Tensor]:
+        """Return noise [env, size] if the network takes any, so that each env explores apart."""
+        if not self.network.noise_size:
+            return []
+        shape = (self.plan.n_envs, self.network.noise_size)
+        return [self._moved(self.generator.standard_normal(shape, np.float32))]
+
+    def _moved(self, draws: np.ndarray) -> Tensor:
+        return self.policy.moved(torch.tensor(draws))
 
 
 def of_actions(values: Tensor, actions: Tensor) -> Tensor:

@@ -1,10 +1,12 @@
 """QR-DQN's settings, with the names and defaults of sb3-contrib."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from touchline.algorithms.dqn.settings import DQN, DQNSettings
 from touchline.parts.settings import (
+    Fault,
     NonNegative,
     Positive,
     Proportion,
@@ -22,6 +24,11 @@ class QRDQNSettings(DQNSettings):
     exploration_final_eps: Proportion = 0.01
 
 
+def _has_quantiles(policy: QuantilePolicySettings, settings: QRDQNSettings) -> Iterator[Fault]:
+    if policy.policy_kwargs.quantiles is None:
+        yield ("policy_kwargs", "head"), "qrdqn learns quantiles. Use --algo dqn for this head"
+
+
 QRDQN = replace(
     DQN,
     name="qrdqn",
@@ -30,5 +37,6 @@ QRDQN = replace(
     policy=QuantilePolicySettings,
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),
+    promise=_has_quantiles,
 )
 RECORDS = [QRDQN]

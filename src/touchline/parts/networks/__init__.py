@@ -14,10 +14,13 @@ from touchline.parts.networks.distributions import (
     distribution_for,
 )
 from touchline.parts.networks.encoders import ConvNet, Encoder, make_encoder
+from touchline.parts.networks.impala import ResidualBlocks, spectral_norms
 from touchline.parts.networks.layers import Mlp, StateNoise
 from touchline.parts.networks.memory import Gru, GruMlp, Lstm
 from touchline.parts.networks.network import Input, Network, NetworkSpec, Team, from_space, in_space
+from touchline.parts.networks.noisy import NoisyLinear, NoisyMlp
 from touchline.parts.networks.q_network import QNetwork, epsilon_greedy, legal_values, mean_values
+from touchline.parts.networks.returns import Atoms, QuantileEmbedding
 from touchline.parts.networks.towers import Tower
 from touchline.parts.networks.view import Tensors, View
 
@@ -25,6 +28,7 @@ __all__ = [
     "ILLEGAL_LOGIT",
     "Actor",
     "ActorCritic",
+    "Atoms",
     "Bernoulli",
     "Categorical",
     "ContinuousControl",
@@ -42,8 +46,12 @@ __all__ = [
     "Mlp",
     "Network",
     "NetworkSpec",
+    "NoisyLinear",
+    "NoisyMlp",
     "Prediction",
     "QNetwork",
+    "QuantileEmbedding",
+    "ResidualBlocks",
     "SdeActor",
     "SoftControl",
     "StateDependent",
@@ -59,4 +67,5 @@ __all__ = [
     "legal_values",
     "make_encoder",
     "mean_values",
+    "spectral_norms",
 ]

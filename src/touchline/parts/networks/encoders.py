@@ -15,8 +15,16 @@ from torch import Tensor, nn
 from touchline.base.errors import InputError
 from touchline.base.references import import_object
 from touchline.envs.format.spaces import ROOT
+from touchline.parts.networks.impala import impala_layers
+from touchline.parts.networks.layers import ChannelNorm
 from touchline.parts.networks.network import Input, NetworkSpec
-from touchline.parts.settings.encoders import NATURE_SMALLEST_SIDE, ConvSettings, nature_cnn
+from touchline.parts.settings.encoders import (
+    NATURE_SMALLEST_SIDE,
+    CnnSettings,
+    ConvSettings,
+    ImpalaSettings,
+    nature_cnn,
+)
 
 _STATE_FEATURES = 256
 _is_traced = ContextVar("is_traced", default=False)
@@ -42,47 +50,56 @@ def _bytes_as_floats(tensor: Tensor) -> Tensor:
     return floats
 
 
-class _ChannelNorm(nn.LayerNorm):
-    def forward(self, images: Tensor) -> Tensor:
-        return super().forward(images.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+def _plain_layers(
+    shape: tuple[int, ...], settings: ConvSettings, layer_norm: bool
+) -> tuple[list[nn.Module], int]:
+    """Return the layers for images [height, width, channels], and the size of their output."""
+    height, width, channels = shape
+    layers: list[nn.Module] = []
+    convolutions = zip(settings.channels, settings.kernels, settings.strides, strict=True)
+    for filters, kernel, stride in convolutions:
+        if kernel > min(height, width):
+            raise InputError(
+                f"An image of {shape[0]}x{shape[1]} is too small for this CNN. "
+                "Use MlpPolicy, or SmallCNN with smaller kernels and strides."
+            )
+        layers.append(nn.Conv2d(channels, filters, kernel, stride))
+        if layer_norm:
+            layers.append(ChannelNorm(filters))
+        layers.append(nn.ReLU(inplace=True))
+        height = (height - kernel) // stride + 1
+        width = (width - kernel) // stride + 1
+        channels = filters
+    return layers, height * width * channels
 
 
 class ConvNet(nn.Module):
-    """Convolutions and one dense layer, each followed by ReLU.
+    """Convolutions, plain or IMPALA's, and then a dense layer unless `features_dim` is None.
 
     `shape` is the images' [height, width, channels]. With `in_bf16` set, the arithmetic is in
     bf16, and the weights stay as they are.
     """
 
-    def __init__(self, shape: tuple[int, ...], settings: ConvSettings, layer_norm: bool) -> None:
+    def __init__(self, shape: tuple[int, ...], settings: CnnSettings, layer_norm: bool) -> None:
         super().__init__()
-        height, width, channels = shape
-        layers: list[nn.Module] = []
-        convolutions = zip(settings.channels, settings.kernels, settings.strides, strict=True)
-        for filters, kernel, stride in convolutions:
-            if kernel > min(height, width):
-                raise InputError(
-                    f"An image of {shape[0]}x{shape[1]} is too small for this CNN. "
-                    "Use MlpPolicy, or SmallCNN with smaller kernels and strides."
-                )
-            layers.append(nn.Conv2d(channels, filters, kernel, stride))
-            if layer_norm:
-                layers.append(_ChannelNorm(filters))
-            layers.append(nn.ReLU(inplace=True))
-            height = (height - kernel) // stride + 1
-            width = (width - kernel) // stride + 1
-            channels = filters
+        if isinstance(settings, ImpalaSettings):
+            layers, size = impala_layers(shape, settings, layer_norm)
+        else:
+            layers, size = _plain_layers(shape, settings, layer_norm)
         self.convolutions = nn.Sequential(*layers)
-        self.dense = nn.Linear(height * width * channels, settings.features_dim)
-        self.norm = nn.LayerNorm(settings.features_dim) if layer_norm else nn.Identity()
-        self.width = settings.features_dim
+        self.width = settings.features_dim or size
+        self.dense = nn.Linear(size, self.width) if settings.features_dim else None
+        self.norm = nn.LayerNorm(self.width) if layer_norm and self.dense else nn.Identity()
         self.in_bf16 = False
 
     def forward(self, images: Tensor) -> Tensor:
         """Map images [row, channels, height, width] to features [row, self.width]."""
         with self._precision(images.device):
             # Flattened in the order in which it lies in memory, channels last, it needs no copy.
-            features = self.dense(self.convolutions(images).permute(0, 2, 3, 1).flatten(1))
+            features = self.convolutions(images).permute(0, 2, 3, 1).flatten(1)
+            if self.dense is None:
+                return features.float()
+            features = self.dense(features)
         return self.norm.forward(features.float()).relu_()
 
     def _precision(self, device: torch.device) -> AbstractContextManager[Any]:
@@ -119,7 +136,7 @@ class JoinedEncoder(Encoder):
         self,
         inputs: Mapping[str, Input],
         scale_bytes: bool,
-        cnn: ConvSettings | None,
+        cnn: CnnSettings | None,
         layer_norm: bool = False,
     ) -> None:
         super().__init__(inputs, scale_bytes)

@@ -28,6 +28,13 @@ def layer_norm_for(width: int, wanted: bool) -> nn.LayerNorm | None:
     return nn.LayerNorm(width) if wanted and width >= _FEWEST_TO_NORMALISE else None
 
 
+class ChannelNorm(nn.LayerNorm):
+    """LayerNorm over the channels of images [row, channels, height, width]."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
 class Mlp(nn.Module):
     """Dense layers from [row, widths[0]] to [row, widths[-1]], with no activation on the output.
 

@@ -19,7 +19,7 @@ from touchline.parts.settings.actor_critic import (
     LstmKwargs,
     LstmSettings,
 )
-from touchline.parts.settings.encoders import ENCODERS, ConvSettings, EncoderKind
+from touchline.parts.settings.encoders import ENCODERS, ConvSettings, EncoderKind, ImpalaSettings
 from touchline.parts.settings.exploration import EpsilonSettings, NoiseSettings
 from touchline.parts.settings.learning import (
     AlgorithmSettings,
@@ -31,7 +31,11 @@ from touchline.parts.settings.learning import (
 from touchline.parts.settings.network import Activation, NetworkKwargs
 from touchline.parts.settings.off_policy import (
     ContinuousKwargs,
+    DeepQKwargs,
+    DeepQPolicySettings,
     DeterministicPolicySettings,
+    Dueling,
+    Head,
     QKwargs,
     QPolicySettings,
     QuantileKwargs,
@@ -64,13 +68,18 @@ __all__ = [
     "ContinuousKwargs",
     "ConvSettings",
     "Count",
+    "DeepQKwargs",
+    "DeepQPolicySettings",
     "DeterministicPolicySettings",
+    "Dueling",
     "EncoderKind",
     "EpsilonSettings",
     "ExplorerSettings",
     "Fault",
     "Frequency",
+    "Head",
     "HindsightSettings",
+    "ImpalaSettings",
     "InputError",
     "Integer",
     "LstmKwargs",

@@ -1,9 +1,21 @@
 """The settings of the networks that learn action values: `QNetwork` and `ContinuousControl`."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Literal
 
-from touchline.base.fields import Count, Fault, NonNegative, Number, Settings, setting
+from pydantic import Field
+
+from touchline.base.fields import (
+    Count,
+    Fault,
+    Integer,
+    NonNegative,
+    Number,
+    Positive,
+    Settings,
+    one_message,
+    setting,
+)
 from touchline.parts.settings.learning import unused
 from touchline.parts.settings.network import (
     ACTIVATION_MEANING,
@@ -34,23 +46,83 @@ class QKwargs(NetworkKwargs):
         return None
 
 
-class QuantileKwargs(QKwargs):
-    """The `policy_kwargs` of a Q-network that gives quantiles."""
+Head = Literal["value", "categorical", "quantile", "implicit"]
+"""What a Q-network learns of each action's return."""
 
-    n_quantiles: Count = setting(200, "of each action's return")
+Dueling = Annotated[bool | Literal["streams"], one_message("expected true, false or streams")]
+"""Whether a value and advantages are learned apart, and whether each has its own layers."""
+
+_USUAL_QUANTILES = {"quantile": 200, "implicit": 8}
+_HEADS_THAT_READ = {
+    "n_atoms": ["categorical"],
+    "v_min": ["categorical"],
+    "v_max": ["categorical"],
+    "n_quantiles": ["quantile", "implicit"],
+    "n_cosines": ["implicit"],
+}
+
+
+class DeepQKwargs(QKwargs):
+    """The `policy_kwargs` of a Q-network that may be noisy, and may learn distributions."""
+
+    dueling: Dueling = setting(  # type: ignore[assignment]
+        False,
+        "the last layer gives a value and centred advantages; with `streams`, each has hidden "
+        "layers of its own",
+    )
+    noisy: bool = setting(False, "the head's layers have learned noise, by which it explores")
+    noisy_std: Positive = setting(0.5, "that noise's first deviation, times sqrt(a layer's inputs)")
+    head: Head = setting(
+        "value",
+        "what is learned of a return: its `value`, `categorical` chances, fixed `quantile`s, or "
+        "`implicit` ones at any level",
+    )
+    n_atoms: Annotated[Integer, Field(ge=2)] = setting(51, "the returns of a categorical head")
+    v_min: Number = setting(-10.0, "the lowest of them")
+    v_max: Number = setting(10.0, "the highest of them")
+    n_quantiles: Count | None = setting(
+        None, "of each action's return. Unset, 200 fixed ones or 8 implicit ones"
+    )
+    n_cosines: Count = setting(64, "the cosines that embed an implicit quantile's level")
 
     @property
-    def quantiles(self) -> int:
-        return self.n_quantiles
+    def quantiles(self) -> int | None:
+        if self.head not in _USUAL_QUANTILES:
+            return None
+        return self.n_quantiles or _USUAL_QUANTILES[self.head]
+
+
+class QuantileKwargs(DeepQKwargs):
+    """The `policy_kwargs` of a Q-network that gives quantiles."""
+
+    head: Head = "quantile"
+    n_quantiles: Count = setting(200, "of each action's return")
 
 
 class QPolicySettings(PolicySettings):
-    """The policy settings of DQN and PQN."""
+    """The policy settings of PQN, and of any plain Q-network."""
 
     policy_kwargs: QKwargs = QKwargs()
 
 
-class QuantilePolicySettings(QPolicySettings):
+class DeepQPolicySettings(QPolicySettings):
+    """The policy settings of DQN."""
+
+    policy_kwargs: DeepQKwargs = DeepQKwargs()
+
+    def clashes(self) -> Iterator[Fault]:
+        yield from super().clashes()
+        network = self.policy_kwargs
+        for key, heads in _HEADS_THAT_READ.items():
+            if network.head not in heads:
+                yield from unused(network, [key], f"head: {' or '.join(heads)}", "policy_kwargs")
+        if not network.noisy:
+            yield from unused(network, ["noisy_std"], "noisy: true", "policy_kwargs")
+        if network.v_min >= network.v_max:
+            yield ("policy_kwargs", "v_min"), f"it must be less than v_max, {network.v_max:g}"
+
+
+class QuantilePolicySettings(DeepQPolicySettings):
     """The policy settings of QR-DQN."""
 
     policy_kwargs: QuantileKwargs = QuantileKwargs()

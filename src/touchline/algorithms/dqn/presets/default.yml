@@ -53,3 +53,22 @@ Acrobot-v1: &acrobot
   exploration_final_eps: 0.1
   policy_kwargs: {net_arch: [256, 256]}
 LunarLander-v3: *acrobot
+
+# A quick run with the CNN of Young and Tian (2019), who train for 5M steps. It is not the Zoo's.
+minatar:
+  n_timesteps: 1e5
+  n_envs: 16
+  learning_rate: lin_2e-3_2e-4
+  buffer_size: 1e5
+  learning_starts: 2000
+  batch_size: 64
+  train_freq: 1
+  target_update_interval: 800
+  eval_freq: 1e5
+  eval_episodes: 50
+  n_eval_envs: 10
+  exploration_fraction: 0.2
+  exploration_final_eps: 0.01
+  policy_kwargs:
+    features_extractor_class: SmallCNN
+    features_extractor_kwargs: {channels: [16], kernels: [3], strides: [1], features_dim: 128}

@@ -1,0 +1,1 @@
+"""Rainbow: six extensions of DQN together."""
