@@ -11,6 +11,7 @@ from touchline.envs.families.football.family import Football
 from touchline.envs.families.gridworlds.family import Gridworld
 from touchline.envs.families.gymnasium import ids as gymnasium_ids
 from touchline.envs.families.gymnasium.family import Gymnasium
+from touchline.envs.families.minatar.family import MinAtar
 from touchline.envs.families.particles.family import Particles
 from touchline.envs.families.pettingzoo.family import PettingZoo
 from touchline.envs.families.protocol import Family, Source
@@ -23,6 +24,7 @@ FAMILIES: tuple[Family, ...] = (
     PettingZoo(),
     EnvPool(),
     Vmas(),
+    MinAtar(),
     Gridworld("lbforaging"),
     Gridworld("rware"),
     Atari(),

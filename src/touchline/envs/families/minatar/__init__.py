@@ -1,0 +1,1 @@
+"""MinAtar: five Atari games in miniature (Young and Tian, 2019)."""
