@@ -97,7 +97,7 @@ def test_looking_ids_up_imports_no_simulator():
     assert done.stdout.strip() == "[]", done.stderr
 
 
-@pytest.mark.parametrize("name", sorted(set(envs.__all__) - {"Pool"}))
+@pytest.mark.parametrize("name", sorted(set(envs.__all__) - {"OnPolicyEnv", "Pool"}))
 def test_files_name_our_own_wrappers_by_their_public_paths(name):
     assert name_wrapper(getattr(envs, name)) == (f"touchline.envs.{name}", {})
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         MaxAndSkipEnv,
         NoopResetEnv,
     )
+    from touchline.envs.families.onpolicy.env import OnPolicyEnv
     from touchline.envs.pool.gym_style import Pool
     from touchline.envs.wrappers.zoo import (
         FrameSkip,
@@ -35,6 +36,7 @@ __all__ = [
     "MaskVelocityWrapper",
     "MaxAndSkipEnv",
     "NoopResetEnv",
+    "OnPolicyEnv",
     "Pool",
     "ResizeObservation",
     "TimeFeatureWrapper",
@@ -55,6 +57,7 @@ _HOMES = {
     "MaskVelocityWrapper": "touchline.envs.wrappers.zoo",
     "MaxAndSkipEnv": "touchline.envs.families.atari.wrappers",
     "NoopResetEnv": "touchline.envs.families.atari.wrappers",
+    "OnPolicyEnv": "touchline.envs.families.onpolicy.env",
     "Pool": "touchline.envs.pool.gym_style",
     "ResizeObservation": "touchline.envs.wrappers.zoo",
     "TimeFeatureWrapper": "touchline.envs.wrappers.zoo",

@@ -32,6 +32,10 @@ def make_env(
     env = make_bare()
     if isinstance(env, AECEnv):
         raise InputError(f"The env is a PettingZoo AECEnv. {TURN_BASED}")
+    if not isinstance(env, ParallelEnv) and isinstance(getattr(env, "action_space", None), list):
+        from touchline.envs.families.onpolicy.env import OnPolicyEnv
+
+        env = OnPolicyEnv(env)
     if isinstance(env, gym.Env) and has_tuples_by_agent(env):
         env = _as_team(env, for_teams)
     if isinstance(env, ParallelEnv):

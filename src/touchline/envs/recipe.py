@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from touchline.base.errors import InputError
 from touchline.base.references import path_of, require_trust
 from touchline.envs.families.protocol import MakeVector, call_factory, refuse_wrappers
-from touchline.envs.registry import family_of, modules_in
+from touchline.envs.registry import family_of, modules_called_in, modules_in
 from touchline.envs.wrappers.entries import Wrappers as Wrappers
 from touchline.envs.wrappers.entries import modules_to_trust, require_trusted_functions
 from touchline.envs.wrappers.paths import import_factory, public_path
@@ -121,6 +121,7 @@ class EnvRecipe:
         for_teams = bool(data.get("for_teams"))
         recipe = cls(source, data["kwargs"], wrappers, packages, is_native, for_teams)
         require_trust(recipe.modules, [*KNOWN_PACKAGES, *trusted])
+        require_trust(modules_called_in(data["id"] or ""), trusted)
         require_trusted_functions(wrappers, trusted)
         if data["factory"]:
             return replace(recipe, source=import_factory(data["factory"], trusted))

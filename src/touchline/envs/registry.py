@@ -12,6 +12,8 @@ from touchline.envs.families.gridworlds.family import Gridworld
 from touchline.envs.families.gymnasium import ids as gymnasium_ids
 from touchline.envs.families.gymnasium.family import Gymnasium
 from touchline.envs.families.minatar.family import MinAtar
+from touchline.envs.families.mamujoco.family import MaMuJoCo
+from touchline.envs.families.onpolicy.family import OnPolicy
 from touchline.envs.families.particles.family import Particles
 from touchline.envs.families.pettingzoo.family import PettingZoo
 from touchline.envs.families.protocol import Family, Source
@@ -25,6 +27,8 @@ FAMILIES: tuple[Family, ...] = (
     EnvPool(),
     Vmas(),
     MinAtar(),
+    MaMuJoCo(),
+    OnPolicy(),
     Gridworld("lbforaging"),
     Gridworld("rware"),
     Atari(),
@@ -57,7 +61,13 @@ def find_spec(env_id: str, packages: Iterable[str] = ()) -> EnvSpec:
 
 def modules_in(env_id: str) -> list[str]:
     """List the modules that looking the id up would import by name. This imports none of them."""
-    return sorted({module for family in FAMILIES for module in family.modules_in(env_id)})
+    imported = {module for family in FAMILIES for module in family.modules_in(env_id)}
+    return sorted(imported.union(modules_called_in(env_id)))
+
+
+def modules_called_in(env_id: str) -> list[str]:
+    """List those of `modules_in` in which the id names a function or a class to call."""
+    return sorted({module for family in FAMILIES for module in family.modules_called_in(env_id)})
 
 
 def is_deterministic_by_default(env_name: str, has: Callable[[str], bool]) -> bool:

@@ -87,6 +87,13 @@ class Family(Protocol):
         """
         return []
 
+    def modules_called_in(self, env_id: str) -> list[str]:
+        """Do as `modules_in`, for modules in which the id names something to call.
+
+        Any function could be named so. These modules need the user's leave even if they are known.
+        """
+        return []
+
     def suggested_ids(self) -> list[str]:
         """List ids outside Gymnasium's registry to offer in place of a misspelt one."""
         return []

@@ -6,6 +6,9 @@ import numpy as np
 from gymnasium import spaces
 
 from touchline.base.errors import InputError
+from touchline.envs.families.football import images
+from touchline.envs.families.football.drawn_match import DrawnMatch
+from touchline.envs.families.football.engines import USUAL_WIDTH
 from touchline.envs.families.football.masks import sensible_actions
 from touchline.envs.families.football.match import Match
 from touchline.envs.families.football.pitch import draw_pitch
@@ -25,10 +28,14 @@ _USUAL_AGENTS = {
     "academy_pass_and_shoot_with_keeper": 2,
     "academy_run_pass_and_shoot_with_keeper": 2,
 }
+_MINIMAPS = ("minimap", "extracted")  # the second is gfootball's name for it
+_PIXELS = ("pixels", "pixels_gray")
+_CHANNELS = {"minimap": 4, "extracted": 4, "pixels": 3, "pixels_gray": 1}
+_WIDTHS = range(160, 3841, 16)
 
 
 class FootballEnv(DrawnEnv):
-    """Plays one of gfootball's scenarios. `docs/football.md` describes the arguments."""
+    """Plays a scenario. `docs/football.md` describes the arguments."""
 
     def __init__(
         self,
@@ -39,26 +46,33 @@ class FootballEnv(DrawnEnv):
         representation: str = "relative",
         view: str = "pitch",
         render_mode: str | None = None,
+        channel_dimensions: Any = None,
+        render_resolution_x: int | None = None,
     ) -> None:
         super().__init__(scenario, render_mode)
         n_agents = _count_agents(scenario, num_agents)
         self._rewards = Rewards(rewards, n_agents)
-        if str(representation) not in REPRESENTATIONS:
-            raise InputError(
-                f"representation must be {' or '.join(REPRESENTATIONS)}, not {representation!r}."
-            )
+        self._representation = _checked_representation(representation, channel_dimensions)
+        self._image_size = images.checked_size(channel_dimensions)
         if view not in ("pitch", "3d"):
             raise InputError(f"view must be pitch or 3d, not {view!r}.")
         self.possible_agents = [f"player_{index}" for index in range(n_agents)]
-        self._represent = REPRESENTATIONS[representation]
         self._in_3d = view == "3d" and render_mode is not None
         self._generator = np.random.default_rng()
+        has_pixels = self._representation in _PIXELS
+        width = _checked_width(render_resolution_x, is_used=has_pixels or view == "3d")
 
         # The spaces' sizes depend on the teams, so they are taken from a first scene.
-        self.match = Match(scenario, n_agents, self._in_3d)
+        is_drawn = self._in_3d or has_pixels
+        self.match: Any = (
+            DrawnMatch(scenario, n_agents, width) if is_drawn else Match(scenario, n_agents)
+        )
         self.match.start(0)
-        observation_shape = self._represent(self.match.scene).shape[1:]
-        self._observation_space = spaces.Box(-np.inf, np.inf, observation_shape)
+        if self._representation in REPRESENTATIONS:
+            self._observation_space = spaces.Box(-np.inf, np.inf, self._represent().shape[1:])
+        else:
+            shape = (*self._image_size[::-1], _CHANNELS[self._representation])
+            self._observation_space = spaces.Box(0, 255, shape, np.uint8)
         self._action_spaces = self._by_agent(spaces.Discrete(len(ACTIONS)) for _ in range(n_agents))
         self.state_space = spaces.Box(-np.inf, np.inf, self.state().shape)
 
@@ -138,11 +152,44 @@ class FootballEnv(DrawnEnv):
         return ours - theirs
 
     def _observations(self) -> dict[str, np.ndarray]:
-        return self._by_agent(self._represent(self.match.scene))
+        return self._by_agent(self._represent())
+
+    def _represent(self) -> np.ndarray:
+        """Return all agents' observations, [agent, ...]."""
+        if self._representation in REPRESENTATIONS:
+            return REPRESENTATIONS[self._representation](self.match.scene)
+        if self._representation in _MINIMAPS:
+            return images.minimap(self.match.scene, self._image_size)
+        is_grey = self._representation == "pixels_gray"
+        picture = images.shrunk(self.match.picture(), self._image_size, is_grey)
+        return picture[None].repeat(len(self.possible_agents), 0)
 
     def _infos(self, **common: Any) -> dict[str, Any]:
         masks = sensible_actions(self.match.scene).view(np.int8)
         return self._by_agent({MASK_KEY: mask, **common} for mask in masks)
+
+
+def _checked_representation(name: str, channel_dimensions: Any) -> str:
+    names = [*REPRESENTATIONS, *_MINIMAPS, *_PIXELS]
+    if name not in names:
+        listed = f"{', '.join(names[:-1])} or {names[-1]}"
+        raise InputError(f"representation must be {listed}, not {name!r}.")
+    if channel_dimensions is not None and name in REPRESENTATIONS:
+        raise InputError(f"channel_dimensions is the size of an image, and {name} is a vector.")
+    return name
+
+
+def _checked_width(width: int | None, is_used: bool) -> int:
+    if width is None:
+        return USUAL_WIDTH
+    if not is_used:
+        raise InputError("render_resolution_x is for the representation pixels, and the view 3d.")
+    if type(width) is not int or width not in _WIDTHS:
+        raise InputError(
+            f"render_resolution_x must be a multiple of 16 from {_WIDTHS[0]} to {_WIDTHS[-1]}, "
+            f"not {width!r}."
+        )
+    return width
 
 
 def _count_agents(scenario: str, num_agents: int | None) -> int:

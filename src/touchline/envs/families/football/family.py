@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from touchline.envs.families.football.installation import require_scenario
+from touchline.envs.families.football.installation import is_own_scenario, require_scenario
 from touchline.envs.families.protocol import Family, call_factory
 
 
 class Football(Family):
-    """The ids `football/SCENARIO`."""
+    """The ids `football/SCENARIO`, and `football/MODULE.SCENARIO` for a user's own."""
 
     name = "football"
 
@@ -17,6 +17,11 @@ class Football(Family):
         scenario = env_id.removeprefix("football/")
         require_scenario(scenario)
         return partial(_make_env, scenario)
+
+    def modules_called_in(self, env_id: str) -> list[str]:
+        scenario = env_id.removeprefix("football/")
+        is_a_users = env_id.startswith("football/") and is_own_scenario(scenario)
+        return [scenario] if is_a_users else []
 
 
 def _make_env(scenario: str, /, **kwargs: Any) -> Any:

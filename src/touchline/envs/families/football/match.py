@@ -1,24 +1,16 @@
 """A match in the engine, under gfootball's rules for stalling and for ending an episode."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from touchline.base.errors import InputError
+from touchline.envs.families.football import engines
 from touchline.envs.families.football.installation import engine_module
 from touchline.envs.families.football.scenario import scenario_config
 from touchline.envs.families.football.scene import ACTIONS, HELD, LEFT, NOBODY, OPEN_PLAY, Scene
 
 _PATIENCE = 20  # steps for which agents may hold up a set piece
-_VIEW_WIDTH = 1280
-_VIEW_HEIGHT = 720
-
-# An engine cannot be freed, and takes seconds to start, so closed matches hand theirs on.
-# They are kept by whether they draw.
-_IDLE_ENGINES: dict[bool, list[Any]] = {False: [], True: []}
-_drawing_engine_exists = False
 
 
 class Match:
@@ -26,21 +18,19 @@ class Match:
 
     scene: Scene
 
-    def __init__(self, scenario: str, n_agents: int, draws: bool) -> None:
+    def __init__(self, scenario: str, n_agents: int) -> None:
         self._scenario = scenario
         self._n_agents = n_agents
-        self._draws = draws
         backend_actions = engine_module().e_BackendAction
         self._actions = {name: getattr(backend_actions, name) for name in ACTIONS}
         self._held_actions = [self._actions[name] for name in HELD]
-        self._engine = _take_engine(draws)
+        self._engine = self._take_engine()
 
     def start(self, seed: int) -> None:
         """Start an episode, all of which the seed decides."""
         self._seed = seed
         self._rules = scenario_config(self._scenario, self._n_agents, seed)
-        with self._drawing():
-            self._engine.reset(self._rules, self._draws)
+        self._reset_engine(self._rules)
         self._last_mode: int | None = None
         self._last_owner_team = NOBODY
         self._waited = 0  # steps of the current set piece
@@ -51,7 +41,7 @@ class Match:
         for agent, action in enumerate(actions):
             name = ACTIONS[action] if self._waited < _PATIENCE else self._forced_action(agent)
             self._engine.perform_action(self._actions[name], True, agent)
-        self._engine.step()
+        self._step_engine()
         scene = self._next_scene_in_play()
         is_decided = self._is_decided(scene)
 
@@ -61,14 +51,6 @@ class Match:
             self._last_owner_team = scene.owner_team
         self._waited = 0 if scene.mode == OPEN_PLAY else self._waited + 1
         return is_decided, scene.step >= self._rules.game_duration
-
-    def picture(self) -> np.ndarray:
-        """Return the engine's 3D view in RGB, [height, width, 3]."""
-        with self._drawing():
-            self._engine.render(True)
-            pixels = np.frombuffer(self._engine.get_frame(), np.uint8)
-        upside_down = pixels.reshape(_VIEW_HEIGHT, _VIEW_WIDTH, 3)
-        return upside_down[::-1].copy()
 
     def state_dict(self) -> dict[str, Any]:
         """Return the engine's snapshot, and what the rules remember."""
@@ -92,15 +74,17 @@ class Match:
     def close(self) -> None:
         """Hand the engine on to a later match."""
         if self._engine is not None:
-            _IDLE_ENGINES[self._draws].append(self._engine)
+            engines.hand_on(self._engine)
             self._engine = None
 
-    @contextmanager
-    def _drawing(self) -> Iterator[None]:
-        """Let the engine draw for a while. Left on, it would draw every step of a stoppage."""
-        self._engine.game_config.render = self._draws
-        yield
-        self._engine.game_config.render = False
+    def _take_engine(self) -> Any:
+        return engines.take_engine()
+
+    def _reset_engine(self, rules: Any) -> None:
+        self._engine.reset(rules, False)
+
+    def _step_engine(self) -> None:
+        self._engine.step()
 
     def _is_decided(self, scene: Scene) -> bool:
         """Say whether the step that led to `scene` ends the episode, by the scenario's rules."""
@@ -127,7 +111,7 @@ class Match:
         """Step through any stoppage, and read the scene in which the agents act next."""
         info = self._engine.get_info()
         while not info.is_in_play:
-            self._engine.step()
+            self._step_engine()
             info = self._engine.get_info()
         return self._read_scene(info)
 
@@ -162,21 +146,3 @@ def _read_team(players: Any) -> np.ndarray:
         change = player.direction
         rows.append((place[0], place[1], change[0], change[1]))
     return np.array(rows)
-
-
-def _take_engine(draws: bool) -> Any:
-    """Return an idle engine, or else start one."""
-    global _drawing_engine_exists
-    if _IDLE_ENGINES[draws]:
-        return _IDLE_ENGINES[draws].pop()
-    if draws:
-        if _drawing_engine_exists:
-            raise InputError("The engine's 3D view serves only one env at a time in a process.")
-        _drawing_engine_exists = True
-    engine = engine_module().GameEnv()
-    engine.game_config.render = draws
-    engine.game_config.render_resolution_x = _VIEW_WIDTH
-    engine.game_config.render_resolution_y = _VIEW_HEIGHT
-    engine.start_game()
-    engine.game_config.render = False
-    return engine

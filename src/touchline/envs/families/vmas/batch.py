@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import vmas
-from gymnasium import spaces
 from vmas.simulator.environment import Environment
 
 from touchline.base.errors import InputError
@@ -16,6 +15,7 @@ from touchline.envs.adapters.batched.protocol import Batch, Seen, Step
 from touchline.envs.adapters.batched.reading import BatchInfo, ObservationReader, read_numbers
 from touchline.envs.adapters.batched.vector_env import only_rows
 from touchline.envs.adapters.faults import cannot_make
+from touchline.envs.format.old_spaces import as_gymnasium
 from touchline.envs.format.step_format import Group
 
 USUAL_MAX_STEPS = 100  # VMAS has no limit of its own, and many of its scenarios never end
@@ -35,8 +35,8 @@ class VmasBatch(Batch):
             self._env = _make(scenario, size, kwargs)
         self.agents = {}
         for agent in self._env.agents:
-            observation_space = _as_gymnasium(self._env.observation_space[agent.name])
-            action_space = _as_gymnasium(self._env.action_space[agent.name])
+            observation_space = as_gymnasium(self._env.observation_space[agent.name], np.float32)
+            action_space = as_gymnasium(self._env.action_space[agent.name], np.float32)
             self.agents[agent.name] = Group((agent.name,), observation_space, action_space)
         self._readers = {
             agent: ObservationReader(one.observation_space) for agent, one in self.agents.items()
@@ -123,15 +123,3 @@ def _make(scenario: str, size: int, kwargs: dict[str, Any]) -> Any:
             raise InputError(f"Cannot make vmas/{scenario}: {unused}") from None
         except (TypeError, ValueError, AssertionError) as error:
             raise cannot_make(f"vmas/{scenario}", error) from error
-
-
-def _as_gymnasium(space: Any) -> spaces.Space:
-    """Convert one of the old Gym's spaces, which VMAS uses."""
-    match type(space).__name__:
-        case "Dict":
-            return spaces.Dict([(key, _as_gymnasium(part)) for key, part in space.spaces.items()])
-        case "Discrete":
-            return spaces.Discrete(space.n)
-        case "MultiDiscrete":
-            return spaces.MultiDiscrete(space.nvec)
-    return spaces.Box(space.low, space.high, dtype=np.float32)

@@ -1,0 +1,1 @@
+"""MaMuJoCo, from Gymnasium-Robotics: a MuJoCo robot whose joints are divided among agents."""

@@ -1,0 +1,1 @@
+"""Envs that were written for the official MAPPO code, on-policy, or for light_mappo."""
