@@ -91,7 +91,7 @@ def load_for(
 
     stored = model_file.read(file, trusted, choose_device(device), algo)
     recipe = StoredRecipe(partial(EnvChoice.over, stored=stored.env, trusted=trusted), choice)
-    model = Model(stored.algo, stored.policies, recipe, seed, stored.is_team)
+    model = Model(stored.algo, stored.policies, recipe, seed, stored.is_team, stored.sides)
     model.steps = stored.steps
     model.joined_agents = stored.joined_agents
     model.had_eval_env = _had_eval_env(file.parent)

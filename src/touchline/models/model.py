@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from touchline.base import seeds
 from touchline.base.errors import InputError
+from touchline.envs.format.sides import Sides
 from touchline.envs.format.step_format import SOLO, Layout
 from touchline.envs.recipe import EnvRecipe
 from touchline.interop import fit
@@ -33,7 +35,7 @@ class Model:
         policies: by group. A single agent's group is "agent".
         recipe: gives the recipe of its env. That may import code, which `predict` does not need.
         had_eval_env: whether its run is known to have been evaluated on another env.
-        needs: what it asks of an env in order to play.
+        needs: what it asks of an env in order to play. That includes its `sides`.
         joined_agents: those whose observations, in this order, are what a central critic reads.
             Empty if that is the env's own state.
     """
@@ -45,6 +47,7 @@ class Model:
         recipe: Callable[[], EnvRecipe],
         seed: int,
         is_team: bool,
+        sides: Sides | None = None,
     ) -> None:
         self.algo = algo
         self.policies = policies
@@ -60,7 +63,8 @@ class Model:
         self.observation_space = self._space("observation_space")
         self.action_space = self._space("action_space")
         settings = next(iter(policies.values())).settings
-        self.needs = settings.needs(any(group.masked for group in groups), learning=False)
+        needs = settings.needs(any(group.masked for group in groups), learning=False)
+        self.needs = replace(needs, sides=sides or Sides())
 
     def predict(
         self,

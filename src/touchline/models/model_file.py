@@ -22,12 +22,14 @@ from touchline.base.errors import InputError, RunError
 from touchline.base.fields import Arguments, Settings
 from touchline.base.files import write_whole
 from touchline.base.references import module_of, require_trust
+from touchline.envs.format.sides import Sides
 from touchline.envs.format.spaces import space_from_data, space_to_data
 from touchline.envs.format.step_format import Group
 from touchline.interop import fit
 from touchline.parts.experience.policy import Policy
 from touchline.parts.networks.view import Tensors
 from touchline.parts.sizing.stored_size import require_room_for_policy
+from touchline.settings.teams import TeamsSetting
 
 if TYPE_CHECKING:
     from touchline.models.model import Model
@@ -51,6 +53,10 @@ class _StoredEnv(Settings):
     for_teams: bool = False
 
 
+class _StoredSides(Settings):
+    teams: TeamsSetting
+
+
 @dataclass(frozen=True)
 class StoredModel:
     """What a model's file holds. `env` is its recipe's data, and the rest is as in `Model`."""
@@ -61,6 +67,7 @@ class StoredModel:
     steps: int
     is_team: bool
     joined_agents: tuple[str, ...]
+    sides: Sides
 
 
 def contents(model: "Model") -> tuple[dict[str, np.ndarray], dict[str, str]]:
@@ -86,6 +93,8 @@ def contents(model: "Model") -> tuple[dict[str, np.ndarray], dict[str, str]]:
     }
     if model.joined_agents:
         description["joined_agents"] = list(model.joined_agents)
+    if teams := model.needs.sides.teams:
+        description["teams"] = {side: list(members) for side, members in teams.items()}
     return arrays, {_METADATA_KEY: json.dumps(plain_data.encode(description))}
 
 
@@ -110,9 +119,10 @@ def read(
             record = named or find_algorithm(admit_stored(description["algo"], trusted))
             # The user's code may have changed since, which is no damage to the file.
             may_misfit = named is not None or not record.is_built_in
+            sides = Sides(_StoredSides(teams=description.get("teams", {})).teams)
             policies = {}
             for group, data in description["groups"].items():
-                policy = _build_policy(record, data, trusted, device, file, may_misfit)
+                policy = _build_policy(record, data, sides, trusted, device, file, may_misfit)
                 culprit = record.name if may_misfit else policy.settings.policy_kwargs.own_encoder
                 _fill(policy, _tensors_of(group, stored), file, culprit)
                 policies[group] = policy
@@ -123,6 +133,7 @@ def read(
             steps=description["steps"],
             is_team=description.get("team", False),
             joined_agents=_joined_agents(description, policies),
+            sides=sides,
         )
     except InputError:
         raise
@@ -156,6 +167,7 @@ def _read_description(metadata: dict[str, str], file: Path) -> dict[str, Any]:
 def _build_policy(
     record: Record,
     data: dict[str, Any],
+    sides: Sides,
     trusted: list[str],
     device: torch.device,
     file: Path,
@@ -176,7 +188,9 @@ def _build_policy(
     observation_space = space_from_data(data["observation_space"])
     action_space = space_from_data(data["action_space"])
     state_space = space_from_data(data["state_space"]) if data.get("state_space") else None
-    group = Group(tuple(data["agents"]), observation_space, action_space, data["masked"])
+    agents = tuple(data["agents"])
+    declared_sides = tuple(sides.assign(agents).values()) if sides.teams else ()
+    group = Group(agents, observation_space, action_space, data["masked"], declared_sides)
     network = record.algorithm.Network
     with torch.random.fork_rng(devices=[]):  # loading must not disturb a run in the same process
         stored_bytes = file.stat().st_size

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 from touchline.algorithms import find_algorithm
 from touchline.base.files import write_json, write_whole
 from touchline.base.processes import usable_cores
+from touchline.envs.format.sides import Sides
+from touchline.envs.format.step_format import Needs
 from touchline.envs.pool.array_pool import count_workers
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.runs.options import RunOptions
@@ -67,6 +69,12 @@ class RunSpec:
         """Return the env that the run learns in: the model's, inside any `training_wrapper`."""
         recipe = self.recipe()
         return replace(recipe, wrappers=recipe.wrappers + self.settings.run.training_wrappers)
+
+    def needs(self, learning: bool) -> Needs:
+        """Return what the run's policies ask of its envs, in learning or only in playing."""
+        run = self.settings.run
+        needs = self.settings.policy.needs(run.action_masks, learning)
+        return replace(needs, sides=Sides(run.teams))
 
     def workers(self, n_envs: int) -> int:
         """Return the number of worker processes for a pool of `n_envs`."""

@@ -8,6 +8,7 @@ from touchline.base.fields import Arguments, Count, Integer, Settings, option, s
 from touchline.envs.wrappers.entries import Wrappers
 from touchline.settings.datasets import Dataset
 from touchline.settings.named_objects import CallbackEntries, WrapperEntries, as_list
+from touchline.settings.teams import TeamsSetting
 
 SETTINGS_WITH_FLAGS = (
     "n_timesteps",
@@ -87,6 +88,9 @@ class RunSettings(Settings):
     )
     monitor_kwargs: MonitorKwargs | None = setting(None, "options for the monitor files")
     action_masks: bool = setting(True, "use the env's action masks, if it has any")
+    teams: TeamsSetting = setting(
+        {}, "the sides, each with its roles or agents. Unset, each role is a side"
+    )
     training_time_limit: Count | None = setting(
         None, "truncate training episodes at this many steps. Evaluation plays them out"
     )

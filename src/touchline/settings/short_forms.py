@@ -17,6 +17,7 @@ _MAY_BE_EXPRESSIONS = (
     "normalize",
     "policy_kwargs",
     "replay_buffer_kwargs",
+    "teams",
 )
 _SWITCHES = {"true": True, "false": False}
 

@@ -66,7 +66,7 @@ class TeamAdapter:
         if needs.state is not None:
             self._state = choose_global_state(env, leaves, needs.state)
         singles = {str(agent): self._group_of_one(agent) for agent in self._agents}
-        groups = group_agents(singles, needs.share_policy)
+        groups = group_agents(singles, needs.share_policy, needs.sides)
         if self._state is None:
             self.layout = Layout(groups, is_team=True)
         else:
@@ -126,7 +126,7 @@ class TeamAdapter:
             self.row,
             self.scorecard.returns,
             self.scorecard.length,
-            each_alone=not self._needs.share_policy,
+            self._needs,
             success=all(self._successes) if self._successes else None,
             adds_returns=self.scorecard.adds_returns,
         )

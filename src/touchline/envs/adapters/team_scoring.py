@@ -1,6 +1,6 @@
 """A team's score: the mean of the raw returns of the agents that the wrapped env shows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import fsum
 from statistics import fmean
 from typing import Any, Protocol
@@ -9,9 +9,9 @@ import numpy as np
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
-from touchline.envs.format.grouping import role_of
 from touchline.envs.format.misfit import Misfit
-from touchline.envs.format.step_format import Episode
+from touchline.envs.format.sides import role_of
+from touchline.envs.format.step_format import Episode, Needs
 
 
 class Wraps(Protocol):
@@ -25,24 +25,31 @@ def team_episode(
     row: int,
     returns: Mapping[str, float],
     length: int,
-    each_alone: bool,
+    needs: Needs,
     success: bool | None = None,
     adds_returns: bool = False,
 ) -> Episode:
     """Make a team's episode from each agent's return.
 
-    With `each_alone`, as when policies are separate, every agent is a role of its own. With
-    `adds_returns`, the score is the sum of the returns, and not their mean.
+    Where policies are separate, every agent is a role of its own. With `adds_returns`, the score
+    is the sum of the returns, and not their mean.
     """
-    roles: dict[str, list[float]] = {}
-    for agent, agent_return in returns.items():
-        role = agent if each_alone else role_of(agent)
-        roles.setdefault(role, []).append(agent_return)
-    by_role = None
-    if len(roles) > 1:
-        by_role = {role: fmean(values) for role, values in roles.items()}
     score = fsum(returns.values()) if adds_returns else fmean(returns.values())
-    return Episode(row, score, length, success, by_role)
+    by_role = _means_by(role_of if needs.share_policy else str, returns)
+    by_side = _means_by(needs.sides.of, returns)
+    return Episode(row, score, length, success, by_role, by_side=by_side)
+
+
+def _means_by(
+    kind_of: Callable[[str], str | None], returns: Mapping[str, float]
+) -> dict[str, float] | None:
+    """Return the mean return of each kind of agent, or None if all are of one kind."""
+    kinds: dict[str, list[float]] = {}
+    for agent, agent_return in returns.items():
+        kinds.setdefault(str(kind_of(agent)), []).append(agent_return)
+    if len(kinds) == 1:
+        return None
+    return {kind: fmean(values) for kind, values in kinds.items()}
 
 
 def reward_of(agent: Any, reward: Any) -> float:
@@ -104,8 +111,10 @@ class TeamScorecard:
 
     @property
     def reward(self) -> float:
-        """The mean of `returns`, or 0 while there are none."""
+        """The score so far: the mean or the sum of `returns`, or 0 while there are none."""
         returns = self.returns
+        if self.adds_returns:
+            return fsum(returns.values())
         return fmean(returns.values()) if returns else 0.0
 
     def state_dict(self) -> dict[str, Any]:
@@ -171,6 +180,8 @@ def scored_and_wrapped(env: ParallelEnv, wrappers: Iterable[Wraps]) -> ParallelE
     Each agent is scored where its name first appears: on the env itself, or just above the wrapper
     that renames or adds it. No wrapper further out can then reshape its score.
     """
+    if not hasattr(env, "metadata"):
+        env.metadata = {}  # PettingZoo reads it in order to say that there is no state()
     env = TeamScored(env)
     scorecard = env.scorecard
     counters: list[_RewardCounter] = [env]

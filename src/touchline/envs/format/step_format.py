@@ -17,6 +17,7 @@ from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.bad_numbers import find_bad_number, float_arrays
 from touchline.envs.format.infos import Info, InfoChannel
 from touchline.envs.format.masks import without_legal_action
+from touchline.envs.format.sides import Sides, role_of
 from touchline.envs.format.spaces import Leaves, choice_counts
 from touchline.envs.format.tensors import blank_on_device, placed_like
 
@@ -28,12 +29,23 @@ Allocate = Callable[[tuple[int, ...], Any], np.ndarray]  # from a shape and a dt
 
 @dataclass(frozen=True)
 class Group:
-    """Agents that share spaces and weights. They are `masked` if they have action masks."""
+    """Agents that share spaces and weights.
+
+    Attributes:
+        masked: Whether they have action masks.
+        declared_sides: The side of each agent, if the setting `teams` declares any.
+    """
 
     agents: tuple[str, ...]
     observation_space: spaces.Space
     action_space: spaces.Space
     masked: bool = False
+    declared_sides: tuple[str, ...] = ()
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        """The side of each agent. Unless sides are declared, that is its role."""
+        return self.declared_sides or tuple(map(role_of, self.agents))
 
 
 Groups = dict[str, Group]
@@ -56,6 +68,15 @@ class Layout:
     state_space: spaces.Space | None = None
     joined_agents: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
 
+    @property
+    def sides(self) -> dict[str, tuple[str, ...]]:
+        """The agents of each side."""
+        sides: dict[str, tuple[str, ...]] = {}
+        for group in self.groups.values():
+            for agent, side in zip(group.agents, group.sides, strict=True):
+                sides[side] = (*sides.get(side, ()), agent)
+        return sides
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -68,6 +89,7 @@ class Needs:
         share_policy: Which agents form a group, as `group_agents` takes it.
         info_keys: The entries of an episode's last info that its `extras` must hold.
         allows_absence: Whether a single agent may be absent from a step, as a team's agents may.
+        sides: Who is on which side, and which sides keep their policies to themselves.
         takes_tensors: Whether a batch's observations may stay on a GPU, as tensors.
     """
 
@@ -76,6 +98,7 @@ class Needs:
     share_policy: bool | Literal["all"] = True
     info_keys: tuple[str, ...] = ()
     allows_absence: bool = False
+    sides: Sides = field(default_factory=Sides)
     takes_tensors: bool = False
 
 
@@ -92,6 +115,7 @@ class Episode:
         extras: The entries of its last info that `Needs.info_keys` names, as text.
         info: Its last info, if that was asked for. A team's has an info for each agent.
         logged: The numbers that the setting `log_info` names. A run's observers fill this.
+        by_side: The mean return of each side, where there are several.
     """
 
     env: int
@@ -102,6 +126,7 @@ class Episode:
     extras: dict[str, str] | None = None
     info: Info | None = None
     logged: dict[str, float] | None = None
+    by_side: dict[str, float] | None = None
 
 
 @dataclass

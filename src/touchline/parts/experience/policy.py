@@ -9,11 +9,11 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from touchline.envs.format.grouping import role_of
 from touchline.envs.format.spaces import ARRAY_SPACES, Leaves, is_byte_image
 from touchline.envs.format.step_format import Group
 from touchline.parts.experience.normalisers import ValueScale
 from touchline.parts.experience.pipeline import Pipeline
+from touchline.parts.experience.team_reward import circles_of
 from touchline.parts.hardware import moved
 from touchline.parts.networks.network import Network, NetworkSpec, Team
 from touchline.parts.networks.view import Tensors, View
@@ -118,8 +118,7 @@ def _state_pipeline(space: spaces.Space, settings: PolicySettings) -> Pipeline:
 def _team_of(group: Group, settings: TeamSettings, state: Pipeline | None) -> Team:
     size = len(group.agents)
     scope = settings.share_reward
-    has_one_role = len(set(map(role_of, group.agents))) == 1
-    has_one_reward = bool(scope) and (scope != "role" or has_one_role)
+    has_one_reward = bool(scope) and len(set(circles_of(group, scope))) == 1
     return Team(
         size,
         has_ids=settings.agent_ids and size > 1,

@@ -67,15 +67,16 @@ class TeamSettings(Settings):
     share_policy: Annotated[bool | Literal["all"], one_message("expected true, false or all")] = (
         setting(
             True,
-            "true joins the agents of one role whose spaces match, and `all` those of any role",
+            "true joins agents of one role and side whose spaces match, and `all` any that match",
         )
     )
     share_reward: Annotated[
-        bool | Literal["role", "all"], one_message("expected true, false, role or all")
+        bool | Literal["role", "team", "all"],
+        one_message("expected true, false, team, role or all"),
     ] = setting(
         False,
-        "agents learn from the mean reward of `all` agents, or of their `role`. True needs there "
-        "to be one role",
+        "agents learn from the mean reward of `all` agents, of their `team` or of their `role`. "
+        "True needs there to be one side",
     )
     agent_ids: bool = setting(False, "tell agents that share a policy which one they are")
 

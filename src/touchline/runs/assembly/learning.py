@@ -84,7 +84,8 @@ def _new_model(spec: RunSpec, layout: Layout, device: torch.device) -> Model:
         }
     # A model must not keep alive the one that it started from.
     recipe = replace(spec, trained_model=None).recipe
-    model = Model(spec.algo, policies, recipe, spec.options.seed, layout.is_team)
+    sides = spec.needs(learning=False).sides
+    model = Model(spec.algo, policies, recipe, spec.options.seed, layout.is_team, sides)
     model.had_eval_env = spec.eval_env is not None
     model.joined_agents = layout.joined_agents
     return model
@@ -100,7 +101,19 @@ def _require_trainable(spec: RunSpec, pool: ArrayPool) -> None:
         raise InputError(
             f"{spec.algo} trains one agent, and this env has a team. Use mappo, rmappo or ippo."
         )
+    _require_sides_known(spec, pool.layout)
     if pool.layout.is_team and spec.settings.run.info_keys:
         raise InputError(
             "monitor_kwargs: info_keywords needs one agent's info, and this env has a team."
         )
+
+
+def _require_sides_known(spec: RunSpec, layout: Layout) -> None:
+    """Refuse sides that the env lacks. A trained model may play without some of its agents."""
+    sides = spec.needs(learning=True).sides
+    if sides.teams and not layout.is_team:
+        raise InputError("teams declares the sides of a team, and this env has one agent.")
+    sides.require_names_known([agent for agents in layout.sides.values() for agent in agents])
+    for side in sides.teams:
+        if side not in layout.sides:
+            raise InputError(f"teams.{side} has no agents, as each is named on another side.")

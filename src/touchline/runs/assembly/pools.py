@@ -25,7 +25,7 @@ def training_pool(spec: RunSpec, *, trains: bool = True) -> ArrayPool:
     run = spec.settings.run
     seed = spec.options.seed
     seed_globals(seed)
-    needs = spec.settings.policy.needs(run.action_masks, learning=True)
+    needs = spec.needs(learning=True)
     traits = find_algorithm(spec.algo).traits
     # Rollouts of teams have a flag for each absent agent, which their losses heed.
     allows_absence = traits.teams and traits.rollouts
@@ -42,8 +42,7 @@ def evaluation_pool(spec: RunSpec) -> ArrayPool:
     """Start the envs of the run's evaluations, and leave the global generators as they were."""
     run = spec.settings.run
     seed = seeds.for_evaluation(spec.options.seed)
-    needs = spec.settings.policy.needs(run.action_masks, learning=False)
-    needs = replace(needs, allows_absence=True)
+    needs = replace(spec.needs(learning=False), allows_absence=True)
     n_envs = min(run.n_eval_envs, run.eval_episodes)
     with seeds.borrowing_globals(seed):
         make_env = with_backstop(spec.recipe(eval_env=True).factory())
@@ -63,7 +62,7 @@ def require_spaces_unchanged(spec: RunSpec, trained_in: Layout) -> None:
     """Refuse a `training_wrapper` that would give a model which cannot play its own env."""
     if not spec.settings.run.training_wrappers:
         return
-    needs = spec.settings.policy.needs(spec.settings.run.action_masks, learning=False)
+    needs = spec.needs(learning=False)
     with seeds.borrowing_globals(0), ArrayPool(spec.recipe().factory(), 1, 0, needs=needs) as pool:
         differences = list(fit.in_layouts(trained_in, pool.layout))
     fit.refuse(

@@ -25,7 +25,7 @@ def forecast(spec: RunSpec) -> Estimate:
     """
     spec, _ = with_warm_start(spec)
     run = spec.settings.run
-    needs = spec.settings.policy.needs(run.action_masks, learning=True)
+    needs = spec.needs(learning=True)
     with seeds.borrowing_globals(0), redirect_stdout(sys.stderr), ExitStack() as pools:
         make_env = spec.training_recipe().factory()
         before = resident_bytes()

@@ -293,7 +293,7 @@ class BatchSlice:
         success = all(successes) if successes else None
         if self._batch.is_team:
             by_agent = dict(zip(self._batch.agents, returns, strict=True))
-            return team_episode(row, by_agent, length, not self._needs.share_policy, success)
+            return team_episode(row, by_agent, length, self._needs, success)
         missing = sorted(key for key in self._needs.info_keys if key not in info)
         if missing:
             raise InputError(f"monitor_kwargs: the last info of an episode has no {missing}.")

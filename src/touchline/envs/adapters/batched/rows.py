@@ -21,7 +21,7 @@ def layout_of(batch: Batch, first: Seen, needs: Needs) -> Layout:
         if group.masked:
             require_maskable(group.action_space)
         return Layout({SOLO: group})
-    groups = group_agents(batch.agents, needs.share_policy)
+    groups = group_agents(batch.agents, needs.share_policy, needs.sides)
     if not needs.state:
         return Layout(groups, is_team=True)
     size = sum(spaces.flatdim(single.observation_space) for single in batch.agents.values())

@@ -26,7 +26,7 @@ class ParticleSlice:
         self._rows = rows
         self._span = slice(rows.start, rows.stop)
         self._layout = _layout_of(task, needs)
-        self._each_alone = not needs.share_policy
+        self._needs = needs
         self._start_episodes(seed)
 
     def layouts(self) -> list[Layout]:
@@ -136,7 +136,7 @@ class ParticleSlice:
     def _report_episodes(self, report: Report, with_infos: bool) -> None:
         for row, returns in zip(self._rows, self._returns.tolist(), strict=True):
             by_agent = dict(zip(self._task.agents, returns, strict=True))
-            episode = team_episode(row, by_agent, self._steps, self._each_alone)
+            episode = team_episode(row, by_agent, self._steps, self._needs)
             if with_infos:
                 episode = replace(episode, info=self._empty_info())
             report.episodes.append(episode)
@@ -164,7 +164,7 @@ def _layout_of(task: Task, needs: Needs) -> Layout:
         agent: Group((agent,), observation_space, action_space)
         for agent, observation_space, action_space in spaces
     }
-    groups = group_agents(singles, needs.share_policy)
+    groups = group_agents(singles, needs.share_policy, needs.sides)
     if not needs.state:
         return Layout(groups, is_team=True)
     return Layout(groups, is_team=True, state_space=task.state_space(), joined_agents=task.agents)
