@@ -5,6 +5,7 @@ import signal
 import pytest
 import torch
 from hypothesis import settings
+from toy_datasets import random_dataset
 
 import touchline
 from touchline.cli import main
@@ -54,13 +55,20 @@ def command(capsys):
     return run
 
 
+def _demonstrations(env, options):
+    dataset = options.get("demonstrations") or random_dataset(env, **options.get("env_kwargs", {}))
+    return {"demonstrations": dataset}
+
+
 @pytest.fixture
 def train():
     """A short, quiet, seeded run."""
 
     def run(env="CartPole-v1", algo="ppo", **options):
         defaults = {"n_timesteps": 128, "n_envs": 2, "learning_rate": 1e-3}
-        if algo == "a2c":
+        if algo == "bc":
+            defaults |= {"n_envs": 1, "batch_size": 16, **_demonstrations(env, options)}
+        elif algo == "a2c":
             defaults |= {"n_steps": 8}
         elif "ppo" in algo or algo == "pqn":
             defaults |= {"n_steps": 32, "n_epochs": 2} | (
@@ -87,6 +95,8 @@ def set_up():
     def loop(algo, env, seed=0, workers=None, compile="off", **settings):
         options = {"seed": seed, "eval_freq": 0, "verbose": 0, "device": "cpu", "compile": compile}
         transport = {"workers": workers} if workers else {"vec_env": "dummy"}
+        if algo == "bc":
+            settings |= _demonstrations(env, settings)
         manager = touchline.ExperimentManager(
             algo, env, hyperparams={"n_envs": 1, **settings}, **options, **transport
         )

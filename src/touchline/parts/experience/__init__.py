@@ -1,6 +1,11 @@
 """From the envs' steps to batches: the feed, the policy, exploration, rollouts and replay."""
 
 from touchline.parts.experience.batch import Batch
+from touchline.parts.experience.demonstrations.dataset import Demonstrations
+from touchline.parts.experience.demonstrations.sampler import (
+    DemonstrationBatch,
+    DemonstrationSampler,
+)
 from touchline.parts.experience.feed import Feed, Outcome
 from touchline.parts.experience.normalisers import RunningMoments
 from touchline.parts.experience.policy import Policy
@@ -30,6 +35,9 @@ from touchline.parts.experience.rollout.steps import Rollout, Steps
 __all__ = [
     "Batch",
     "Collector",
+    "DemonstrationBatch",
+    "DemonstrationSampler",
+    "Demonstrations",
     "Explorer",
     "Feed",
     "Outcome",

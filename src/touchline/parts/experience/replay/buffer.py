@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from touchline.base.errors import InputError
+from touchline.parts.experience.demonstrations.dataset import Demonstrations
+from touchline.parts.experience.demonstrations.lanes import write_into
 from touchline.parts.experience.feed import Feed, Outcome
 from touchline.parts.experience.replay.base import Replay
 from touchline.parts.experience.replay.builder import MASKS, BatchBuilder, ReplayBatch
@@ -131,6 +133,17 @@ class ReplayBuffer(Replay):
         super().inherit(store_state)
         self.builder.forget()
         self.sampler.add(self.store.oldest, self.store.time)
+
+    def add_demonstrations(self, demonstrations: Demonstrations) -> None:
+        """Store recorded episodes before the run's first step. They do not count as its steps."""
+        store = self.store
+        first = store.time
+        space = self._feed.policy.group.action_space
+        write_into(store, demonstrations, space, self._options.handle_timeout_termination)
+        store.start_afresh(self._frames())
+        self._inherited = store.time
+        self.builder.forget()
+        self.sampler.add(first, store.time)
 
     def _rewards_to_store(self, outcome: Outcome) -> np.ndarray:
         """Normalised rewards are stored raw, and scaled only when they are drawn."""
