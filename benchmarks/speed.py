@@ -94,6 +94,32 @@ def rltools_ppo(rounds: int) -> None:
     _beside_rltools("ppo", 16_384, rounds, ["Pendulum-v1", "envpool/Pendulum-v1"])
 
 
+def _beside_contrib(algo: str, env: str, turn: int, rounds: int, **others: Trial) -> None:
+    """SBX has no TRPO and no ARS, so the peer is sb3-contrib alone. Both have one thread."""
+    work = (turn, rounds, algo, env)
+    ours = {"Touchline": Trial("touchline_contrib", *work), **others}
+    peer = Trial("sb3_zoo", *work, 1, "dummy")
+    rates = by_turns(f"{algo} on the Zoo's settings for {env}: steps/s", ours | {"contrib": peer})
+    for name in ours:
+        print(f"  -> {name}: {rates['contrib'] / rates[name]:.2f} of sb3-contrib's time")
+
+
+def trpo(rounds: int) -> None:
+    _beside_contrib("trpo", "CartPole-v1", 2048, rounds)
+    _beside_contrib("trpo", "Pendulum-v1", 2048, rounds)
+
+
+def ars(rounds: int) -> None:
+    """The Zoo's entries have one env, and Touchline's presets two."""
+    for env in ("CartPole-v1", "Swimmer-v4"):
+        side_by_side = Trial("touchline_contrib", 4000, rounds, "ars", env, 2)
+        _beside_contrib("ars", env, 4000, rounds, **{"Touchline, 2 envs": side_by_side})
+
+
+def crossq(rounds: int) -> None:
+    _beside_contrib("crossq", "Pendulum-v1", 80, rounds)
+
+
 def scaling(rounds: int) -> None:
     envs = {
         f"{n} envs": Trial("touchline_scale", 16_384, rounds, "ppo", "CartPole-v1", n, 1)
@@ -182,6 +208,9 @@ _BESIDE_SB3 = (
     dqn_cartpole,
     dqn_pong,
     sac_pendulum,
+    trpo,
+    ars,
+    crossq,
     cartpole_process,
 )
 _OTHERS = (rltools_sac, rltools_ppo, pong_env, spread, football_env, scaling)

@@ -116,6 +116,12 @@ def touchline_zoo(clock: Clock, algo: str, env: str, learning_starts: str = "") 
     _train(clock, algo, env, compile=mode, **zoo_settings(algo, learning_starts))
 
 
+def touchline_contrib(clock: Clock, algo: str, env: str, n_envs: str = "") -> None:
+    """Compiled, as `auto` chooses for the entry's whole length, and on one thread."""
+    options = zoo_settings(algo, "") | ({"n_envs": int(n_envs)} if n_envs else {})
+    _train(clock, algo, env, compile="on", num_threads=1, vec_env="dummy", **options)
+
+
 def touchline_small(clock: Clock, algo: str, env: str) -> None:
     settings = AS_IN_RLTOOLS[algo] | {"policy_kwargs": SMALL_NETWORK}
     options = {"env_kwargs": {"num_threads": 1}} if "envpool" in env else {"vec_env": "dummy"}
@@ -296,13 +302,14 @@ def sb3_zoo(
             Namespace(), algo, env, folder, vec_env_type=vec_env, log_interval=-1, **options
         )
         model, _ = manager.setup_experiment()
-        update = model.train
+        method = "_do_one_update" if algo == "ars" else "train"
+        update = getattr(model, method)
 
-        def timed_update(**sizes: int) -> None:
+        def timed_update(*arguments: object, **sizes: int) -> None:
             clock.tick(model.num_timesteps)
-            update(**sizes)
+            update(*arguments, **sizes)
 
-        model.train = timed_update
+        setattr(model, method, timed_update)
         manager.learn(model)
 
 

@@ -11,6 +11,7 @@ import touchline
 from touchline.settings.yaml_file import read_yaml
 
 ALGORITHMS = ("a2c", "ddpg", "dqn", "ppo", "ppo_lstm", "qrdqn", "sac", "td3", "tqc")
+ALGORITHMS += ("ars", "crossq", "trpo")
 
 
 def train(algo: str, name: str, conf_file: Path) -> None:
@@ -24,8 +25,10 @@ def train(algo: str, name: str, conf_file: Path) -> None:
     if "buffer_size" in settings:
         less |= {"buffer_size": 2000, "learning_starts": 16, "gradient_steps": 1}
         less |= {} if isinstance(settings["train_freq"], list) else {"train_freq": 4}
+    elif algo == "ars":
+        less |= {"n_delta": 1, "training_time_limit": 8}
     else:
-        less |= {"n_steps": 8, "n_epochs": 1}
+        less |= {"n_steps": 8, "n_epochs": 1, "n_critic_updates": 1}
     with tempfile.TemporaryDirectory() as folder:
         options = {
             "log_folder": folder,
@@ -39,7 +42,9 @@ def train(algo: str, name: str, conf_file: Path) -> None:
             algo, env, conf_file=conf_file, hyperparams=less, **options
         )
         manager.learn(manager.setup_experiment())
-        assert manager.training().loop.updaters[0].count
+        loop = manager.training().loop
+        assert loop.finished
+        assert algo == "ars" or loop.updaters[0].count
 
 
 if __name__ == "__main__":

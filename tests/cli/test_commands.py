@@ -139,8 +139,8 @@ def test_a_dry_run_prints_a_settings_file_and_makes_nothing(command, tmp_path):
     [
         ("train --env cartpole-v1", "Did you mean 'CartPole-v1'"),
         ("train --env nowhere:A-v0 --dry-run", "Cannot import 'nowhere'"),
-        ("train --algo ars", "'ars' is not supported"),
-        ("train --algo crossq", "The nearest is sac or tqc"),
+        ("train --algo acer", "'acer' is not supported"),
+        ("train --algo her", "The nearest is sac, tqc, td3 or dqn"),
         ("train --n-trials 3", "Add -optimize"),
         ("train --trial-id 0", "There is no study"),
         ("train -i nowhere.zip", "no run folder or model file"),

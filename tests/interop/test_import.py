@@ -15,13 +15,14 @@ import stable_baselines3 as sb3
 import torch
 from rl_zoo3.train import train as train_in_the_zoo
 from rl_zoo3.utils import create_test_env, get_saved_hyperparams
+from sb3_files import rewrite, samples
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from toy_envs import Signal
 
 import touchline
-from touchline import InputError
 from touchline.envs import Pool
 
+LINEAR_ARS = ["n_delta:1", "policy:'LinearPolicy'", "policy_kwargs:{}"]
 NARROW = {"policy_kwargs": {"net_arch": [9, 7]}}
 IMAGE = gym.spaces.Box(0, 255, (44, 52, 3), np.uint8)
 MODELS = {
@@ -47,6 +48,24 @@ MODELS = {
         sb3_contrib.RecurrentPPO,
         "Pendulum-v1",
         {"policy_kwargs": {"lstm_hidden_size": 6, "n_lstm_layers": 2}},
+    ),
+    "trpo": (sb3_contrib.TRPO, "Pendulum-v1", {"use_sde": True}),
+    "ars": (sb3_contrib.ARS, "Pendulum-v1", NARROW),
+    "ars-discrete": (sb3_contrib.ARS, "Acrobot-v1", {"policy_kwargs": {"with_bias": False}}),
+    "ars-shallow": (sb3_contrib.ARS, "Pendulum-v1", {"policy_kwargs": {"net_arch": []}}),
+    "ars-linear": (sb3_contrib.ARS, "Pendulum-v1", {}),
+    "ars-linear-tanh": (
+        sb3_contrib.ARS,
+        "Pendulum-v1",
+        {"policy_kwargs": {"with_bias": True, "squash_output": True}},
+    ),
+    "crossq": (sb3_contrib.CrossQ, "Pendulum-v1", NARROW),
+    "crossq-sde": (sb3_contrib.CrossQ, "Pendulum-v1", {"use_sde": True, **NARROW}),
+    "crossq-shallow": (sb3_contrib.CrossQ, "Pendulum-v1", {"policy_kwargs": {"net_arch": []}}),
+    "crossq-prelu": (
+        sb3_contrib.CrossQ,
+        "Pendulum-v1",
+        {"policy_kwargs": {"net_arch": [5], "activation_fn": torch.nn.PReLU, "batch_norm_eps": 1}},
     ),
     "ppo-cnn": (sb3.PPO, Signal(IMAGE, gym.spaces.Box(-9, 9, (2,))), {}),
     "dqn-cnn": (sb3.DQN, Signal(IMAGE), {}),
@@ -85,7 +104,8 @@ def zoo(monkeypatch):
 def test_a_zip_becomes_a_model_with_the_same_actions(command, case):
     kind, env, settings = deepcopy(MODELS[case])
     policy = "CnnPolicy" if "cnn" in case else "MlpLstmPolicy" if "lstm" in case else "MlpPolicy"
-    is_on_policy = "ppo" in case or case == "a2c"
+    policy = "LinearPolicy" if "linear" in case else policy
+    is_on_policy = not hasattr(kind, "load_replay_buffer")
     oracle = kind(
         policy,
         env,
@@ -96,6 +116,9 @@ def test_a_zip_becomes_a_model_with_the_same_actions(command, case):
     )
     for weight in oracle.policy.parameters():
         weight.data += weight.data.abs().mean().clamp(min=0.02) * torch.randn_like(weight)
+    for name, statistic in oracle.policy.named_buffers():
+        if "ra_" in name:
+            statistic += torch.rand_like(statistic)
     oracle.save("model.zip")
     assert f"Imported {case.partition('-')[0]} " in command(
         "import", "model.zip", "--output", "ours"
@@ -235,7 +258,17 @@ def test_nothing_in_a_pickle_runs(command):
     assert not Path("ran").exists()
 
 
-def test_an_unsupported_algorithm_is_refused_by_name():
-    sb3_contrib.TRPO("MlpPolicy", "CartPole-v1", device="cpu").save("model.zip")
-    with pytest.raises(InputError, match=r"'trpo' is not supported. The nearest is ppo"):
-        touchline.load("model.zip")
+def test_the_zoos_ars_keeps_its_normalisation_and_its_older_names(zoo):
+    folder = zoo("ars", "Pendulum-v1", "-n", "9", "--eval-freq", "-1", "-params", *LINEAR_ARS)
+    path = folder / "Pendulum-v1.zip"
+
+    def as_before_1_7(members):
+        members["policy.pth"] = {"action_net.weight": members["policy.pth"]["action_net.0.weight"]}
+
+    rewrite(path, as_before_1_7)
+    with (folder / "Pendulum-v1" / "vecnormalize.pkl").open("rb") as file:
+        normaliser = pickle.load(file)
+    seen = samples(normaliser.observation_space)
+    expected, _ = sb3_contrib.ARS.load(path).predict(normaliser.normalize_obs(seen))
+    assert expected.std() > 0.01
+    np.testing.assert_allclose(touchline.load(folder).predict(seen)[0], expected, atol=1e-5)

@@ -76,9 +76,10 @@ def test_q_networks():
     assert_close(model.q_values(seen), oracle.quantile_net(torch.tensor(seen)).mean(1))
 
 
-@pytest.mark.parametrize("kind", [sb3.SAC, sb3.TD3, sb3.DDPG, sb3_contrib.TQC])
+@pytest.mark.parametrize("kind", [sb3.SAC, sb3.TD3, sb3.DDPG, sb3_contrib.TQC, sb3_contrib.CrossQ])
 def test_critics_of_box_actions(kind):
     model, oracle = imported(kind, BOX)
+    oracle.policy.set_training_mode(False)
     seen = samples(SEEN)
 
     def their_values(actions):

@@ -199,7 +199,7 @@ def footprint_of(policy):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_the_networks_weigh_what_the_real_ones_do(set_up, algo):
-    env = "Pendulum-v1" if algo in ("sac", "tqc", "td3", "ddpg") else "CartPole-v1"
+    env = "Pendulum-v1" if algo in ("sac", "tqc", "crossq", "td3", "ddpg") else "CartPole-v1"
     loop = set_up(algo, "mpe/simple_spread" if "mappo" in algo else env)
     for policy in loop.model.policies.values():
         footprint = footprint_of(policy)

@@ -301,7 +301,7 @@ def test_the_manager_makes_envs_for_the_caller():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: touchline.train("trpo", "CartPole-v1"), "'trpo' is not supported"),
+        (lambda: touchline.train("acer", "CartPole-v1"), "'acer' is not supported"),
         (lambda: touchline.train("ppo", Counter()), "a function that makes a new env"),
         (lambda: touchline.train("ppo", "CartPole-v1", gama=0.9), "Did you mean 'gamma'"),
         (lambda: touchline.train("ppo", "CartPole-v1", log_foldr="x"), "Did you mean 'log_folder'"),

@@ -48,6 +48,7 @@ def data_of(values, overrides=None, algo="sac"):
         ),
         ({"policy_kwargs": "dict(sde_net_arch=None)"}, {}, "policy_kwargs.sde_net_arch"),
         ({"create_eval_env": False}, {}, "create_eval_env"),
+        (HER | {"online_sampling": False}, HER, "online_sampling"),
     ],
 )
 def test_an_older_key_is_read_as_its_successor_with_a_warning(caplog, older, today, named):
@@ -58,10 +59,6 @@ def test_an_older_key_is_read_as_its_successor_with_a_warning(caplog, older, tod
 @pytest.mark.parametrize(
     ("older", "words"),
     [
-        (
-            HER | {"replay_buffer_kwargs": {"online_sampling": False}},
-            "online_sampling: False has no successor",
-        ),
         ({"policy_kwargs": {"sde_net_arch": [8]}}, r"sde_net_arch: \[8\] has no successor"),
         (
             {"n_episodes_rollout": 1, "train_freq": 8},

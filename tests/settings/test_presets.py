@@ -14,13 +14,17 @@ STAND_INS = {
     "atari": "PongNoFrameskip-v4",
     "football": "football/5_vs_5",
 }
-FOR_BOX_ACTIONS = ("sac", "tqc", "td3", "ddpg")
+FOR_BOX_ACTIONS = ("sac", "tqc", "crossq", "td3", "ddpg")
 ROUNDS = 3  # of learning
 SMALL = {
     "n_timesteps": 256,
     "n_envs": 2,
     "n_steps": 8,
     "n_epochs": 2,
+    "n_critic_updates": 2,
+    "policy_delay": 2,
+    "n_delta": 2,
+    "n_top": 2,
     "batch_size": 16,
     "buffer_size": 1000,
     "learning_starts": 16,
@@ -48,7 +52,8 @@ class Rounds:
     def on_step(self, progress):
         if progress.learned:
             before, self.weights = self.weights, weights(self.model)
-            self.count += not any(map(torch.equal, before, self.weights))
+            is_a_tie = progress.metrics.get("rollout/return_std") == 0  # among ARS's candidates
+            self.count += is_a_tie or not any(map(torch.equal, before, self.weights))
         return self.count < ROUNDS
 
 
@@ -80,6 +85,8 @@ def check_that_it_trains(algo, preset, key, limits):
         "num_threads": 1,
         "vec_env": "dummy",
     }
+    if "n_delta" in sizes:  # its rounds are whole episodes
+        sizes["training_time_limit"] = 8
     rounds = Rounds()
     run = touchline.train(
         algo, env, preset=preset, compile="off", callbacks=[rounds], **sizes, **options

@@ -5,7 +5,7 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 import torch
-from sb3_contrib import TRPO, RecurrentPPO
+from sb3_contrib import CrossQ, RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common import callbacks as theirs
 from stable_baselines3.common.noise import NormalActionNoise
@@ -121,7 +121,7 @@ def test_a_callback_object_comes_on_top_of_the_named_ones(train):
         (lambda: ("ppo", MlpPolicy), "env comes second"),
         (lambda: ("MlpPolicy", ENV), "is a policy"),
         (lambda: ("ppo", ENV, 10_000), "given by name.*n_timesteps="),
-        (lambda: (TRPO, ENV), "nearest is ppo"),
+        (lambda: (CrossQ, ENV), "needs a bounded Box"),
         (lambda: (type("PPO", (PPO,), {"__module__": "mine"}), ENV), "an algorithm's name"),
         (lambda: (PPO("MlpPolicy", ENV), ENV), "trained_agent="),
         (lambda: ("ppo", gym.make(ENV)), 'Write "CartPole-v1"'),

@@ -18,6 +18,8 @@ from touchline.settings.yaml_file import read_yaml
 FOLDER = Path(rl_zoo3.__file__).with_name("hyperparams")
 COUNTS = {
     "a2c": 22,
+    "ars": 23,
+    "crossq": 16,
     "ddpg": 20,
     "dqn": 6,
     "ppo": 44,
@@ -26,6 +28,7 @@ COUNTS = {
     "sac": 26,
     "td3": 21,
     "tqc": 34,
+    "trpo": 26,
 }
 
 
@@ -60,7 +63,7 @@ def test_every_entry_means_what_it_means_in_the_zoo(algo):
             if (
                 key == "policy_kwargs"
                 and isinstance(value.get("net_arch"), list)
-                and "dqn" not in algo
+                and algo not in ("dqn", "qrdqn", "ars")
             ):
                 value["net_arch"] = dict.fromkeys(ours[key]["net_arch"], value["net_arch"])
             if isinstance(value, dict):
@@ -73,6 +76,17 @@ def test_every_entry_means_what_it_means_in_the_zoo(algo):
                 assert ours[key] == comparable(key, value), name
             else:
                 assert (key, value) in [("optimize_memory_usage", False), ("use_sde", False)], name
+
+
+def test_hers_entries_are_read_by_the_algorithms_that_they_name():
+    path = FOLDER / "her.yml"
+    entries = read_yaml(path)
+    for name, values in entries.items():
+        ours = resolve(values["model_class"], Entry(values, str(path), name), {}).to_data()
+        assert ours["replay_buffer_class"] == "HerReplayBuffer"
+        assert ours["replay_buffer_kwargs"]["n_sampled_goal"] == values["n_sampled_goal"]
+    assert {file.stem for file in FOLDER.glob("*.yml")} == {*COUNTS, "her"}
+    assert sum(COUNTS.values()) + len(entries) == 283
 
 
 @pytest.mark.slow

@@ -12,7 +12,9 @@ from touchline.algorithms.registry import admit, admit_stored, built_in_records,
 
 if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.a2c.a2c import A2C as A2C
+    from touchline.algorithms.ars.ars import ARS as ARS
     from touchline.algorithms.btr.btr import BTR as BTR
+    from touchline.algorithms.crossq.crossq import CrossQ as CrossQ
     from touchline.algorithms.dqn.dqn import DQN as DQN
     from touchline.algorithms.mappo.mappo import IPPO as IPPO
     from touchline.algorithms.mappo.mappo import MAPPO as MAPPO
@@ -30,6 +32,7 @@ if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.td3.td3 import DDPG as DDPG
     from touchline.algorithms.td3.td3 import TD3 as TD3
     from touchline.algorithms.tqc.tqc import TQC as TQC
+    from touchline.algorithms.trpo.trpo import TRPO as TRPO
 
     ALGORITHMS: dict[str, Record]
 

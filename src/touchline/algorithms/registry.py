@@ -11,11 +11,8 @@ from touchline.algorithms.protocol.record import Record, script_name
 from touchline.base.errors import InputError, did_you_mean
 from touchline.base.references import import_package, require_trust
 
-# The Zoo's other algorithms, each with its nearest equivalent.
+# The Zoo's older names, each with its nearest equivalent.
 _NEAREST = {
-    "trpo": "ppo, with target_kl",
-    "ars": "ppo, with an empty net_arch for a linear policy",
-    "crossq": "sac or tqc",
     "her": "sac, tqc, td3 or dqn, with replay_buffer_class: HerReplayBuffer",
 }
 

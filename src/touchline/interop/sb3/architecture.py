@@ -14,7 +14,12 @@ from torch import Tensor
 from touchline.base.errors import InputError
 from touchline.envs.format.spaces import is_byte_image
 from touchline.interop.sb3.archive import Sb3Zip
-from touchline.interop.sb3.weights import ACTOR_LAYERS, CRITIC_LAYERS, OFF_POLICY_ACTOR_LAYERS
+from touchline.interop.sb3.weights import (
+    ACTOR_LAYERS,
+    ARS_LAYERS,
+    CRITIC_LAYERS,
+    OFF_POLICY_ACTOR_LAYERS,
+)
 
 Weights = dict[str, Tensor]
 """A policy's tensors, under SB3's names."""
@@ -39,6 +44,8 @@ def network_settings(model: Sb3Zip, weights: Weights, seen: spaces.Space) -> dic
     given = model.policy_kwargs
     _require_importable(model, given)
     kwargs = {key: value for key, value in given.items() if key not in _KWARGS_NOT_TAKEN}
+    if model.algo == "ars":
+        return _ars_settings(model, weights, kwargs)
     kwargs |= _layer_kwargs(weights)
     kwargs |= _encoder_kwargs(weights, seen)
 
@@ -72,6 +79,17 @@ def _require_importable(model: Sb3Zip, policy_kwargs: dict[str, Any]) -> None:
     lstm = policy_kwargs.get("lstm_kwargs", {})
     if not isinstance(lstm, dict) or lstm.keys() - {"dropout"}:  # dropout changes no prediction
         raise InputError(f"{model.path} has lstm_kwargs={lstm}, which cannot be imported.")
+
+
+def _ars_settings(model: Sb3Zip, weights: Weights, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings of an ARS policy, whose class decides whether it squashes by default."""
+    hidden = _hidden_widths(weights, ARS_LAYERS)
+    is_linear = model.policy_class == "ARSLinearPolicy"
+    has_bias = any(name.endswith(".bias") for name in weights)
+    return {
+        "policy": "LinearPolicy" if is_linear else "MlpPolicy",
+        "policy_kwargs": kwargs | {"net_arch": hidden, "with_bias": has_bias},
+    }
 
 
 def _layer_kwargs(weights: Weights) -> dict[str, Any]:

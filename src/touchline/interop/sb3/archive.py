@@ -77,6 +77,11 @@ class Sb3Zip:
         return "ddpg" if is_ddpg else _ALGORITHMS[module]
 
     @property
+    def policy_class(self) -> str:
+        """The name of the policy's class."""
+        return str(_unpickled(self.data["policy_class"]).name)
+
+    @property
     def is_masked(self) -> bool:
         """Whether the model is a MaskablePPO."""
         return self.data["policy_class"]["__module__"] == _MASKABLE_POLICIES

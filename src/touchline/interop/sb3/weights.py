@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from touchline.algorithms.ars.network import ARSNetwork
+from touchline.algorithms.crossq.network import RenormalisedCritics
 from touchline.parts.networks.actor_critic import ActorCritic
 from touchline.parts.networks.actors import GaussianActor, SdeActor
 from touchline.parts.networks.continuous_control import ContinuousControl, Critics
@@ -17,6 +19,9 @@ SHARED_LAYERS = "mlp_extractor.shared_net."
 ACTOR_LAYERS = (SHARED_LAYERS, "mlp_extractor.policy_net.", "action_net.")
 CRITIC_LAYERS = (SHARED_LAYERS, "mlp_extractor.value_net.", "value_net.")
 OFF_POLICY_ACTOR_LAYERS = ("actor.latent_pi.", "actor.mu.")
+ARS_LAYERS = "action_net."
+# The ends of the names of a batch renormalisation's tensors, in the order of our parameters.
+_RENORM_TENSORS = ("scale", "bias", "ra_mean", "ra_var", "steps")
 # Our modules of a recurrent actor-critic, by SB3's prefix. A network has only some of them.
 _LSTM_MODULES = {
     "lstm_actor.": "actor_lstm",
@@ -39,6 +44,8 @@ def copy_weights(theirs: dict[str, Tensor], network: Network, with_noise: bool =
     elif isinstance(network, ContinuousControl):
         _copy_actor(copier, network)
         _copy_critics(copier, network.critics)
+    elif isinstance(network, ARSNetwork):
+        copier.copy_mlp(network, ARS_LAYERS)
     # Target networks belong to training.
     unused = [name for name in copier.left if not name.partition(".")[0].endswith("_target")]
     unfilled = [name for name, weight in network.named_parameters() if weight not in copier.filled]
@@ -62,6 +69,12 @@ class _Copier:
         """Take only PReLU's weights, which SB3 keeps between the layers, and we after them."""
         slopes = [name for name in self.left if name.endswith(".weight")]
         return self._take_among([name for name in slopes if self.left[name].ndim == 1], prefixes)
+
+    def take_renorms(self, prefix: str) -> list[Tensor]:
+        """Take only batch renormalisation's tensors, which we also keep after the layers."""
+        scales = [name for name in self.left if name.startswith(prefix) and name.endswith(".scale")]
+        names = [scale.removesuffix("scale") + end for scale in scales for end in _RENORM_TENSORS]
+        return [self.left.pop(name) for name in names]
 
     def fill(self, ours: Iterable[Tensor], theirs: list[Tensor]) -> None:
         """Copy their weights into ours, one by one."""
@@ -137,6 +150,7 @@ def _copy_actor(copier: _Copier, network: ContinuousControl) -> None:
     actor = network.actor
     copier.copy_encoder(actor.encoder, "actor.features_extractor.")
     slopes = copier.take_slopes(*OFF_POLICY_ACTOR_LAYERS)
+    renorms = [each[None] if each.ndim else each for each in copier.take_renorms("actor.")]
     layers = copier.take(*OFF_POLICY_ACTOR_LAYERS)
     if isinstance(actor, GaussianActor):
         # One layer of ours gives both the mean and the deviation.
@@ -144,7 +158,7 @@ def _copy_actor(copier: _Copier, network: ContinuousControl) -> None:
         layers[-2:] = [torch.cat(pair) for pair in pairs]
     elif isinstance(actor, SdeActor):
         copier.copy_noise(actor.noise, "actor.")
-    copier.fill(actor.head.parameters(), layers + slopes)
+    copier.fill(actor.head.parameters(), layers + slopes + renorms)
 
 
 def _copy_critics(copier: _Copier, critics: Critics) -> None:
@@ -155,6 +169,11 @@ def _copy_critics(copier: _Copier, critics: Critics) -> None:
     # Our critics share their activations, so a PReLU gets the mean of their slopes.
     slopes = _stacked([copier.take_slopes(prefix) for prefix in prefixes])
     copier.fill(critics.activations.parameters(), [layer.mean(0) for layer in slopes])
+
+    # They also share their count of steps.
+    renorms = _stacked([copier.take_renorms(prefix) for prefix in prefixes])
+    ours = critics.renorms.parameters() if isinstance(critics, RenormalisedCritics) else ()
+    copier.fill(ours, [each[:, None] if each.ndim == 2 else each[0] for each in renorms])
 
     weights_and_biases = _stacked([copier.take(prefix) for prefix in prefixes])
     copier.fill(critics.weights, [weight.transpose(1, 2) for weight in weights_and_biases[::2]])

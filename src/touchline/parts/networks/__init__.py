@@ -17,9 +17,18 @@ from touchline.parts.networks.encoders import ConvNet, Encoder, make_encoder
 from touchline.parts.networks.impala import ResidualBlocks, spectral_norms
 from touchline.parts.networks.layers import Mlp, StateNoise
 from touchline.parts.networks.memory import Gru, GruMlp, Lstm
-from touchline.parts.networks.network import Input, Network, NetworkSpec, Team, from_space, in_space
+from touchline.parts.networks.network import (
+    Input,
+    Network,
+    NetworkSpec,
+    Team,
+    from_space,
+    in_space,
+    unsquashed,
+)
 from touchline.parts.networks.noisy import NoisyLinear, NoisyMlp
 from touchline.parts.networks.q_network import QNetwork, epsilon_greedy, legal_values, mean_values
+from touchline.parts.networks.renorm import BatchRenorm, batch_statistics
 from touchline.parts.networks.returns import Atoms, QuantileEmbedding
 from touchline.parts.networks.towers import Tower
 from touchline.parts.networks.view import Tensors, View
@@ -29,6 +38,7 @@ __all__ = [
     "Actor",
     "ActorCritic",
     "Atoms",
+    "BatchRenorm",
     "Bernoulli",
     "Categorical",
     "ContinuousControl",
@@ -60,6 +70,7 @@ __all__ = [
     "Tensors",
     "Tower",
     "View",
+    "batch_statistics",
     "distribution_for",
     "epsilon_greedy",
     "from_space",
@@ -68,4 +79,5 @@ __all__ = [
     "make_encoder",
     "mean_values",
     "spectral_norms",
+    "unsquashed",
 ]

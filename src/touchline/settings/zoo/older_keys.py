@@ -13,11 +13,14 @@ from touchline.base.fields import Fault
 class _Removed(NamedTuple):
     harmless: tuple[Any, ...] | None  # the values that change nothing; None for all
     reason: str
+    nearly: tuple[Any, ...] = ()  # the values for which today's way is close enough to warn
 
 
 _REMOVED = {
     "online_sampling": _Removed(
-        (True,), "since SB3 1.8, goals are always drawn when a batch is sampled"
+        (True,),
+        "since SB3 1.8, goals are always drawn when a batch is sampled",
+        nearly=(False,),  # it stored as many new goals, but drew each only once
     ),
     "max_episode_length": _Removed(
         None, "since SB3 1.8, hindsight replay takes episodes of any length"
@@ -67,9 +70,11 @@ def _drop(updated: Updated, key: str, inside: str | None = None) -> None:
         updated.values[inside] = holder
     value = holder.pop(key)
     path = (inside, key) if inside else (key,)
-    harmless, reason = _REMOVED[key]
+    harmless, reason, nearly = _REMOVED[key]
     if harmless is None or value in harmless:
         updated.remarks.append((path, f"this is not needed: {reason}"))
+    elif value in nearly:
+        updated.remarks.append((path, f"this is not followed, so results will differ: {reason}"))
     else:
         updated.faults.append((path, f"{value!r} has no successor: {reason}. Remove it"))
 

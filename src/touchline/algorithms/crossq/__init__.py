@@ -1,0 +1,1 @@
+"""Soft actor-critic with batch renormalisation, and no target network."""
