@@ -59,9 +59,7 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
     def act(self) -> None:
         rate = 1.0 if self.replay.is_warming_up else self.exploration_rate()
         if rate < 1:
-            with torch.inference_mode():
-                view = self.policy.on_device(self.feed.view)
-                values = mean_values(self._forward(view, *self._acting_noise()))
+            values = mean_values(self._forward.on(self.feed, self._acting_noise()))
         else:
             values = np.zeros((self.plan.n_envs, self.network.space.n))
         self._choices = epsilon_greedy(values, self.feed.raw_masks, rate, self.generator)
@@ -199,12 +197,12 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
             rewarded = type(batch)(batch.columns | {"rewards": batch.rewards + bonus})
             return outputs, self.targets(rewarded)
 
-    def _acting_noise(self) -> list[Tensor]:
+    def _acting_noise(self) -> np.ndarray | None:
         """Return noise [env, size] if the network takes any, so that each env explores apart."""
         if not self.network.noise_size:
-            return []
+            return None
         shape = (self.plan.n_envs, self.network.noise_size)
-        return [self._moved(self.generator.standard_normal(shape, np.float32))]
+        return self.generator.standard_normal(shape, np.float32)
 
     def _moved(self, draws: np.ndarray) -> Tensor:
         return self.policy.moved(torch.tensor(draws))

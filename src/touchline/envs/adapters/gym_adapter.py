@@ -69,6 +69,7 @@ class GymAdapter:
         self._action = self._arrays.actions[self.row, 0, ...]  # a view, even of one number
         self._for_env = self._arrays.action_format.for_env
         # A memoryview sets one item faster than an array does.
+        self._reward = self._arrays.rewards[self.row].data
         self._terminated = self._arrays.terminated[self.row].data
         self._truncated = self._arrays.truncated[self.row].data
         self._arrays.alive[self.row] = True
@@ -91,7 +92,10 @@ class GymAdapter:
             raise Misfit(f"{STEP_FIX} Its info is {self.info!r}.")
         if self._may_miss_masks:
             self._warn_of_late_masks()
-        self._arrays.rewards[self._at] = reward
+        if type(reward) is float:
+            self._reward[0] = reward
+        else:
+            self._arrays.rewards[self._at] = reward
         try:
             self._terminated[0] = bool(terminated)
             self._truncated[0] = bool(truncated)

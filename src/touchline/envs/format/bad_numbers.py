@@ -1,5 +1,6 @@
 """Finds the numbers that would poison learning: NaN, infinity, and what overflows float32."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from touchline.envs.format.tensors import on_host
 
 _LARGEST = float(np.finfo(np.float32).max)  # networks compute in float32
+_LONGEST_LIST = 24  # up to this, Python's arithmetic is quicker than a call to NumPy's
 _LONGEST_DOT = 10_000  # beyond this, a BLAS may wake its threads
 
 NamedArray = tuple[str, Any]  # an array, or a tensor on a GPU
@@ -38,7 +40,10 @@ def find_bad_number(arrays: Iterable[NamedArray]) -> BadNumber | None:
                 continue
             array = on_host(array)
         # This runs at every step. A sum of squares within bounds clears an array in one call.
-        if array.size <= _LONGEST_DOT and float(np.vdot(array, array)) <= _LARGEST:
+        if array.size <= _LONGEST_LIST:
+            if math.hypot(*array.ravel().tolist()) <= _LARGEST:
+                continue
+        elif array.size <= _LONGEST_DOT and float(np.vdot(array, array)) <= _LARGEST:
             continue
         usable = np.abs(array) <= _LARGEST if array.itemsize > 4 else np.isfinite(array)
         if usable.all():

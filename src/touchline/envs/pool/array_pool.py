@@ -125,8 +125,10 @@ class ArrayPool:
 
         `when`, as in "at step 8", goes into the error if an env gives what does not fit.
         """
-        self.step_async()
         try:
+            if not self.workers:
+                return self._step_here()
+            self.step_async()
             return self.step_wait()
         except Misfit as misfit:
             if when is None:
@@ -233,9 +235,23 @@ class ArrayPool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _step_here(self) -> Report:
+        """Step the envs of this process, without the requests and answers that workers need."""
+        self.require_idle()
+        infos = self.arrays.infos
+        try:
+            report = self._here.slice.step(infos.request)
+        except BaseException as error:
+            if isinstance(error, Misfit) or not isinstance(error, InputError):
+                self.close()  # as in `_collect`
+            raise
+        infos.latest = report.step_infos
+        return report
+
     def _open_slices(self) -> None:
         if not self.workers:
-            self._transports.append(InProcess(self._plan))
+            self._here = InProcess(self._plan)
+            self._transports.append(self._here)
             return
         edges = [self.n_envs * index // self.workers for index in range(self.workers + 1)]
         workers = []

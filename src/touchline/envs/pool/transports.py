@@ -74,7 +74,7 @@ class InProcess:
 
     def __init__(self, plan: SlicePlan) -> None:
         self.rows = plan.rows
-        self._slice = plan.open()
+        self.slice = plan.open()
 
     def bind(self, arrays: StepArrays) -> None:
         """Ask the slice to take up the pool's own arrays."""
@@ -89,11 +89,11 @@ class InProcess:
     def receive(self) -> Any:
         """Run the last request, and return its result."""
         request, args, kwargs = self._pending
-        return request(self._slice, *args, **kwargs)
+        return request(self.slice, *args, **kwargs)
 
     def close(self) -> None:
         """Close the slice."""
-        self._slice.close()
+        self.slice.close()
 
 
 class Worker:

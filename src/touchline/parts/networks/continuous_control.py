@@ -155,7 +155,7 @@ class ContinuousControl(Network):
         return self.to_env(actions.cpu().numpy()), {}
 
     def likeliest(self, view: View) -> tuple[Tensor, Tensors]:
-        return in_space(unsquashed(self.act(view), self.space), self.space), {}
+        return self.traced_to_env(self.act(view)), {}
 
     def state_values(self, view: View) -> Tensor:
         """Return the Q-value [row] of the likeliest action."""
@@ -188,6 +188,10 @@ class ContinuousControl(Network):
         """Turn actions [row, size] in [-1, 1] into members of the space, [row, *space.shape]."""
         stretched = (self._low + (actions + 1) / 2 * self._span).astype(self.space.dtype)
         return clipped(stretched.reshape(-1, *self.space.shape), self.space.low, self.space.high)
+
+    def traced_to_env(self, actions: Tensor) -> Tensor:
+        """Return `to_env` in torch alone."""
+        return in_space(unsquashed(actions, self.space), self.space)
 
     def _one_value(self, values: Tensor) -> Tensor:
         """Reduce [critic, row, quantile] to [row]: the least critic's, or all quantiles' mean."""

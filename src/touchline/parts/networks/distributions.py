@@ -26,7 +26,7 @@ from touchline.parts.networks.densities import (
     squashed_log_density,
 )
 from touchline.parts.networks.layers import StateNoise
-from touchline.parts.networks.network import clipped, unsquashed
+from touchline.parts.networks.network import clipped, in_space, stands_for, unsquashed
 
 # Low enough for a probability of exactly 0, yet finite, so that 0 * log 0 is 0 and not NaN.
 ILLEGAL_LOGIT = -1e30
@@ -55,9 +55,8 @@ class Distribution(nn.Module, ABC):
 
     @property
     def has_traced_sample(self) -> bool:
-        """Whether `traced_sample` stands for `sample`, which a subclass may have changed alone."""
-        samplers = (kind for kind in type(self).__mro__ if "sample" in vars(kind))
-        return "traced_sample" in vars(next(samplers))
+        """Whether `traced_sample` and `traced_to_env` stand for `sample` and `to_env`."""
+        return stands_for(self, "traced_sample", "sample", "to_env", "_into_space")
 
     def draw(self, rows: int, generator: np.random.Generator) -> np.ndarray:
         """Return the random numbers [row, ...] that `sample` would draw, for `traced_sample`."""
@@ -135,6 +134,10 @@ class Distribution(nn.Module, ABC):
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         """Turn actions [row, size] into members of the action space, [row, *space.shape]."""
         return self._into_space(actions.reshape(-1, *self.space.shape)).astype(self.space.dtype)
+
+    def traced_to_env(self, actions: Tensor) -> Tensor:
+        """Return `to_env` in torch alone."""
+        return in_space(actions, self.space)
 
     def _into_space(self, actions: np.ndarray) -> np.ndarray:
         return actions
@@ -316,6 +319,10 @@ class StateDependent(Distribution):
 
     def metrics(self) -> dict[str, float]:
         return {"std": self.noise.scales().mean().item()}
+
+    def traced_to_env(self, actions: Tensor) -> Tensor:
+        stretched = unsquashed(actions.tanh(), self.space) if self.squash else actions
+        return in_space(stretched, self.space)
 
     def _into_space(self, actions: np.ndarray) -> np.ndarray:
         low = self.space.low

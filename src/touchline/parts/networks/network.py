@@ -174,6 +174,19 @@ class Network(nn.Module, ABC):
         return None
 
 
+def stands_for(part: object, traced: str, *methods: str) -> bool:
+    """Tell whether a part's method `traced` still does in torch what its `methods` do in NumPy.
+
+    It does not if a subclass has overridden one of those, and has left it as it was.
+    """
+    for kind in type(part).__mro__:
+        if traced in vars(kind):
+            return True
+        if any(method in vars(kind) for method in methods):
+            return False
+    return False
+
+
 def in_space(actions: Tensor, space: spaces.Space) -> Tensor:
     """Turn actions [row, size], with choices counted from zero, into members of the space."""
     if is_nested(space):

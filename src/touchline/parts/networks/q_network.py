@@ -200,9 +200,9 @@ def _dense_layer(inputs: int, width: int, settings: DeepQKwargs) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, width), norm, getattr(nn, settings.activation_fn)())
 
 
-def mean_values(quantiles: Tensor) -> np.ndarray:
+def mean_values(quantiles: Tensor | np.ndarray) -> np.ndarray:
     """Average quantiles [row, quantile, action] to values [row, action] on the host."""
-    numbers = quantiles.numpy(force=True)
+    numbers = quantiles if isinstance(quantiles, np.ndarray) else quantiles.numpy(force=True)
     return numbers[:, 0] if numbers.shape[1] == 1 else numbers.mean(1)
 
 

@@ -56,6 +56,8 @@ class Statistics:
 
     def update(self, progress: Progress) -> None:
         """Leave in `progress.metrics` what is to be logged at this step, which is often nothing."""
+        if not (progress.episodes or progress.learned or progress.figures or progress.is_last):
+            return
         if progress.episodes:
             self.recent.extend(without_infos(progress.episodes))
         self._held |= progress.metrics

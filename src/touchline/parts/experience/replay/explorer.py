@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from touchline.parts.experience.exploration import ActionNoise, HeldDraws
 from touchline.parts.experience.feed import Feed, Outcome
 from touchline.parts.experience.replay.buffer import ReplayBuffer
+from touchline.parts.networks.network import stands_for
+from touchline.parts.networks.view import Tensors
 from touchline.parts.settings.replay import ExplorerSettings
 from touchline.parts.state import Composite
 
@@ -39,9 +42,13 @@ class Explorer(Composite):
         self._feed = feed
         self._generator = generator
         self._forward = acting(network.act)
+        self._forward_for_env = self._forward.followed_by(self._with_actions_for_env)
+        self._has_noise = settings.noise_std is not None
+        self._is_traceable = not self._has_noise and stands_for(network, "traced_to_env", "to_env")
         self._actions = np.zeros((feed.n_envs, network.actor.size), np.float32)
         self._noise = ActionNoise(settings, feed.n_envs, network.actor.size)
 
+        self._draws_shape = network.actor.draws_shape
         self._draws = None
         self._starts_uniformly = True
         if (state_noise := network.actor.state_noise) is not None:
@@ -58,22 +65,31 @@ class Explorer(Composite):
         actions: Any
         if self._starts_uniformly and self.replay.is_warming_up:
             actions = self._generator.uniform(-1, 1, self._actions.shape)
+        elif self._feed.is_native and self._is_traceable:
+            decided = self._forward_for_env.on(self._feed, self._draw())
+            self._actions[:] = decided["actions"]
+            self._feed.submit(decided["for_env"])
+            return
         else:
-            actions = self._actors_actions()
+            actions = self._forward.on(self._feed, self._draw())
         self._actions[:] = self._noise(actions, self._generator)
         self._feed.submit(self._network.to_env(self._actions))
 
     def record(self, outcome: Outcome) -> None:
         """Store the step in the replay."""
         self.replay.record(self._actions, outcome)
-        self._noise.restart(outcome.terminated | outcome.truncated)
+        if self._has_noise:
+            self._noise.restart(outcome.terminated | outcome.truncated)
         if self._draws is not None and self.replay.ready:
             self._draws.release()
 
-    def _actors_actions(self) -> np.ndarray:
-        draws = None
+    def _draw(self) -> np.ndarray | None:
+        """Return the actor's random numbers [env, ...] for this step, if it takes any."""
         if self._draws is not None:
-            draws = self._draws(self._generator).numpy()
-        elif (shape := self._network.actor.draws_shape) is not None:
-            draws = self._generator.standard_normal((len(self._actions), *shape), np.float32)
-        return self._forward.on(self._feed, draws)
+            return self._draws(self._generator).numpy()
+        if self._draws_shape is None:
+            return None
+        return self._generator.standard_normal((len(self._actions), *self._draws_shape), np.float32)
+
+    def _with_actions_for_env(self, actions: Tensor) -> Tensors:
+        return {"actions": actions, "for_env": self._network.traced_to_env(actions)}

@@ -53,6 +53,7 @@ class Collector(Composite):
         if not self._must_decide:
             self._forward = acting(network.forward if self._values_while_acting else network.act)
         self._decide = acting(network.decide)
+        self._decide_natively = self._decide.followed_by(self._with_actions_for_env)
         self._can_decide = self._distribution.has_traced_sample
 
         noise = self._distribution.state_noise
@@ -66,14 +67,20 @@ class Collector(Composite):
     def act(self) -> None:
         """Draw an action for each row of the feed's view, and submit them."""
         feed = self._feed
-        if not (self._must_decide or (feed.is_native and self._can_decide)):
+        is_native = feed.is_native and self._can_decide
+        if not (is_native or self._must_decide):
             self._act_eagerly()
             return
         if self._draws is None:
             draws = self._distribution.draw(len(feed.present), self._generator)
         else:
             draws = self._draws(self._generator).numpy()
-        decided = self._decide.on(feed, draws)
+        if is_native:
+            decided = self._decide_natively.on(feed, draws)
+            for_env = decided.pop("for_env")
+        else:
+            decided = self._decide.on(feed, draws)
+            for_env = self._distribution.to_env(decided["actions"])
         memory = {}
         if self._network.is_recurrent:
             names = [name for name in decided if name.startswith(MEMORY)]
@@ -81,7 +88,10 @@ class Collector(Composite):
         decided["present"] = feed.present
         decided["valued"] = feed.valued
         self.rollout.add_columns(feed.columns, decided)
-        feed.submit(self._distribution.to_env(decided["actions"]), memory)
+        feed.submit(for_env, memory)
+
+    def _with_actions_for_env(self, decided: Tensors) -> Tensors:
+        return decided | {"for_env": self._distribution.traced_to_env(decided["actions"])}
 
     @torch.inference_mode()
     def _act_eagerly(self) -> None:

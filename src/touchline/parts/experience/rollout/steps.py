@@ -83,19 +83,17 @@ class Rollout:
 
     def add_columns(self, view: Mapping[str, Any], others: Mapping[str, Any]) -> None:
         """Do what `add` does, given a view's columns, and the actions among the others."""
-        self._append(view)
-        self._append(others)
+        columns = self._columns
+        for name, entry in (*view.items(), *others.items()):
+            columns[name].append(entry)
 
     def record(self, outcome: Outcome, **others: Any) -> None:
         """Add what that step brought, and any other entries [row, ...] that are known only now."""
-        self._append(
-            {
-                "rewards": outcome.rewards,
-                "terminated": outcome.terminated,
-                "truncated": outcome.truncated,
-                **others,
-            }
-        )
+        columns = self._columns
+        columns["rewards"].append(outcome.rewards)
+        columns["terminated"].append(outcome.terminated)
+        columns["truncated"].append(outcome.truncated)
+        self._append(others)
         if outcome.next_observations is not None:
             self._append(View(outcome.next_observations).columns(NEXT))
 

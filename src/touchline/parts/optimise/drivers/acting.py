@@ -75,12 +75,20 @@ class Acting:
             form = (feed, draws.shape, draws.dtype)
             return self._natively(form, {**feed.columns, _DRAWS: draws})
         policy = feed.policy
-        given = [] if draws is None else [policy.moved(torch.from_numpy(draws))]
+        given = [] if draws is None else [policy.moved(_as_tensors(draws))]
         with torch.inference_mode():
             returned = self._in_torch(policy.on_device(feed.view), *given)
         if isinstance(returned, Tensor):
             return returned.numpy(force=True)
         return tree_map_only(Tensor, lambda tensor: tensor.numpy(force=True), returned)
+
+    def followed_by(self, finish: Callable[[Any], Any]) -> "Acting":
+        """Return this with a pure function of its results after it, for use on a native feed."""
+
+        def both(*arguments: Any) -> Any:
+            return finish(self._function(*arguments))
+
+        return Acting(both, self._feeds, self._modules, wants_graphs=False)
 
     def _natively(self, form: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         built = self._built.get(form)

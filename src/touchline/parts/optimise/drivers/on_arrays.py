@@ -5,13 +5,14 @@ of it. So after the first call torch is not called, except to ask where the weig
 """
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import getitem
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 from touchline.parts.networks.encoders import tracing
@@ -19,6 +20,28 @@ from touchline.parts.networks.view import Tensors
 from touchline.parts.optimise.drivers.native import CannotCompile, compile_natively, find_compiler
 
 logger = logging.getLogger("touchline")
+
+
+class _Constants(TorchFunctionMode):
+    """Turns what a function makes with `torch.tensor`, such as a space's bounds, into arguments.
+
+    It notes those tensors in `made`. Given `stand_ins`, it hands those out in their place.
+    """
+
+    def __init__(self, stand_ins: Iterable[Tensor] | None = None) -> None:
+        super().__init__()
+        self.made: list[Tensor] = []
+        self._stand_ins = None if stand_ins is None else iter(stand_ins)
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if func is torch.tensor and self._stand_ins is not None:
+            return next(self._stand_ins)
+        result = func(*args, **(kwargs or {}))
+        if func is torch.tensor:
+            self.made.append(result.clone())
+        return result
 
 
 class ArrayFunction:
@@ -42,6 +65,7 @@ class ArrayFunction:
         self._tables: list[Any] = []  # with the names, the places that the code reads
         self._names: list[str] = []
         self._native: Any = None
+        self._constants: list[Tensor] = []
         self._addresses: list[int] | None = None
         self._has_failed = False
 
@@ -66,11 +90,9 @@ class ArrayFunction:
             inputs = {name: _as_tensor(array) for name, array in arrays.items()}
             arguments = [*inputs.values(), *held]
             try:
-                if self._native is None or not self._native.fits(arguments):
-                    with tracing():
-                        traceable = self._traceable(list(inputs), held)
-                        self._native = compile_natively(traceable, arguments)
-                self._run, results = self._native.bound_to(arguments)
+                if self._native is None or not self._native.fits(arguments + self._constants):
+                    self._build(inputs, held)
+                self._run, results = self._native.bound_to(arguments + self._constants)
             except CannotCompile as error:
                 self._has_failed = True
                 if find_compiler() is not None:  # the updates have said if there is none
@@ -85,24 +107,32 @@ class ArrayFunction:
         self._inputs = [(name, each.numpy()) for name, each in inputs.items() if is_used[each]]
         self._outputs = [result.numpy() for result in results]
 
-    def _traceable(self, names: list[str], held: list[Tensor]) -> Callable[..., list[Tensor]]:
+    def _build(self, inputs: Tensors, held: list[Tensor]) -> None:
+        arguments = [*inputs.values(), *held]
         homes = [tensor.data for tensor in held]
 
-        def function(*arguments: Tensor) -> list[Tensor]:
+        def on_stand_ins(stand_ins: Sequence[Tensor], constants: _Constants) -> list[Tensor]:
             try:
-                for tensor, stand_in in zip(held, arguments[len(names) :], strict=True):
+                for tensor, stand_in in zip(held, stand_ins[len(inputs) :], strict=False):
                     tensor.data = stand_in
-                returned = self._function(dict(zip(names, arguments, strict=False)))
+                with constants:
+                    returned = self._function(dict(zip(inputs, stand_ins, strict=False)))
+                self._nest = _nester(returned)
                 leaves, _ = tree_flatten(returned)
                 # A weight that is returned as it is must stay its stand-in.
-                results = [leaf.detach() for leaf in leaves if isinstance(leaf, Tensor)]
+                return [leaf.detach() for leaf in leaves if isinstance(leaf, Tensor)]
             finally:
                 for tensor, home in zip(held, homes, strict=True):
                     tensor.data = home
-            self._nest = _nester(returned)
-            return results
 
-        return function
+        def traceable(*stand_ins: Tensor) -> list[Tensor]:
+            return on_stand_ins(stand_ins, _Constants(stand_ins[len(arguments) :]))
+
+        with tracing():
+            found = _Constants()
+            on_stand_ins([argument.detach().clone() for argument in arguments], found)
+            self._constants = found.made
+            self._native = compile_natively(traceable, arguments + self._constants)
 
     @torch.no_grad()
     def _in_torch(self, arrays: Mapping[str, np.ndarray]) -> Any:
