@@ -68,6 +68,10 @@ def train():
         defaults = {"n_timesteps": 128, "n_envs": 2, "learning_rate": 1e-3}
         if algo == "bc":
             defaults |= {"n_envs": 1, "batch_size": 16, **_demonstrations(env, options)}
+        elif algo == "ars":
+            defaults |= {"n_delta": 2}
+        elif algo == "trpo":
+            defaults |= {"n_steps": 32, "n_critic_updates": 2}
         elif algo == "a2c":
             defaults |= {"n_steps": 8}
         elif "ppo" in algo or algo == "pqn":

@@ -32,6 +32,7 @@ IMPALA = {
 }
 RAINBOW = {"double_q": True, "n_steps": 3, "prioritized_replay": True}
 HINDSIGHT = {"replay_buffer_class": "HerReplayBuffer", "env_kwargs": {}}
+RENORMALISED = {"net_arch": [8], "activation_fn": "Tanh", "renorm_warmup_steps": 8}
 TRUSTED = ["toy_envs"]
 TEAM = "mpe/simple_speaker_listener"
 pictures = partial(Signal, spaces.Box(0, 255, (20, 20, 1), np.uint8))
@@ -50,6 +51,9 @@ PLAIN = {
     "pqn": ("pqn", "CartPole-v1", ROLLOUTS | SHORT),
     "sac": ("sac", "Pendulum-v1", REPLAY),
     "tqc": ("tqc", "Pendulum-v1", REPLAY),
+    "crossq": ("crossq", "Pendulum-v1", REPLAY | {"policy_kwargs": RENORMALISED}),
+    "trpo": ("trpo", "Pendulum-v1", ROLLOUTS | SHORT | {"cg_max_steps": 3}),
+    "ars": ("ars", "Pendulum-v1", SMALL | {"env_kwargs": {"max_episode_steps": 5}}),
     "td3": ("td3", "Pendulum-v1", REPLAY | {"noise_type": "normal", "noise_std": 0.1}),
     "ddpg": ("ddpg", "Pendulum-v1", REPLAY),
 }
@@ -173,6 +177,8 @@ def counting_waits(gpu):
     [
         *((name, "n_epochs") for name in ("ppo", "rmappo", "pqn")),
         *((name, "gradient_steps") for name in ("dqn", "sac", "tqc", "td3", "sac gsde")),
+        ("crossq", "gradient_steps"),
+        ("trpo", "n_critic_updates"),
     ],
 )
 def test_more_updates_add_no_wait_for_the_device(gpu, train, name, repeats):

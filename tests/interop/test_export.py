@@ -45,6 +45,8 @@ CASES = {
     ),
     "masks": ("dqn", "toy_envs:Masked-v0", {}),
     "sac": ("sac", "Pendulum-v1", {}),
+    "crossq": ("crossq", "Pendulum-v1", {"policy_kwargs": {"net_arch": [8]}}),
+    "ars": ("ars", "Pendulum-v1", {"training_time_limit": 8}),
 }
 
 

@@ -59,6 +59,9 @@ CASES = {
     "pqn": ("pqn", "CartPole-v1", STACKED),
     "sac": ("sac", "Hopper-v5", SMALL | {"use_sde": True}),
     "tqc": ("tqc", "Pendulum-v1", WRAPPING),
+    "crossq": ("crossq", "Pendulum-v1", WRAPPING),
+    "trpo": ("trpo", "Pendulum-v1", {"use_sde": True, "sub_sampling_factor": 2, **STACKED}),
+    "ars": ("ars", "CartPole-v1", {"frame_stack": 2, "delta_std": "lin_1", "n_delta": 1}),
     "td3": (
         "td3",
         "Pendulum-v1",
@@ -80,6 +83,7 @@ CASES = {
 
 
 SLOW = ("pettingzoo", "sac", "a2c", "atari", "football", "two groups, behind", "qrdqn")
+SLOW += ("crossq", "trpo")
 
 
 def marked(case):
