@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -69,6 +69,16 @@ class AlgorithmSettings(Settings):
         The estimate of memory counts these in place of an optimiser.
         """
         return {}
+
+    def joint_weights(
+        self, policy: Any, state: int, actions: list[int]
+    ) -> tuple[int, dict[str, int]]:
+        """Return the least weights outside the groups' networks, and the settings behind them.
+
+        This is for the estimate of memory. `state` counts the numbers of the global state, but for
+        images, and `actions` those of each agent's action, with choices one-hot.
+        """
+        return 0, {}
 
     def complete(self, policy: PolicySettings) -> PolicySettings:
         """Return the policy's settings, with whatever follows for them from these."""

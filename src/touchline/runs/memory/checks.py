@@ -16,7 +16,7 @@ from touchline.envs.pool.metering import resident_bytes
 from touchline.parts.hardware import choose_device
 from touchline.parts.sizing.footprint import Footprint, unbuilt, weigh
 from touchline.runs.memory.estimate import Estimate, Place, Share
-from touchline.runs.memory.learning import GroupShares
+from touchline.runs.memory.learning import GroupShares, joint_shares
 from touchline.runs.memory.processes import process_shares
 from touchline.runs.spec import RunSpec
 
@@ -95,6 +95,7 @@ def _estimate(
         for group in layout.groups.values():
             footprint = find_footprint(group, policy, layout.state_space)
             shares += GroupShares(spec, group, footprint, place)
+        shares += joint_shares(spec, layout, place)
     limits: dict[Place, Limit] = {"host": limit_for(spec)}
     if place == "gpu" and layout is not None:
         _, total = torch.cuda.mem_get_info(device)

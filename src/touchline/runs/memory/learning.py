@@ -10,11 +10,11 @@ from gymnasium import spaces
 
 from touchline.algorithms import find_algorithm
 from touchline.envs.format.actions import ActionFormat
-from touchline.envs.format.spaces import Leaves, choice_counts
-from touchline.envs.format.step_format import Group
+from touchline.envs.format.spaces import Leaves, choice_counts, is_byte_image
+from touchline.envs.format.step_format import Group, Layout
 from touchline.interop.minari.header import read_header
 from touchline.parts.settings.learning import CollectorSettings
-from touchline.parts.settings.replay import ReplaySettings
+from touchline.parts.settings.replay import BufferSettings, ReplaySettings
 from touchline.parts.sizing.footprint import FLOAT, Footprint, numbers_in, optimiser_copies
 from touchline.runs.memory.estimate import Place, Share
 from touchline.runs.spec import RunSpec
@@ -28,6 +28,8 @@ _OBJECTS_OF_A_ROLLOUT_STEP = 3_000  # as is usual
 _ROLLOUT_NUMBERS = 10  # of an agent's step: its action, reward and flags
 _REPLAY_NUMBERS = 17  # of a step: its reward, flag and three counters
 _DEMONSTRATED_NUMBERS = 40  # of a step: its reward, return, discount and three counters
+_SEQUENCE_NUMBERS = 23  # of a step: as in any replay, a blank action, and one reward with its flag
+_FLAGS_OF_AN_AGENT = 2
 _A_PRIORITY = 8
 _A_STEP_OF_A_RETURN = 20  # its time, reward and discount
 _AN_INDEX = 8
@@ -51,7 +53,7 @@ class GroupShares:
 
         # A user's algorithm may size its experience by settings of its own, which tell us nothing.
         traits = find_algorithm(spec.algo).traits
-        self._has_replay = traits.replay and isinstance(self._algorithm, ReplaySettings)
+        self._has_replay = traits.replay and isinstance(self._algorithm, BufferSettings)
         has_length = isinstance(getattr(self._algorithm, "n_steps", None), int)
         self._has_rollouts = traits.rollouts and has_length
         self._is_offline = traits.offline
@@ -75,7 +77,9 @@ class GroupShares:
         yield from self._networks()
         if self._demonstrated_steps:
             yield from self._demonstrations()
-        if self._has_replay:
+        if self._has_replay and not isinstance(self._algorithm, ReplaySettings):
+            yield from self._sequences(self._algorithm)
+        elif self._has_replay:
             yield self._replay(self._algorithm)
             if self._learns:
                 yield from self._replay_updates(self._algorithm)
@@ -172,13 +176,24 @@ class GroupShares:
             a_step += _A_PRIORITY
         if self._group is not None:
             a_step += _stored_bytes(self._group)
-        # It gets memory only as it fills.
-        steps = min(settings.buffer_size, self._run.n_timesteps + self._demonstrated_steps)
-        name = f"the replay buffer, at {steps:,} steps"
-        if steps < settings.buffer_size:
-            name += f" of {settings.buffer_size:,}"
-        causes = {"buffer_size": settings.buffer_size}
-        return Share(name, steps * a_step, steps * a_step, causes, is_filled_by_training=True)
+        return _replay_share(settings, self._run.n_timesteps + self._demonstrated_steps, a_step)
+
+    def _sequences(self, settings: BufferSettings) -> Iterator[Share]:
+        """Yield the shares of a replay of sequences, but for what `joint_shares` has."""
+        a_step = self._footprint.memory
+        if self._group is not None:
+            a_step += self._agents * (_stored_bytes(self._group) + _FLAGS_OF_AN_AGENT)
+        yield _replay_share(settings, self._run.n_timesteps, a_step)
+        if self._learns:
+            causes = {key: getattr(settings, key, 1) for key in ("batch_size", "sequence_length")}
+            causes["burn_in"] = getattr(settings, "burn_in", 0)
+            steps = settings.batch_size * (causes["sequence_length"] + causes["burn_in"])
+            # All groups learn in one loss.
+            yield replace(
+                self._batch(steps, 2 if steps == settings.batch_size else 1, causes), stays=True
+            )
+            updates = settings.gradient_steps
+            yield _metrics(max(updates, 1), {"gradient_steps": updates})
 
     def _replay_updates(self, settings: ReplaySettings) -> Iterator[Share]:
         causes = {"batch_size": settings.batch_size}
@@ -214,6 +229,40 @@ class GroupShares:
         causes = {**self._network_causes, **causes}
         name = "a batch, with its activations"
         return Share(name, least, likely, causes, "learning", self._place)
+
+
+def joint_shares(spec: RunSpec, layout: Layout, place: Place) -> Iterator[Share]:
+    """Yield what is held once for all groups: a replay's global state, and a mixer or critics."""
+    settings = spec.settings.algorithm
+    state = [] if layout.state_space is None else Leaves(layout.state_space).spaces.values()
+    has_sequences = isinstance(settings, BufferSettings) and not isinstance(
+        settings, ReplaySettings
+    )
+    if has_sequences and find_algorithm(spec.algo).traits.replay:
+        a_step = _SEQUENCE_NUMBERS + sum(
+            math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in state
+        )
+        yield _replay_share(settings, spec.settings.run.n_timesteps, a_step)
+
+    features = sum(numbers_in(leaf) for leaf in state if not is_byte_image(leaf))
+    groups = layout.groups.values()
+    actions = [numbers_in(group.action_space) for group in groups for _ in group.agents]
+    count, causes = settings.joint_weights(spec.settings.policy, features, actions)
+    if count:
+        weights = FLOAT * count
+        # Beside the weights there are a target, the gradients and the optimiser's state.
+        copies = 3 + optimiser_copies(spec.settings.policy.policy_kwargs)
+        name = "the networks that serve all groups"
+        yield Share(name, 2 * weights, copies * weights, causes, place=place)
+
+
+def _replay_share(settings: BufferSettings, steps_given: int, a_step: int) -> Share:
+    steps = min(settings.buffer_size, steps_given)  # it gets memory only as it fills
+    name = f"the replay buffer, at {steps:,} steps"
+    if steps < settings.buffer_size:
+        name += f" of {settings.buffer_size:,}"
+    causes = {"buffer_size": settings.buffer_size}
+    return Share(name, steps * a_step, steps * a_step, causes, is_filled_by_training=True)
 
 
 def _metrics(updates: int, causes: Mapping[str, int]) -> Share:
