@@ -200,7 +200,7 @@ def footprint_of(policy):
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_the_networks_weigh_what_the_real_ones_do(set_up, algo):
     env = "Pendulum-v1" if algo in ("sac", "tqc", "crossq", "td3", "ddpg") else "CartPole-v1"
-    loop = set_up(algo, "mpe/simple_spread" if "mappo" in algo else env)
+    loop = set_up(algo, "mpe/simple_spread" if ALGORITHMS[algo].traits.for_teams else env)
     for policy in loop.model.policies.values():
         footprint = footprint_of(policy)
         assert footprint.weights == sum(weight.nbytes for weight in policy.network.parameters())
@@ -326,3 +326,24 @@ def test_a_header_that_asks_for_a_giant_network_is_refused(train, key, change):
     )
     with capped(), pytest.raises(InputError, match=NEEDS):
         touchline.load("giant")
+
+
+@pytest.mark.parametrize("algo", ["iql", "qmix", "maddpg"])
+def test_a_replay_of_sequences_and_a_mixer_or_critics_are_estimated(set_up, algo):
+    from touchline.runs.memory.checks import estimate
+
+    env = "mpe/simple_speaker_listener"
+    settings = {"n_envs": 1, "buffer_size": 1000, "policy_kwargs": {"net_arch": [32, 32]}}
+    loop = set_up(algo, env, **settings)
+    shares = estimate(spec_of(algo, env, **settings), loop.pool.layout).shares
+    least = {share.name: share.least for share in shares}
+    held = 1000 * loop.replays[0].store.bytes_a_step
+    assert 0.8 * held < least["the replay buffer, at 1,000 steps"] <= held
+    carried = next(iter(loop.model.policies.values())).carried
+    joint = 2 * sum(each.nbytes for name, each in carried.items() if "." in name)  # with targets
+    assert 0.4 * joint <= least.get("the networks that serve all groups", 0) <= joint
+
+
+def test_a_mixer_that_cannot_fit_is_refused(set_up):
+    with pytest.raises(touchline.InputError, match="mixing_embed_dim"):
+        set_up("qmix", "mpe/simple_spread", mixing_embed_dim=10**11)

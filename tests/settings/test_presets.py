@@ -71,6 +71,8 @@ def check_that_it_trains(algo, preset, key, limits):
         if key == "default" and algo in FOR_BOX_ACTIONS
         else STAND_INS.get(key, key)
     )
+    if key == "default" and algo in ("vdn", "qmix", "maddpg"):  # which refuse a single agent
+        env = "rware-tiny-2ag-v2"
     values = touchline.ExperimentManager(algo, env, preset=preset).read_hyperparameters()[1]
     sizes = {
         name: min(values[name], limit)

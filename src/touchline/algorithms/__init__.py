@@ -16,6 +16,8 @@ if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.btr.btr import BTR as BTR
     from touchline.algorithms.crossq.crossq import CrossQ as CrossQ
     from touchline.algorithms.dqn.dqn import DQN as DQN
+    from touchline.algorithms.drqn.drqn import DRQN as DRQN
+    from touchline.algorithms.maddpg.maddpg import MADDPG as MADDPG
     from touchline.algorithms.mappo.mappo import IPPO as IPPO
     from touchline.algorithms.mappo.mappo import MAPPO as MAPPO
     from touchline.algorithms.mappo.mappo import RMAPPO as RMAPPO
@@ -26,6 +28,9 @@ if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.protocol.bases import ExplorerLearner, RolloutLearner
     from touchline.algorithms.protocol.learner import Learner
     from touchline.algorithms.protocol.trainer import Plan
+    from touchline.algorithms.qmix.qmix import IQL as IQL
+    from touchline.algorithms.qmix.qmix import QMIX as QMIX
+    from touchline.algorithms.qmix.qmix import VDN as VDN
     from touchline.algorithms.qrdqn.qrdqn import QRDQN as QRDQN
     from touchline.algorithms.rainbow.rainbow import Rainbow as Rainbow
     from touchline.algorithms.sac.sac import SAC as SAC

@@ -45,6 +45,7 @@ class Feed:
     """Shows an algorithm what its group's agents see, and takes their actions to the envs.
 
     What is named `raw` is a view of the pool's arrays, [row, ...], which its next step overwrites.
+    The global state's are [env, ...].
     Observations are tensors if a batched env gives them on a GPU, and the algorithm has rollouts.
 
     Attributes:
@@ -57,6 +58,7 @@ class Feed:
         keeps_next_observations: whether outcomes have `next_observations`, as they do with a hook.
         has_rollout: whether a `Rollout` gathers its steps, without which no hook is called.
         given_rewards: the last outcome's rewards as they were given, whatever became of them.
+        unscaled_rewards: the same before `norm_reward`, until the next step.
         has_actions: whether any actions have been submitted yet.
         wants_reset: whether `request_reset` has been called, and the envs are yet to be reset.
         is_native: whether the group's acting, and the making of its view, run as native code.
@@ -92,6 +94,8 @@ class Feed:
         self.raw_masks: np.ndarray | None = _as_rows(group.action_masks)
         self.raw_last_masks: np.ndarray | None = _as_rows(group.last_action_masks)
         self.raw_rewards: np.ndarray = _as_rows(group.rewards)
+        self.raw_state = arrays.state
+        self.raw_last_state = arrays.last_state
         self._actions = _as_rows(group.actions)
         self._terminated = _as_rows(group.terminated)
         self._truncated = _as_rows(group.truncated)
@@ -136,6 +140,16 @@ class Feed:
     def reward_sharers(self) -> frozenset[str]:
         """The agents that share a reward with the group's first. Empty if each has its own."""
         return frozenset() if self._team_reward is None else self._team_reward.sharers
+
+    @property
+    def ended(self) -> np.ndarray:
+        """The envs [env] whose episodes the last step ended."""
+        return self._arrays.ended.copy() if self._is_team else self._terminated | self._truncated
+
+    @property
+    def cut_off(self) -> np.ndarray:
+        """The agents [row] that the last step truncated, whether or not they share a reward."""
+        return self._truncated & ~self._terminated
 
     @property
     def may_pay_late(self) -> bool:
@@ -200,6 +214,7 @@ class Feed:
 
         if self._team_reward is not None:
             rewards, terminated, truncated = self._team_reward.read()
+        self.unscaled_rewards = rewards
 
         earlier = self._seen
         if self.is_native and self._intake is not None:

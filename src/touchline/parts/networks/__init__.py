@@ -13,7 +13,8 @@ from touchline.parts.networks.distributions import (
     StateDependent,
     distribution_for,
 )
-from touchline.parts.networks.encoders import ConvNet, Encoder, make_encoder
+from touchline.parts.networks.encoders import ConvNet, Encoder, make_encoder, make_state_encoder
+from touchline.parts.networks.greedy import GreedyNetwork
 from touchline.parts.networks.impala import ResidualBlocks, spectral_norms
 from touchline.parts.networks.layers import Mlp, StateNoise
 from touchline.parts.networks.memory import Gru, GruMlp, Lstm
@@ -28,8 +29,10 @@ from touchline.parts.networks.network import (
 )
 from touchline.parts.networks.noisy import NoisyLinear, NoisyMlp
 from touchline.parts.networks.q_network import QNetwork, epsilon_greedy, legal_values, mean_values
+from touchline.parts.networks.recurrent_q import RecurrentQNetwork
 from touchline.parts.networks.renorm import BatchRenorm, batch_statistics
 from touchline.parts.networks.returns import Atoms, QuantileEmbedding
+from touchline.parts.networks.team_control import JointCritic, TeamActor
 from touchline.parts.networks.towers import Tower
 from touchline.parts.networks.view import Tensors, View
 
@@ -48,10 +51,12 @@ __all__ = [
     "Encoder",
     "Gaussian",
     "GaussianActor",
+    "GreedyNetwork",
     "Gru",
     "GruMlp",
     "Input",
     "Joint",
+    "JointCritic",
     "Lstm",
     "Mlp",
     "Network",
@@ -61,12 +66,14 @@ __all__ = [
     "Prediction",
     "QNetwork",
     "QuantileEmbedding",
+    "RecurrentQNetwork",
     "ResidualBlocks",
     "SdeActor",
     "SoftControl",
     "StateDependent",
     "StateNoise",
     "Team",
+    "TeamActor",
     "Tensors",
     "Tower",
     "View",
@@ -77,6 +84,7 @@ __all__ = [
     "in_space",
     "legal_values",
     "make_encoder",
+    "make_state_encoder",
     "mean_values",
     "spectral_norms",
     "unsquashed",

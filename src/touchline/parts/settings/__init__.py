@@ -48,6 +48,7 @@ from touchline.parts.settings.off_policy import (
 from touchline.parts.settings.policy import NormalizeSettings, PolicySettings, TeamSettings
 from touchline.parts.settings.replay import (
     BufferKwargs,
+    BufferSettings,
     ExplorerSettings,
     Frequency,
     HindsightSettings,
@@ -56,6 +57,14 @@ from touchline.parts.settings.replay import (
     SdeExplorerSettings,
 )
 from touchline.parts.settings.schedules import Schedule, Weight, is_schedule, value_at
+from touchline.parts.settings.team_values import (
+    RecurrentQKwargs,
+    RecurrentQSettings,
+    SequenceSettings,
+    TeamActorKwargs,
+    TeamActorSettings,
+    TeamQSettings,
+)
 
 __all__ = [
     "ENCODERS",
@@ -64,6 +73,7 @@ __all__ = [
     "ActorCriticSettings",
     "AlgorithmSettings",
     "BufferKwargs",
+    "BufferSettings",
     "CollectorSettings",
     "ContinuousKwargs",
     "ConvSettings",
@@ -97,14 +107,20 @@ __all__ = [
     "QPolicySettings",
     "QuantileKwargs",
     "QuantilePolicySettings",
+    "RecurrentQKwargs",
+    "RecurrentQSettings",
     "ReplaySettings",
     "RolloutSettings",
     "Schedule",
     "SdeExplorerSettings",
     "SdeSettings",
+    "SequenceSettings",
     "Settings",
     "SoftKwargs",
     "SoftPolicySettings",
+    "TeamActorKwargs",
+    "TeamActorSettings",
+    "TeamQSettings",
     "TeamSettings",
     "TruncatedKwargs",
     "TruncatedPolicySettings",

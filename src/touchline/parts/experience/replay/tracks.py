@@ -77,6 +77,7 @@ class Track:
         self._prefix = prefix
         self._agents = len(feed.present) // feed.n_envs
         self._example = actions
+        self._memories = list(feed.view.memory)
         self._shares_reward = bool(feed.reward_sharers)
         self.note_what_is_acted_on()
 
@@ -162,8 +163,8 @@ class Track:
             view = view._replace(action_masks=torch.tensor(reader.frames(prefix + "masks")))
         if feed.policy.network.reads_alive:
             view = view._replace(alive=torch.tensor(reader.frames(prefix + "present")))
-        if feed.view.memory:
-            memory = {key: reader.firsts(prefix + MEMORY + key) for key in feed.view.memory}
+        if self._memories:
+            memory = {key: reader.firsts(prefix + MEMORY + key) for key in self._memories}
             view = view._replace(
                 starts={"actor": torch.tensor(reader.unflattened(starts[:, -1]))},
                 memory={key: torch.tensor(each) for key, each in memory.items()},
@@ -188,7 +189,9 @@ class Track:
     def _seen(self, starts: np.ndarray) -> Arrays:
         feed = self.feed
         seen = {_OBSERVATIONS + key: array for key, array in feed.raw.items()}
-        seen |= {MEMORY + key: each.numpy(force=True) for key, each in feed.view.memory.items()}
+        if self._memories:
+            columns = feed.columns
+            seen |= {MEMORY + key: columns[MEMORY + key] for key in self._memories}
         if feed.raw_masks is not None:
             seen["masks"] = feed.raw_masks
         return seen | {"present": feed.present, "starts": starts}

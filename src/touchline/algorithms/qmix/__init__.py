@@ -1,0 +1,1 @@
+"""Q-learning for teams: IQL, VDN and QMIX."""
