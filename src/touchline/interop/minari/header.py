@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -66,17 +67,23 @@ def read_header(dataset: str) -> Header:
     return header
 
 
+def header_if_whole(dataset: str | None) -> Header | None:
+    """Return the header, or None without a readable one. A replay resumes without its dataset."""
+    with suppress(InputError):
+        return read_header(dataset) if dataset else None
+    return None
+
+
 def digest_of(dataset: str) -> str | None:
     """Return the digest of a dataset's episodes and spaces, or None if the dataset is not there.
 
     Its name, author and description do not count.
     """
-    folder = data_folder(Path(dataset))
-    if folder is None:
+    header = header_if_whole(dataset)
+    if header is None:
         return None
-    header = read_header(dataset).model_dump_json(exclude={"env_spec", "touchline"})
-    digest = hashlib.sha256(header.encode())
-    for path in sorted(folder.rglob("*")):
+    digest = hashlib.sha256(header.model_dump_json(exclude={"env_spec", "touchline"}).encode())
+    for path in sorted(require_folder(dataset).rglob("*")):
         if path.is_file() and path.name != METADATA and not path.name.startswith("."):
             status = path.stat()
             digest.update(_digest_of_file(path, status.st_size, status.st_ctime_ns))
