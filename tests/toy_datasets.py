@@ -29,7 +29,9 @@ def played(env, policy=None, episodes=2, most_steps=50):
         yield {
             "observations": stacked(env.observation_space, copies),
             "actions": stacked(env.action_space, actions),
-            **dict(zip(("rewards", "terminations", "truncations"), map(np.array, others), strict=True)),
+            **dict(
+                zip(("rewards", "terminations", "truncations"), map(np.array, others), strict=True)
+            ),
         }
 
 

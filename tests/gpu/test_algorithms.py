@@ -41,6 +41,7 @@ PLAIN = {
     "ppo": ("ppo", "CartPole-v1", ROLLOUTS | SHORT | {"learning_rate": "lin_1e-3"}),
     "ppo_lstm": ("ppo_lstm", "CartPole-v1", ROLLOUTS | SHORT | LSTM),
     "a2c": ("a2c", "Pendulum-v1", SHORT | {"n_steps": 4}),
+    "bc": ("bc", "Pendulum-v1", SHORT | STACKED),
     "mappo": ("mappo", "mpe/simple_spread", ROLLOUTS),
     "rmappo": ("rmappo", "mpe/simple_reference", ROLLOUTS | {"chunk_length": 4}),
     "ippo": ("ippo", TEAM, ROLLOUTS),

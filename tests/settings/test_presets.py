@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 import pytest
 import torch
+from toy_datasets import random_dataset
 
 import touchline
 from touchline.algorithms import ALGORITHMS
@@ -73,7 +74,8 @@ def check_that_it_trains(algo, preset, key, limits):
     )
     if key == "default" and algo in ("vdn", "qmix", "maddpg"):  # which refuse a single agent
         env = "rware-tiny-2ag-v2"
-    values = touchline.ExperimentManager(algo, env, preset=preset).read_hyperparameters()[1]
+    manager = touchline.ExperimentManager(algo, env, preset=preset)
+    values = manager.read_hyperparameters()[1]
     sizes = {
         name: min(values[name], limit)
         for name, limit in limits.items()
@@ -89,6 +91,8 @@ def check_that_it_trains(algo, preset, key, limits):
     }
     if "n_delta" in sizes:  # its rounds are whole episodes
         sizes["training_time_limit"] = 8
+    if ALGORITHMS[algo].traits.offline:
+        options["demonstrations"] = random_dataset(manager.spec().recipe().factory())
     rounds = Rounds()
     run = touchline.train(
         algo, env, preset=preset, compile="off", callbacks=[rounds], **sizes, **options

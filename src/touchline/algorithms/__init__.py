@@ -13,6 +13,7 @@ from touchline.algorithms.registry import admit, admit_stored, built_in_records,
 if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.a2c.a2c import A2C as A2C
     from touchline.algorithms.ars.ars import ARS as ARS
+    from touchline.algorithms.bc.bc import BC as BC
     from touchline.algorithms.btr.btr import BTR as BTR
     from touchline.algorithms.crossq.crossq import CrossQ as CrossQ
     from touchline.algorithms.dqn.dqn import DQN as DQN
@@ -27,6 +28,7 @@ if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.protocol.algorithm import Algorithm
     from touchline.algorithms.protocol.bases import ExplorerLearner, RolloutLearner
     from touchline.algorithms.protocol.learner import Learner
+    from touchline.algorithms.protocol.offline import OfflineLearner, OfflinePlan
     from touchline.algorithms.protocol.trainer import Plan
     from touchline.algorithms.qmix.qmix import IQL as IQL
     from touchline.algorithms.qmix.qmix import QMIX as QMIX
@@ -46,6 +48,8 @@ __all__ = [
     "Algorithm",
     "ExplorerLearner",
     "Learner",
+    "OfflineLearner",
+    "OfflinePlan",
     "Plan",
     "Record",
     "RolloutLearner",
@@ -60,6 +64,8 @@ _MODULES = {
     "Algorithm": "algorithm",
     "ExplorerLearner": "bases",
     "Learner": "learner",
+    "OfflineLearner": "offline",
+    "OfflinePlan": "offline",
     "Plan": "trainer",
     "RolloutLearner": "bases",
 }

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from gymnasium import spaces
@@ -12,13 +11,12 @@ from touchline.algorithms import find_algorithm
 from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.spaces import Leaves, choice_counts, is_byte_image
 from touchline.envs.format.step_format import Group, Layout
-from touchline.interop.minari.header import read_header
+from touchline.interop.minari.header import header_if_whole
 from touchline.parts.settings.learning import CollectorSettings
 from touchline.parts.settings.replay import BufferSettings, ReplaySettings
 from touchline.parts.sizing.footprint import FLOAT, Footprint, numbers_in, optimiser_copies
 from touchline.runs.memory.estimate import Place, Share
 from touchline.runs.spec import RunSpec
-from touchline.settings.datasets import data_folder
 
 NETWORKS = "the networks"
 
@@ -57,7 +55,8 @@ class GroupShares:
         has_length = isinstance(getattr(self._algorithm, "n_steps", None), int)
         self._has_rollouts = traits.rollouts and has_length
         self._is_offline = traits.offline
-        self._demonstrated_steps = _steps_in(self._run.demonstrations)
+        header = header_if_whole(self._run.demonstrations)
+        self._demonstrated_steps = header.total_steps if header else 0
 
         self._view_causes = {"frame_stack": spec.settings.policy.frame_stack}
         self._output_causes = {}
@@ -278,12 +277,6 @@ def _stored_bytes(group: Group) -> int:
     masks = sum(choice_counts(group.action_space)) if group.masked else 0
     action = FLOAT * math.prod(ActionFormat(group.action_space).shape)
     return frame + masks + action
-
-
-def _steps_in(dataset: str | None) -> int:
-    """A dataset that is not there has none, as a replay resumes without it."""
-    is_there = dataset is not None and data_folder(Path(dataset)) is not None
-    return read_header(dataset).total_steps if dataset and is_there else 0
 
 
 def _if_large(name: str, space: spaces.Space) -> dict[str, int]:
