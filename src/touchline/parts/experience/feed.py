@@ -209,8 +209,11 @@ class Feed:
             counted = self.present | (rewards != 0)
             has_ended = self._arrays.ended.repeat(len(rewards) // self.n_envs)
             self.departed = has_acted & ~self._alive & ~has_ended
-        truncated = self._truncated & ~terminated
-        starts = terminated | truncated
+        truncated = self._truncated.copy()
+        starts = terminated.copy()
+        if 1 in truncated.tobytes():  # which is several times quicker than NumPy's `any`
+            truncated &= ~terminated
+            starts |= truncated
 
         if self._team_reward is not None:
             rewards, terminated, truncated = self._team_reward.read()
@@ -225,7 +228,7 @@ class Feed:
                 rewards = self.scaler(rewards, terminated | truncated, counted)
             self._observe(earlier.view, starts)
         last_envs = last_view = next_observations = None
-        if self._learning and np.count_nonzero(truncated):
+        if self._learning and 1 in truncated.tobytes():
             last_envs = np.flatnonzero(truncated.reshape(self.n_envs, -1).any(1))
             last_view = self._last_view(earlier.view, last_envs)
         if self.keeps_next_observations or self.rollout_hooks:
