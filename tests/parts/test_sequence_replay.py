@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toy_teams import Forbidden, Relay
+from toy_teams import Forbidden, Recall, Relay
 
 import touchline
 from touchline.parts import InputError, lambda_returns
@@ -213,3 +213,14 @@ def test_lambda_returns_are_the_weighted_mean_of_n_step_returns(steps, td_lambda
         weights = float(td_lambda) ** np.arange(end - start)
         weights[:-1] *= 1 - td_lambda
         assert returns[start].item() == pytest.approx(weights @ n_step)
+
+
+def test_compressed_frames_give_the_same_sequences(set_up):
+    batches = []
+    for compress in (False, True):
+        env = partial(Recall, size=64, see=lambda agent: np.random.rand(64).astype(np.float32))
+        given = {"sequence_length": 5, "frame_stack": 2, "compress_replay": compress}
+        loop = set_up("qmix", env, **SMALL | given | {"buffer_size": 14})
+        play(loop, 23)
+        batches.append(loop.replays[0].sample(8).columns)
+    torch.testing.assert_close(*batches, rtol=0, atol=0)

@@ -2,23 +2,20 @@
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
-from touchline.base.errors import InputError
 from touchline.parts.networks.encoders import make_encoder, store_channels_last
+from touchline.parts.networks.greedy import GreedyNetwork
 from touchline.parts.networks.layers import Mlp, layer_norm_for
-from touchline.parts.networks.network import Network, NetworkSpec, from_space, in_space
+from touchline.parts.networks.network import NetworkSpec, in_space
 from touchline.parts.networks.noisy import NoisyMlp
 from touchline.parts.networks.returns import Atoms, QuantileEmbedding, even_levels
 from touchline.parts.networks.view import Tensors, View
 from touchline.parts.settings.off_policy import DeepQKwargs, QPolicySettings
 
 
-class QNetwork(Network):
+class QNetwork(GreedyNetwork):
     """An `encoder` and a `head`, for the settings in `QPolicySettings` or `DeepQPolicySettings`.
-
-    Its `exploration_rate` is stored with it, as sampled actions go on using that.
 
     Attributes:
         n_quantiles: how many it gives of each return, or None.
@@ -30,22 +27,15 @@ class QNetwork(Network):
 
     settings_class = QPolicySettings
     pure = True
-    exploration_rate: Tensor
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__(spec)
-        if not isinstance(spec.action_space, spaces.Discrete):
-            raise InputError(
-                f"This algorithm needs Discrete actions, and the env has {spec.action_space}. "
-                "Use ppo, sac or td3."
-            )
         # Plain `QKwargs` get the defaults of all that they lack.
         settings = DeepQKwargs.model_construct(**dict(spec.settings.policy_kwargs))
         is_cnn = spec.settings.encoder.is_cnn
         hidden = settings.net_arch
         if hidden is None:
             hidden = [] if is_cnn else [64, 64]
-        self.space = spec.action_space
         self.n_quantiles: int | None = settings.quantiles
         self.atoms = None
         if settings.head == "categorical":
@@ -63,7 +53,6 @@ class QNetwork(Network):
             self.embedding = QuantileEmbedding(widths[0], settings.n_cosines)
         self._make_heads(widths, settings)
 
-        self.register_buffer("exploration_rate", torch.tensor(0.0))
         if settings.layer_norm and spec.settings.encoder.is_built_in:
             self._initialise_cnns_as_pqn_does()
         store_channels_last(self, spec)
@@ -116,35 +105,9 @@ class QNetwork(Network):
         values = legal_values(self.forward(view).mean(1), view.action_masks)
         return in_space(values.argmax(1), self.space), {}
 
-    def state_values(self, view: View) -> Tensor:
-        """Return the value [row] of the best legal action."""
-        return self.action_values(view, None).amax(1)
-
-    def action_values(self, view: View, actions: Tensor | None) -> Tensor:
-        """Return the quantiles' means, [row, action] or [row]. An illegal action's is -inf."""
-        values = self.forward(view).mean(1)
-        if view.action_masks is not None:
-            values = values.where(view.action_masks, -torch.inf)
-        return values if actions is None else self._pick(values, actions)
-
-    def action_probabilities(self, view: View) -> Tensor:
-        """Return the chances [row, action] under epsilon-greedy, at the `exploration_rate`."""
-        values = self.action_values(view, None)
-        legal = torch.ones_like(values) if view.action_masks is None else view.action_masks.float()
-        uniform = legal / legal.sum(1, keepdim=True)
-        greedy = torch.zeros_like(values).scatter(1, values.argmax(1, keepdim=True), 1.0)
-        return self.exploration_rate * uniform + (1 - self.exploration_rate) * greedy
-
-    def action_log_probs(self, view: View, actions: Tensor) -> Tensor:
-        return self._pick(self.action_probabilities(view), actions).log()
-
     @property
     def quantile_pairs(self) -> int:
         return (self.atoms.count if self.atoms else self.n_quantiles or 0) ** 2
-
-    def to_env(self, choices: np.ndarray) -> np.ndarray:
-        """Turn choices [row], counted from zero, into members of the action space."""
-        return choices.astype(self.space.dtype) + self.space.start
 
     def _make_heads(self, widths: list[int], settings: DeepQKwargs) -> None:
         """Build the layers that follow the features, of which `widths` are all but the last."""
@@ -176,10 +139,6 @@ class QNetwork(Network):
             value = self.value_head.forward(features, *value_noise).view(-1, count, 1)
             advantages = outputs
         return value + advantages - advantages.mean(2, keepdim=True)
-
-    def _pick(self, options: Tensor, actions: Tensor) -> Tensor:
-        """Return the entries [row] of `options` [row, action] for members of the action space."""
-        return options.gather(1, from_space(actions, self.space)).squeeze(1)
 
     def _initialise_cnns_as_pqn_does(self) -> None:
         for layer in self.encoder.modules():

@@ -112,6 +112,7 @@ class BufferSettings(AlgorithmSettings):
     gradient_steps: Annotated[Integer, Field(ge=-1)] = setting(
         1, "updates in a round; -1 for as many as there were new steps"
     )
+    compress_replay: bool = setting(False, "keep images and other large arrays compressed")
 
     def clashes(self, policy: PolicySettings, n_envs: int) -> Iterator[Fault]:
         yield from super().clashes(policy, n_envs)
@@ -123,7 +124,6 @@ class ReplaySettings(BufferSettings):
     """The settings of an algorithm that learns from a `ReplayBuffer`."""
 
     n_steps: Count = setting(1, "the length of a return")
-    compress_replay: bool = setting(False, "keep images and other large arrays compressed")
     replay_buffer_class: Annotated[
         Literal["HerReplayBuffer"] | None, BeforeValidator(_buffer_name)
     ] = setting(None, "`HerReplayBuffer` for hindsight replay")

@@ -67,7 +67,9 @@ class SequenceReplay(Replay):
         # A step's own actions and rewards are in the frame that it led to, so these stay blank.
         self._blank = np.zeros(n_envs, bool)
         stack = self._feed.policy.pipeline.frame_stack
-        self.store = Store(self._frames(), self._blank, capacity, stack)
+        self.store = Store(
+            self._frames(), self._blank, capacity, stack, compress=settings.compress_replay
+        )
 
         views = [feed.view.observations for feed in feeds.values()] + [self._feed.view.state]
         a_frame = sum(math.prod(each.shape) for view in views for each in view.values()) / n_envs
