@@ -34,7 +34,7 @@ ENTRIES = [
 ]
 EPISODES = 50
 # The Zoo plays ARS's candidates in turn. Touchline's presets play them side by side.
-OUR_PARAMS = {"ars": ["-params", "n_envs:2"]}
+OUR_FLAGS = {"ars": ["-params", "n_envs:2", "--vec-env", "dummy"]}
 
 
 def score(side: str, algo: str, env: str, seed: int, root: Path) -> dict[str, float]:
@@ -58,7 +58,7 @@ def score(side: str, algo: str, env: str, seed: int, root: Path) -> dict[str, fl
             1,
         ]
         if side == "touchline":
-            flags += OUR_PARAMS.get(algo, [])
+            flags += OUR_FLAGS.get(algo, [])
         evaluation = ["--eval-freq", steps, "--eval-episodes", EPISODES, "--n-eval-envs", 10]
         seconds = run("-m", PROGRAMS[side], *flags, *evaluation, "--verbose", 0, "--device", "cpu")[
             1

@@ -290,8 +290,8 @@ def _counts_in(policy_kwargs: dict[str, Any]) -> dict[str, int]:
         # The encoder's arguments are as they were typed, so 1e8 is still a float.
         is_whole = isinstance(value, float) and value.is_integer()
         values[key] = int(value) if is_whole else value
-    shrink_it = ("kernels", "strides")
-    return {key: _largest(value) for key, value in values.items() if key not in shrink_it}
+    add_nothing = ("kernels", "strides", "renorm_warmup_steps")
+    return {key: _largest(value) for key, value in values.items() if key not in add_nothing}
 
 
 def _largest(value: Any) -> int:
