@@ -22,7 +22,7 @@ class Evaluation:
 
     Attributes:
         episodes: in the order in which they ended, each with `reward`, `length`, `success`,
-            `by_role` and its last `info`.
+            `by_role`, `by_side`, `wins` and its last `info`.
     """
 
     episodes: list[Episode]
@@ -49,6 +49,48 @@ class Evaluation:
             return None
         return fmean(bool(episode.success) for episode in self.episodes)
 
+    @property
+    def win_rate(self) -> float | None:
+        """The share of episodes that a team won, or None if it has sides or the env never says."""
+        return self.scores.get("win_rate")
+
+    @property
+    def mean_reward_by_side(self) -> dict[str, float]:
+        """Each side's mean return. That is empty unless there are several sides."""
+        return _means(episode.by_side for episode in self.episodes)
+
+    @property
+    def win_rate_by_side(self) -> dict[str, float]:
+        """The share of episodes that each of several sides won. A draw is a win for none."""
+        rates = _win_rates(self.episodes)
+        return rates if len(rates) > 1 else {}
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """All that the episodes give a number for, by the names that `best_by` takes."""
+        scores = {"mean_reward": self.mean_reward}
+        scores |= {f"mean_reward/{part}": mean for part, mean in self._mean_rewards().items()}
+        if (success_rate := self.success_rate) is not None:
+            scores["success_rate"] = success_rate
+        rates = _win_rates(self.episodes)
+        if len(rates) > 1:
+            scores |= {f"win_rate/{side}": rate for side, rate in rates.items()}
+        elif rates and success_rate is not None:
+            scores["win_rate"] = success_rate
+        return scores | logged_means(self.episodes)
+
+    def score(self, name: str) -> float | None:
+        """Return the score that `best_by` names, or None if the episodes do not give it."""
+        if name.startswith("win_rate/"):  # where all episodes are drawn, no side is listed
+            return self.scores.get(name, 0.0)
+        return self.scores.get("success_rate" if name == "win_rate" else name)
+
+    def describe_wins(self) -> str:
+        """Say how many episodes were won, as in "wins 40%". Without wins, the text is empty."""
+        if self.win_rate is not None:
+            return f"wins {self.win_rate:.0%}"
+        return ", ".join(f"{side} wins {rate:.0%}" for side, rate in self.win_rate_by_side.items())
+
     def to_data(self) -> dict[str, Any]:
         """Return the scores as plain data, as `touchline eval --json` prints them."""
         data: dict[str, Any] = {
@@ -61,6 +103,12 @@ class Evaluation:
             data["success_rate"] = self.success_rate
         if by_role := mean_by_role(self.episodes):
             data["mean_reward_by_role"] = by_role
+        if by_side := self.mean_reward_by_side:
+            data["mean_reward_by_side"] = by_side
+        if self.win_rate is not None:
+            data["win_rate"] = self.win_rate
+        if self.win_rate_by_side:
+            data["win_rate_by_side"] = self.win_rate_by_side
         return data
 
     def __str__(self) -> str:
@@ -69,20 +117,45 @@ class Evaluation:
             f"mean reward {self.mean_reward:.2f} +/- {self.std_reward:.2f} over {episodes}, "
             f"mean length {self.mean_length:.1f}"
         )
-        if self.success_rate is not None:
+        by_side = self.win_rate_by_side
+        if self.win_rate is not None:  # it comes first, as a shaped reward can pass for it
+            text = f"win rate {self.win_rate:.0%}, {text}"
+        elif self.success_rate is not None and not by_side:
             text += f", success rate {self.success_rate:.0%}"
-        for role, mean in mean_by_role(self.episodes).items():
-            text += f"; {role} {mean:.2f}"
+        for part, mean in self._mean_rewards().items():
+            text += f"; {part} {mean:.2f}"
+            if part in by_side:
+                text += f", win rate {by_side[part]:.0%}"
         return text
+
+    def _mean_rewards(self) -> dict[str, float]:
+        """Return the mean return of each side, and then of each role that is not one's name."""
+        by_side = self.mean_reward_by_side
+        return by_side | mean_by_role(self.episodes) | by_side
 
 
 def mean_by_role(episodes: Iterable[Episode]) -> dict[str, float]:
     """Return each role's mean return. That is empty unless the agents have several roles."""
-    returns: dict[str, list[float]] = {}
-    for episode in episodes:
-        for role, value in (episode.by_role or {}).items():
-            returns.setdefault(role, []).append(value)
-    return {role: fmean(values) for role, values in returns.items()}
+    return _means(episode.by_role for episode in episodes)
+
+
+def logged_means(episodes: Iterable[Episode]) -> dict[str, float]:
+    """Return the mean for each key of `log_info`, over the episodes that have a number for it."""
+    return _means(episode.logged for episode in episodes)
+
+
+def _means(of_episodes: Iterable[dict[str, float] | None]) -> dict[str, float]:
+    by_key: dict[str, list[float]] = {}
+    for numbers in of_episodes:
+        for key, number in (numbers or {}).items():
+            by_key.setdefault(key, []).append(number)
+    return {key: fmean(values) for key, values in by_key.items()}
+
+
+def _win_rates(episodes: list[Episode]) -> dict[str, float]:
+    """Return each side's share of wins. That is empty if no episode has a result."""
+    sides = dict.fromkeys(side for episode in episodes for side in episode.wins or ())
+    return {side: fmean(episode.was_won_by(side) for episode in episodes) for side in sides}
 
 
 def play(

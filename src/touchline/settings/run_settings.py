@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_validator
 
+from touchline.base.errors import did_you_mean
 from touchline.base.fields import Arguments, Count, Integer, Settings, option, setting
 from touchline.envs.wrappers.entries import Wrappers
 from touchline.settings.datasets import Dataset
@@ -28,7 +29,9 @@ _BUILT_IN_CURVES = (
     "mean_ep_length",
     "mean_reward",
     "success_rate",
+    "win_rate",
 )
+_SCORES_OF_A_SIDE = ("mean_reward", "win_rate")
 _MONITOR_COLUMNS = ("r", "l", "t")
 
 
@@ -97,12 +100,30 @@ class RunSettings(Settings):
     eval_freq: Integer = setting(25_000, "steps between evaluations; 0 for none")
     eval_episodes: Count = setting(5, "episodes in an evaluation")
     n_eval_envs: Count = setting(1, "envs that play an evaluation")
+    best_by: str = setting(
+        "mean_reward",
+        "the score by which the best model is chosen, and which `tune` raises: `mean_reward` or "
+        "`win_rate`, either with `/SIDE` after it, `success_rate`, or a key of `log_info`",
+    )
     precision: Literal["fp32", "bf16", "auto"] = setting(
         "fp32",
         "the arithmetic of built-in CNNs in training. `auto` is bf16 where the hardware has it. "
         "Models are always fp32",
     )
     stats_window_size: Count = setting(100, "training episodes in the logged means")
+
+    @field_validator("best_by")
+    @classmethod
+    def _name_a_score(cls, name: str, info: ValidationInfo) -> str:
+        """Whether the env has such a side is checked once it has been made."""
+        known = [*_SCORES_OF_A_SIDE, "success_rate", *info.data.get("log_info", ())]
+        kind, _, side = name.partition("/")
+        if name in known or (kind in _SCORES_OF_A_SIDE and side):
+            return name
+        raise ValueError(
+            "expected mean_reward, win_rate, mean_reward/SIDE, win_rate/SIDE, success_rate or a "
+            f"key of log_info.{did_you_mean(name.removeprefix('eval/'), known)}"
+        )
 
     @property
     def wrappers(self) -> Wrappers:

@@ -34,6 +34,7 @@ class History:
     name: str
     n_seeds: int
     trials: list[TrialRow]
+    best_by: str = "mean_reward"  # what a trial's score is
 
     @property
     def ranked(self) -> list[TrialRow]:

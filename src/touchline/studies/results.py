@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from touchline.base.errors import RunError
 from touchline.base.references import module_of
 from touchline.runs.spec import RunSpec
-from touchline.runs.storage.run_folder import read_summary
+from touchline.runs.storage.run_folder import read_summary, score_in
 from touchline.studies.history import TrialRow
 
 if TYPE_CHECKING:
@@ -62,9 +62,14 @@ class StudyRun:
 
     @property
     def score(self) -> float | None:
-        """The mean reward of the last evaluation, if the run has finished and has one."""
+        """The last evaluation's mean reward, or what `best_by` names, if the run has finished."""
+        return score_in(self.summary) if self.is_finished else None
+
+    @property
+    def win_rate(self) -> float | None:
+        """The share of its last evaluation's episodes that a team won, if the run has finished."""
         evaluation = self.summary.get("last_evaluation")
-        return evaluation["mean_reward"] if evaluation and self.is_finished else None
+        return evaluation.get("win_rate") if evaluation and self.is_finished else None
 
     @cached_property
     def model(self) -> "Model":
@@ -112,10 +117,12 @@ class SweepResult:
         return self.runs[index]
 
     def __repr__(self) -> str:
-        rows = [("run", "status", "score", "folder")]
+        has_wins = any(run.win_rate is not None for run in self.runs)
+        rows = [["run", "status", "score", *(["wins"] if has_wins else []), "folder"]]
         for run in self.runs:
             score = "-" if run.score is None else f"{run.score:.2f}"
-            rows.append((str(run), run.status, score, str(run.path or "-")))
+            wins = ["-" if run.win_rate is None else f"{run.win_rate:.0%}"] if has_wins else []
+            rows.append([str(run), run.status, score, *wins, str(run.path or "-")])
         errors = [f"{run}: {run.error}" for run in self.failed]
         counts = Counter(run.status for run in self.runs)
         totals = ", ".join(f"{count} {status}" for status, count in counts.items())
@@ -134,6 +141,7 @@ class Tuned:
         settings: all of its settings, as `best.yml` has them.
         runs: its runs, one for each seed.
         trials: every trial of the study, with its `number`, `state`, `score` and `values`.
+        best_by: what a score is, as that setting names it.
     """
 
     path: Path
@@ -143,6 +151,7 @@ class Tuned:
     settings: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     runs: list[StudyRun] = field(default_factory=list, repr=False, compare=False)
     trials: list[TrialRow] = field(default_factory=list, repr=False, compare=False)
+    best_by: str = field(default="mean_reward", repr=False, compare=False)
 
     @property
     def values(self) -> dict[str, Any]:

@@ -37,10 +37,10 @@ def _require_one_team(feed: Feed) -> None:
             f"share {feed.name}'s. If they cooperate, set share_policy: all, and give them equal "
             "spaces with env_wrapper: [supersuit.pad_observations_v0, "
             "supersuit.pad_action_space_v0], or use --algo happo. If they are opposed, set "
-            "share_reward: role and share_policy: true."
+            "share_reward: team and share_policy: true."
         )
     if opponents := agents - feed.reward_sharers:
         raise InputError(
             f"mat would have one network for {feed.name} and for {', '.join(sorted(opponents))}, "
-            "who have another reward. Set share_policy: true, for a network for each role."
+            "who have another reward. Set share_policy: true, for a network for each side."
         )

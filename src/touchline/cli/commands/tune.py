@@ -33,7 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
     stop_request = StopRequest()
     tuned = manager.tune(stop_request)
     if tuned is not None and arguments.verbose > 0:
-        print(f"The best is trial {tuned.trial}, with a score of {tuned.score:.2f}.")
+        print(
+            f"The best is trial {tuned.trial}, with a score of {tuned.score:.2f} ({tuned.best_by})."
+        )
         print(f"Settings: {tuned.conf_file}")
     return flags.exit_status(stop_request.signal)
 

@@ -41,7 +41,7 @@ class TeamAdapter:
     """
 
     _alive: list[Any]  # the agents that act next, in the order of `possible_agents`
-    _successes: list[bool]  # the `is_success` of each agent that has left with one
+    _successes: dict[str, bool]  # the `is_success` of each agent that has left with one
     _observations: dict[Any, Any]
     _seed_generator: np.random.Generator  # gives the seeds of the episodes after a seeded one
 
@@ -127,7 +127,7 @@ class TeamAdapter:
             self.scorecard.returns,
             self.scorecard.length,
             self._needs,
-            success=all(self._successes) if self._successes else None,
+            successes=self._successes,
             adds_returns=self.scorecard.adds_returns,
         )
         ending = {}
@@ -154,7 +154,7 @@ class TeamAdapter:
         """Return the env's own snapshot if it has one, and else what replays its episode so far."""
         state: dict[str, Any] = {
             "generator": self._seed_generator.bit_generator.state,
-            "successes": list(self._successes),
+            "successes": dict(self._successes),
             "has_lost_agents": self._has_lost_agents,
         }
         if self._layers is not None:
@@ -178,7 +178,7 @@ class TeamAdapter:
             self._has_lost_agents = state.get("has_lost_agents", False)
             is_exact = True
         self._seed_generator.bit_generator.state = state["generator"]
-        self._successes = list(state["successes"])
+        self._successes = _by_agent(state["successes"], self._agents, self._alive)
         return is_exact
 
     def _replay(self, state: dict[str, Any]) -> bool:
@@ -202,7 +202,7 @@ class TeamAdapter:
             self._seed_generator = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])
         self._seed = seed
         self._action_log = ActionLog()
-        self._successes = []
+        self._successes = {}
         self._has_lost_agents = False
         self.scorecard.start_episode(self._agents)
         result = self.env.reset(seed=seed)
@@ -273,7 +273,7 @@ class TeamAdapter:
         for agent in leaving:
             info = self.info.get(agent)
             if info and "is_success" in info:
-                self._successes.append(bool(info["is_success"]))
+                self._successes[str(agent)] = bool(info["is_success"])
         last = {}
         for agent in (*leaving, *self._alive):
             if agent in self._observations:
@@ -312,3 +312,11 @@ class TeamAdapter:
             self.row,
             error,
         )
+
+
+def _by_agent(saved: Any, agents: list[Any], alive: list[Any]) -> dict[str, bool]:
+    """Read a checkpoint's successes. Those of 0.1.0 are a list, which names no agents."""
+    if isinstance(saved, Mapping):
+        return dict(saved)
+    gone = [str(agent) for agent in agents if agent not in alive]
+    return dict.fromkeys(gone, all(saved)) if saved else {}

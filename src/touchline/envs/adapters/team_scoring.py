@@ -1,7 +1,7 @@
 """A team's score: the mean of the raw returns of the agents that the wrapped env shows."""
 
 from collections.abc import Callable, Iterable, Mapping
-from math import fsum
+from math import fsum, isclose
 from statistics import fmean
 from typing import Any, Protocol
 
@@ -26,10 +26,10 @@ def team_episode(
     returns: Mapping[str, float],
     length: int,
     needs: Needs,
-    success: bool | None = None,
+    successes: Mapping[str, bool] | None = None,
     adds_returns: bool = False,
 ) -> Episode:
-    """Make a team's episode from each agent's return.
+    """Make a team's episode from each agent's return, and the `is_success` of those that gave one.
 
     Where policies are separate, every agent is a role of its own. With `adds_returns`, the score
     is the sum of the returns, and not their mean.
@@ -37,7 +37,33 @@ def team_episode(
     score = fsum(returns.values()) if adds_returns else fmean(returns.values())
     by_role = _means_by(role_of if needs.share_policy else str, returns)
     by_side = _means_by(needs.sides.of, returns)
-    return Episode(row, score, length, success, by_role, by_side=by_side)
+    success = all(successes.values()) if successes else None
+    wins = _wins_as_told(successes, returns, needs) if successes else _wins_by_return(by_side)
+    return Episode(row, score, length, success, by_role, by_side=by_side, wins=wins)
+
+
+def _wins_as_told(
+    successes: Mapping[str, bool], agents: Iterable[str], needs: Needs
+) -> dict[str, bool]:
+    """A side wins if all of its agents that say anything say so."""
+    told: dict[str, list[bool]] = {str(needs.sides.of(agent)): [] for agent in agents}
+    for agent, success in successes.items():
+        told.get(str(needs.sides.of(agent)), []).append(success)
+    return {side: bool(said) and all(said) for side, said in told.items()}
+
+
+def _wins_by_return(by_side: Mapping[str, float] | None) -> dict[str, bool] | None:
+    """A side wins if its return is higher than every other's.
+
+    Means of equal rewards over sides of different sizes may differ by rounding.
+    """
+    if by_side is None:
+        return None
+    best = max(by_side.values())
+    leaders = [side for side, mean in by_side.items() if isclose(mean, best, abs_tol=1e-9)]
+    if len(leaders) == len(by_side):
+        return None
+    return {side: leaders == [side] for side in by_side}
 
 
 def _means_by(

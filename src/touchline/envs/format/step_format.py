@@ -116,6 +116,8 @@ class Episode:
         info: Its last info, if that was asked for. A team's has an info for each agent.
         logged: The numbers that the setting `log_info` names. A run's observers fill this.
         by_side: The mean return of each side, where there are several.
+        wins: Whether each of a team's sides won. It is None if nothing tells: the env gave no
+            `is_success`, and there is one side, or all sides' returns are equal.
     """
 
     env: int
@@ -127,6 +129,11 @@ class Episode:
     info: Info | None = None
     logged: dict[str, float] | None = None
     by_side: dict[str, float] | None = None
+    wins: dict[str, bool] | None = None
+
+    def was_won_by(self, side: str) -> bool:
+        """Say whether the side won. It did not if it was absent, or if there is no result."""
+        return bool(self.wins and self.wins.get(side))
 
 
 @dataclass

@@ -9,6 +9,7 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
 from touchline.base.streams import forgiving, say
+from touchline.models.evaluation import Evaluation
 from touchline.runs.observers.logs import Statistics
 from touchline.runs.progress import Progress
 
@@ -49,8 +50,9 @@ class Display:
         """Print this step's evaluation, if it has one, and the status when that is due."""
         self._steps = progress.steps
         if progress.evaluation is not None:
-            reward = progress.evaluation.mean_reward
-            self._print(f"Evaluation at {progress.steps:,} steps: mean reward {reward:.2f}")
+            reward = f"mean reward {progress.evaluation.mean_reward:.2f}"
+            scores = filter(None, [progress.evaluation.describe_wins(), reward])
+            self._print(f"Evaluation at {progress.steps:,} steps: {', '.join(scores)}")
         if time.monotonic() >= self._due:
             self._show_status()
 
@@ -63,6 +65,8 @@ class Display:
     def _status(self) -> str:
         reward = self._statistics.mean_reward
         score = "-" if reward is None else f"{reward:.1f}"
+        if reward is not None and (wins := Evaluation([*self._statistics.recent]).describe_wins()):
+            score += f" | {wins}"
         speed = self._statistics.speed(self._steps)
         steps_left = max(self._total - self._steps, 0)
         time_left = timedelta(seconds=round(steps_left / speed)) if speed else "?"

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from touchline.algorithms import find_algorithm
+from touchline.models.evaluation import logged_means
 from touchline.models.model import Model
 from touchline.parts.state import Composite
 from touchline.runs.loop import Loop
 from touchline.runs.observers.callback_list import CallbackList
 from touchline.runs.observers.curves import TensorBoardFiles
 from touchline.runs.observers.display import Display
-from touchline.runs.observers.infos import InfoReader, logged_means
+from touchline.runs.observers.infos import InfoReader
 from touchline.runs.observers.logs import Statistics
 from touchline.runs.observers.monitor_files import MonitorFiles
 from touchline.runs.observers.periodic_evaluation import Evaluator
@@ -62,8 +63,9 @@ class Observers(Composite):
         elsewhere = Path(notes["curves"]) if notes["curves"] else None
         self.statistics = _statistics_for(spec)
         self.curves = TensorBoardFiles(folder, elsewhere, notes["tracker"]["id"])
+        self._sides = list(loop.pool.layout.sides) if loop.pool.layout.is_team else []
         self._monitor = MonitorFiles(
-            folder, spec.recipe().name, run.n_envs, run.info_keys, run.log_info
+            folder, spec.recipe().name, run.n_envs, run.info_keys, run.log_info, self._sides
         )
         self._infos = InfoReader(loop.pool, run.log_info, "training")
         callbacks.hook_into(loop.feeds)
@@ -137,19 +139,21 @@ class Observers(Composite):
             observer.update(progress)
 
     def summary(self) -> dict[str, Any]:
-        """Return the summary's entry `log_info`, if the run has that setting."""
-        keys = self._spec.settings.run.log_info
-        if not keys:
-            return {}
+        """Return the summary's entries `sides`, `score` and `log_info`, where the run has them."""
+        run = self._spec.settings.run
+        entries: dict[str, Any] = {"sides": self._sides} if self._sides else {}
         in_training = logged_means(self.statistics.recent)
         in_evaluation: dict[str, float] = {}
         if self._evaluator is not None and self._evaluator.history:
             last = next(reversed(self._evaluator.history.values()))
             in_evaluation = logged_means(last.episodes)
-        means = {
-            key: {"rollout": in_training.get(key), "eval": in_evaluation.get(key)} for key in keys
-        }
-        return {"log_info": means}
+            entries["score"] = {"of": run.best_by, "value": last.score(run.best_by)}
+        if run.log_info:
+            entries["log_info"] = {
+                key: {"rollout": in_training.get(key), "eval": in_evaluation.get(key)}
+                for key in run.log_info
+            }
+        return entries
 
     def finish(self, trained: Model | None) -> None:
         """Note that the run has ended well, with a `trained` model unless it was interrupted."""

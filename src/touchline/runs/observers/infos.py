@@ -126,15 +126,6 @@ class InfoReader:
                 )
 
 
-def logged_means(episodes: Iterable[Episode]) -> dict[str, float]:
-    """Return the mean for each key of `log_info`, over the episodes that have a number for it."""
-    by_key: dict[str, list[float]] = {}
-    for episode in episodes:
-        for key, number in (episode.logged or {}).items():
-            by_key.setdefault(key, []).append(number)
-    return {key: fmean(values) for key, values in by_key.items()}
-
-
 def without_infos(episodes: Iterable[Episode]) -> list[Episode]:
     """Return the episodes fit for a checkpoint, which cannot hold all that an info may."""
     return [each if each.info is None else replace(each, info=None) for each in episodes]

@@ -6,9 +6,9 @@ from statistics import fmean
 from typing import Any
 
 from touchline.envs.format.step_format import Episode
-from touchline.models.evaluation import mean_by_role
+from touchline.models.evaluation import Evaluation
 from touchline.parts.optimise.drivers.native import seconds_compiling
-from touchline.runs.observers.infos import logged_means, without_infos
+from touchline.runs.observers.infos import without_infos
 from touchline.runs.progress import Progress
 
 
@@ -104,17 +104,12 @@ class Statistics:
         return self._counted // self._log_interval > counted_before // self._log_interval
 
     def _episode_metrics(self) -> dict[str, float]:
-        episodes = self.recent
-        if not episodes:
+        if not self.recent:
             return {}
-        metrics = {
-            "rollout/ep_rew_mean": fmean(episode.reward for episode in episodes),
-            "rollout/ep_len_mean": fmean(episode.length for episode in episodes),
-        }
-        for role, mean in mean_by_role(episodes).items():
-            metrics[f"rollout/ep_rew_mean/{role}"] = mean
-        if any(episode.success is not None for episode in episodes):
-            metrics["rollout/success_rate"] = fmean(bool(episode.success) for episode in episodes)
-        for key, mean in logged_means(episodes).items():
-            metrics[f"rollout/{key}"] = mean
+        recent = Evaluation(list(self.recent))
+        metrics = {"rollout/ep_len_mean": recent.mean_length}
+        for name, value in recent.scores.items():
+            kind, slash, side = name.partition("/")
+            in_the_zoo = "ep_rew_mean" if kind == "mean_reward" else kind
+            metrics[f"rollout/{in_the_zoo}{slash}{side}"] = value
         return metrics

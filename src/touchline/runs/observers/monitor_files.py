@@ -33,6 +33,7 @@ class MonitorFiles:
         n_envs: the number of files.
         info_keys: the entries of an episode's `extras` that get a column.
         logged_keys: the entries of its `logged` that get one, which is blank where it lacks them.
+        sides: a team's. If there are several, each has a column for its return and for its wins.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class MonitorFiles:
         n_envs: int,
         info_keys: Sequence[str] = (),
         logged_keys: Sequence[str] = (),
+        sides: Sequence[str] = (),
     ) -> None:
         self._paths = [folder / f"{env}.monitor.csv" for env in range(n_envs)]
         self._started = time.time()
@@ -52,6 +54,7 @@ class MonitorFiles:
         )
         self._info_keys = [key for key in info_keys if key != _SUCCESS]
         self._logged_keys = [key for key in logged_keys if key not in (_SUCCESS, *info_keys)]
+        self._sides = list(sides) if len(sides) > 1 else []
         # While this is None, the first episode will tell.
         self._has_success: bool | None = True if _SUCCESS in info_keys else None
         self._unwritten: dict[int, list[list[Any]]] = defaultdict(list)  # rows, by env
@@ -115,6 +118,7 @@ class MonitorFiles:
             "checksums": list(self._checksums),
             "header": self._header,
             "has_success": self._has_success,
+            "sides": self._sides,
             "seconds": time.time() - self._started,
         }
 
@@ -124,12 +128,14 @@ class MonitorFiles:
         self._checksums = state.get("checksums", [None] * len(self._sizes))  # 0.1.0 kept none
         self._header = state["header"]
         self._has_success = state["has_success"]
+        self._sides = state.get("sides", [])  # the files of 0.1.0 have no such columns
         self._started = time.time() - state["seconds"]
         self._earlier_seconds = state["seconds"]
 
     def _columns(self) -> list[str]:
         success = [_SUCCESS] if self._has_success else []
-        return [*_SCORE_COLUMNS, *success, *self._info_keys, *self._logged_keys]
+        of_sides = [f"{column}/{side}" for side in self._sides for column in ("r", _SUCCESS)]
+        return [*_SCORE_COLUMNS, *success, *self._info_keys, *self._logged_keys, *of_sides]
 
     def _row(self, episode: Episode, seconds: float) -> list[Any]:
         row: list[Any] = [round(episode.reward, 6), episode.length, round(seconds, 6)]
@@ -139,6 +145,10 @@ class MonitorFiles:
         logged = episode.logged or {}
         row += [extras[key] for key in self._info_keys]
         row += [logged.get(key, "") for key in self._logged_keys]
+        returns = episode.by_side or {}
+        for side in self._sides:
+            row.append(round(returns[side], 6) if side in returns else "")
+            row.append("" if episode.wins is None else episode.was_won_by(side))
         return row
 
     def _heading(self) -> bytes:

@@ -1,6 +1,7 @@
 """Evaluates the model during training, and keeps the best one."""
 
 import io
+import logging
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from touchline.base import seeds
+from touchline.base.errors import InputError, did_you_mean
 from touchline.base.files import reading, write_whole
-from touchline.envs.format.step_format import Episode
+from touchline.envs.format.step_format import Episode, Layout
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models import model_file
-from touchline.models.evaluation import Evaluation, collect_episodes, mean_by_role, play
+from touchline.models.evaluation import Evaluation, collect_episodes, play
 from touchline.models.locating import BEST_MODEL
 from touchline.models.model import Model
-from touchline.runs.observers.infos import InfoReader, logged_means, without_infos
+from touchline.runs.observers.infos import InfoReader, without_infos
 from touchline.runs.observers.inspection import saved_size
 from touchline.runs.progress import Progress
 from touchline.runs.storage.run_folder import FORMAT_VERSION
@@ -24,11 +26,8 @@ from touchline.runs.storage.set_aside import SetAside
 from touchline.settings.run_settings import RunSettings
 
 _HISTORY = "evaluations.npz"
-_METRIC_NAMES = {
-    "mean_reward": "eval/mean_reward",
-    "mean_length": "eval/mean_ep_length",
-    "success_rate": "eval/success_rate",
-}
+
+logger = logging.getLogger("touchline")
 
 
 class Evaluator:
@@ -66,6 +65,7 @@ class Evaluator:
         self._stopping = stopping
         self._episodes = settings.eval_episodes
         self._logged_keys = settings.log_info
+        self._best_by = settings.best_by
         # Like the Zoo, round the period down to whole steps of all envs.
         self._period = max(settings.eval_freq // settings.n_envs, 1) * settings.n_envs
 
@@ -87,10 +87,17 @@ class Evaluator:
         evaluation = progress.evaluation
         if evaluation is None:
             return
-        if all(evaluation.mean_reward > earlier.mean_reward for earlier in self.history.values()):
+        if not self.history and evaluation.score(self._best_by) is None:
+            raise InputError(
+                f"best_by: the first evaluation has no {self._best_by}, but only "
+                f"{', '.join(evaluation.scores)}. Wins need `is_success` in the env's last info."
+            )
+        rank = self._rank(evaluation)
+        if all(rank > self._rank(earlier) for earlier in self.history.values()):
             self._best = model_file.save(self._model, self._folder / BEST_MODEL)
         self.history[progress.steps] = Evaluation(without_infos(evaluation.episodes))
-        progress.metrics |= _metrics_of(evaluation)
+        progress.metrics["eval/mean_ep_length"] = evaluation.mean_length
+        progress.metrics |= {f"eval/{name}": value for name, value in evaluation.scores.items()}
         self._write_history()
 
     def open(self, aside: SetAside) -> None:
@@ -128,6 +135,14 @@ class Evaluator:
         }
         self._best = state["best"]
 
+    def _rank(self, evaluation: Evaluation) -> tuple[float, float]:
+        """Win rates are often equal, and then the reward decides: that of the side, if named."""
+        _, slash, side = self._best_by.partition("/")
+        of_side = evaluation.score(f"mean_reward/{side}") if slash else None
+        score = evaluation.score(self._best_by)
+        reward = evaluation.mean_reward if of_side is None else of_side
+        return -math.inf if score is None else score, reward
+
     def _play(self, seed: int, progress: Progress) -> Iterator[list[Episode]]:
         """Yield the episodes that each step of the evaluation envs ends."""
         for episodes in play(self._model, self._pool, None, seed):
@@ -153,6 +168,16 @@ class Evaluator:
                 [(episode.logged or {}).get(key, math.nan) for episode in episodes]
                 for episodes in rounds
             ]
+        sides = self._pool.layout.sides if self._pool.layout.is_team else {}
+        for side in sides if len(sides) > 1 else ():
+            arrays[f"results/{side}"] = [
+                [(episode.by_side or {}).get(side, math.nan) for episode in episodes]
+                for episodes in rounds
+            ]
+            arrays[f"successes/{side}"] = [
+                [episode.was_won_by(side) if episode.wins else math.nan for episode in episodes]
+                for episodes in rounds
+            ]
         content = io.BytesIO()
         np.savez(content, **arrays)
         write_whole(self._folder / _HISTORY, content.getvalue())
@@ -164,11 +189,22 @@ def _fits_in_a_checkpoint(progress: Progress) -> bool:
     return saved_size(infos) is not None
 
 
-def _metrics_of(evaluation: Evaluation) -> dict[str, float]:
-    data = evaluation.to_data()
-    metrics = {name: data[key] for key, name in _METRIC_NAMES.items() if key in data}
-    for role, mean in mean_by_role(evaluation.episodes).items():
-        metrics[f"eval/mean_reward/{role}"] = mean
-    for key, mean in logged_means(evaluation.episodes).items():
-        metrics[f"eval/{key}"] = mean
-    return metrics
+def check_best_by(settings: RunSettings, layout: Layout | None) -> None:
+    """Refuse a `best_by` that does not suit the sides of the evaluation envs, if there are any."""
+    best_by = settings.best_by
+    if layout is None:
+        if best_by != RunSettings.model_fields["best_by"].default:
+            logger.warning("best_by: it has no effect without evaluations. Set eval_freq above 0.")
+        return
+    if best_by in settings.log_info:
+        return
+    kind, slash, side = best_by.partition("/")
+    sides = list(layout.sides) if layout.is_team else []
+    if len(sides) < 2:
+        if slash:
+            raise InputError(f"best_by: this env has only one side, so say {kind}, or set `teams`.")
+    elif side not in sides and best_by not in ("mean_reward", "success_rate"):
+        choices = " or ".join(f"{kind}/{each}" for each in sides)
+        raise InputError(
+            f"best_by: name one of the sides, as {choices}.{did_you_mean(side, sides)}"
+        )

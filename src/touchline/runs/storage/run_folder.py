@@ -98,3 +98,10 @@ def find_run(log_folder: Path, algo: str, env_name: str, exp_id: int) -> Path:
         which = f"run {exp_id}" if exp_id else "run"
         raise InputError(f"{parent} holds no {which} of {env_name}.")
     return runs[number]
+
+
+def score_in(summary: dict[str, Any]) -> float | None:
+    """Return the score of a run's last evaluation, as its `best_by` names it, if it has one."""
+    if "score" in summary:
+        return summary["score"]["value"]
+    return (summary.get("last_evaluation") or {}).get("mean_reward")  # as in 0.1.0

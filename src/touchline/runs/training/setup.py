@@ -18,7 +18,7 @@ from touchline.runs.identity.marks import NOTE, objects_of, require_same_demonst
 from touchline.runs.loop import Loop
 from touchline.runs.observers.callback_list import CallbackList
 from touchline.runs.observers.env_calls import EnvCalls
-from touchline.runs.observers.periodic_evaluation import Evaluator
+from touchline.runs.observers.periodic_evaluation import Evaluator, check_best_by
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
 from touchline.runs.storage.checkpoints import Checkpoints
@@ -86,6 +86,7 @@ def set_up(
     if spec.settings.run.eval_freq > 0:
         eval_pool = resources.enter_context(evaluation_pool(spec))
         require_fit_for_evaluation(spec, loop.model, eval_pool)
+    check_best_by(spec.settings.run, None if eval_pool is None else eval_pool.layout)
     spec = _with_choices_made(spec, loop)
 
     recorded = spec

@@ -20,15 +20,22 @@ class EnvComparison:
     groups: list[Group]  # from the best
     basis: str  # what a run's score is
     differing: list[str]  # the settings in which the groups differ
+    wins_column: str | None = None  # the win rate by which the groups are ranked, if any
 
     @property
     def info_columns(self) -> list[str]:
-        """Each `eval/KEY` and `rollout/KEY` for which a group has a value."""
-        return list(dict.fromkeys(column for group in self.groups for column in group.info))
+        """Each other `eval/NAME` and `rollout/NAME` for which a group has a value."""
+        columns = dict.fromkeys(column for group in self.groups for column in group.info)
+        return [column for column in columns if column != self.wins_column]
+
+    @property
+    def has_opposed_sides(self) -> bool:
+        """Whether some side has won an episode against another."""
+        return any(key.startswith("win_rate/") for key in self.info_keys)
 
     @property
     def info_keys(self) -> list[str]:
-        """Each key of `log_info` of which a group has a curve."""
+        """Each score but the mean reward of which a group has a curve."""
         kinds = [kind for group in self.groups for kind in group.bands if "/" in kind]
         return list(dict.fromkeys(kind.partition("/")[2] for kind in kinds))
 
@@ -71,13 +78,24 @@ def _normalised_scores(comparison: EnvComparison) -> dict[str, np.ndarray]:
 
 
 def _ranked(env: str, groups: list[Group]) -> EnvComparison:
-    """Score all finished groups in one way: by evaluations only if every run has one."""
+    """Score all finished groups in one way: by evaluations only if every run has one.
+
+    Wins come before rewards if every run has a win rate, as rewards may be shaped in any way.
+    """
     finished = [group for group in groups if group.is_finished]
     is_evaluated = all(run.last_evaluation is not None for group in finished for run in group.runs)
     for group in finished:
         scores = [run.last_evaluation if is_evaluated else run.recent_reward for run in group.runs]
         group.scores = None if None in scores else np.array(scores)
     groups.sort(key=lambda group: np.inf if group.score is None else -group.score.value)
+    column = "eval/win_rate" if is_evaluated else "rollout/win_rate"
+    has_wins = bool(finished) and all(column in group.info for group in finished)
+    if has_wins:
+        for group in finished:
+            group.wins = estimate([np.array([run.info[column] for run in group.runs])])
+        groups.sort(key=lambda group: np.inf if group.wins is None else -group.wins.value)
     source = "evaluation" if is_evaluated else f"{RECENT_EPISODES} training episodes"
     basis = f"the mean reward of its last {source}"
-    return EnvComparison(env, groups, basis, differing_settings(groups))
+    return EnvComparison(
+        env, groups, basis, differing_settings(groups), column if has_wins else None
+    )

@@ -33,7 +33,10 @@ def score_rows(content: Content) -> list[Row]:
         for group in comparison.groups:
             if group.score is not None:
                 cells = [comparison.env, group.name, len(group.runs), *_numbers(group.score)]
-                rows.append(dict(zip(_SCORE_COLUMNS, cells, strict=True)) | group.info)
+                row = dict(zip(_SCORE_COLUMNS, cells, strict=True))
+                if any("/win_rate" in column for column in group.info):
+                    row["iqm_of"] = "mean_reward"  # lest a shaped reward be taken for wins
+                rows.append(row | group.info)
     for name, score in content.overall.items():
         cells = ["all, normalised", name, None, *_numbers(score)]
         rows.append(dict(zip(_SCORE_COLUMNS, cells, strict=True)))

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,25 +21,53 @@ class Curve(NamedTuple):
     y: np.ndarray
 
 
+class Source(NamedTuple):
+    """Where a score is: its column in the monitor files, and its array in the evaluations."""
+
+    column: str
+    array: str
+
+
 class Curves(NamedTuple):
-    """A run's curves, and the mean reward of its last training episodes.
+    """A run's curves, and the means of its last episodes.
 
     The kinds are `steps` and `seconds` for the training reward, `evaluation` for the evaluation
-    reward, and `rollout/KEY` and `eval/KEY` for each key of `log_info`. A run may lack any.
+    reward, and `rollout/NAME` and `eval/NAME` for each other score. A run may lack any. `last` has
+    those other kinds' means over the last training episodes, and over the last evaluation.
     """
 
     by_kind: dict[str, Curve]
     recent_reward: float | None
+    last: dict[str, float]
+
+
+def score_sources(sides: Sequence[str], info_keys: Sequence[str] = ()) -> dict[str, Source]:
+    """Return where each score but the mean reward is, by its name. One agent has no `sides`."""
+    sources = {}
+    if len(sides) < 2:
+        sources["win_rate" if sides else "success_rate"] = Source("is_success", "successes")
+    else:
+        for side in sides:
+            sources[f"win_rate/{side}"] = Source(f"is_success/{side}", f"successes/{side}")
+        for side in sides:
+            sources[f"mean_reward/{side}"] = Source(f"r/{side}", f"results/{side}")
+    return sources | {key: Source(key, f"info/{key}") for key in info_keys}
 
 
 def read_curves(
-    folder: Path, steps: int, settings: dict[str, Any], info_keys: Sequence[str] = ()
+    folder: Path, steps: int, settings: dict[str, Any], sources: Mapping[str, Source]
 ) -> Curves:
     """Read the curves of the run in `folder`, which has taken `steps` steps."""
-    curves = _evaluation_curves(folder / "evaluations.npz", info_keys)
-    envs = [_read_episodes(file, info_keys) for file in folder.glob("*monitor.csv")]
+    curves = _evaluation_curves(folder / "evaluations.npz", sources)
+    last = {
+        kind: float(curve.y[-1])
+        for kind, curve in curves.items()
+        if kind != "evaluation" and curve.x[-1] == curves["evaluation"].x[-1]
+    }
+    columns = [source.column for source in sources.values()]
+    envs = [_read_episodes(file, columns) for file in folder.glob("*monitor.csv")]
     if not any(len(episodes) for episodes in envs):
-        return Curves(curves, None)
+        return Curves(curves, None, last)
 
     episodes = np.concatenate(envs)
     rewards = episodes[:, _REWARD]
@@ -49,27 +77,37 @@ def read_curves(
         ends /= _frames_a_step(settings)
     curves["steps"] = _thinned(ends, rewards)
     curves["seconds"] = _thinned(episodes[:, _SECONDS], rewards)
-    for key, values in zip(info_keys, episodes[:, _FIRST_INFO:].T, strict=True):
+    recent = ends.argsort(kind="stable")[-RECENT_EPISODES:]
+    for name, column in zip(sources, episodes[:, _FIRST_INFO:].T, strict=True):
+        values = _with_draws(name, column)
         is_known = np.isfinite(values)
         if is_known.any():
-            curves[f"rollout/{key}"] = _thinned(ends[is_known], values[is_known])
-    recent = ends.argsort(kind="stable")[-RECENT_EPISODES:]
-    return Curves(curves, float(rewards[recent].mean()))
+            curves[f"rollout/{name}"] = _thinned(ends[is_known], values[is_known])
+        if is_known[recent].any():
+            last[f"rollout/{name}"] = float(values[recent][is_known[recent]].mean())
+    return Curves(curves, float(rewards[recent].mean()), last)
 
 
-def _evaluation_curves(file: Path, info_keys: Sequence[str]) -> dict[str, Curve]:
+def _with_draws(name: str, values: np.ndarray) -> np.ndarray:
+    """Count a side's episodes without a result as not won, once any has had a result."""
+    has_results = name.startswith("win_rate/") and not np.isnan(values).all()
+    return np.nan_to_num(values) if has_results else values
+
+
+def _evaluation_curves(file: Path, sources: Mapping[str, Source]) -> dict[str, Curve]:
     if not file.exists():
         return {}
     with np.load(file, allow_pickle=False) as evaluations:
         steps = evaluations["timesteps"].astype(float)
         curves = {"evaluation": Curve(steps, evaluations["results"].mean(1))}
-        for key in info_keys:
-            if f"info/{key}" not in evaluations:
+        for name, source in sources.items():
+            if source.array not in evaluations:
                 continue
-            values = evaluations[f"info/{key}"]  # [evaluation, episode]; NaN where it was absent
+            # [evaluation, episode], with NaN where it was absent
+            values = _with_draws(name, evaluations[source.array].astype(float))
             is_known = ~np.isnan(values).all(1)
             if is_known.any():
-                curves[f"eval/{key}"] = Curve(steps[is_known], np.nanmean(values[is_known], 1))
+                curves[f"eval/{name}"] = Curve(steps[is_known], np.nanmean(values[is_known], 1))
     return curves
 
 

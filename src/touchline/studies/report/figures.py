@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from touchline.studies.history import History
 from touchline.studies.report.groups import Band, Group
@@ -51,6 +51,7 @@ _LEGEND_ROW = 0.22
 # The margins are fixed shares of the figure, as working them out takes longer than drawing.
 _MARGINS = {"left": 0.055, "right": 0.985, "top": 0.9, "bottom": 0.15, "wspace": 0.2}
 _MOST_MARKED_POINTS = 24
+_IN_WORDS = {"win_rate": "win rate", "success_rate": "success rate", "mean_reward": "reward"}
 
 
 class Panel(NamedTuple):
@@ -69,8 +70,18 @@ REWARD_PANELS = (
 
 
 def info_panels(key: str) -> tuple[Panel, ...]:
-    """Return the panels of one key of `log_info`."""
-    return Panel(f"rollout/{key}", f"Training {key}"), Panel(f"eval/{key}", f"Evaluation {key}")
+    """Return the panels of one score other than the mean reward."""
+    kind, _, side = key.partition("/")
+    title = key
+    if kind in _IN_WORDS:
+        title = f"{_IN_WORDS[kind]} of {side}" if side else _IN_WORDS[kind]
+    return Panel(f"rollout/{key}", f"Training {title}"), Panel(f"eval/{key}", f"Evaluation {title}")
+
+
+def is_rate(kind: str) -> bool:
+    """Tell whether a curve or a column, such as `eval/win_rate/red`, is a share of episodes."""
+    name = kind.partition("/")[2]
+    return name.partition("/")[0] in ("win_rate", "success_rate")
 
 
 def draw_curves(
@@ -89,6 +100,9 @@ def draw_curves(
                 if panel.kind in group.bands:
                     _draw_band(axes, group.bands[panel.kind], colour)
             axes.set(title=panel.title, xlabel=panel.unit, xlim=(0, None))
+            if is_rate(panel.kind):
+                axes.set_ylim(-0.03, 1.03)
+                axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
             if panel.unit == "steps":
                 axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             else:
@@ -113,7 +127,7 @@ def draw_history(history: History, path: Path) -> str:
             legend["starting settings"] = axes.axhline(
                 scores[0], color=COLOURS[-1], linestyle="--", linewidth=1
             )
-        axes.set(title="Score", xlabel="trial")
+        axes.set(title=f"Score, as {history.best_by}", xlabel="trial")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         return _save(figure, history.name, legend, path)
 

@@ -20,6 +20,7 @@ _IGNORED_SETTINGS = (
     "stats_window_size",
     "monitor_kwargs",
     "log_info",
+    "best_by",
 )
 _FOR_ANY_ALGORITHM = ("env_kwargs.", "callbacks", "eval_env")
 _ABSENT = "none"  # how a group's name shows a setting that the group lacks
@@ -45,6 +46,7 @@ class Group:
     settings: dict[str, str]  # flat, and as text
     name: str = ""
     scores: np.ndarray | None = None  # [run]
+    wins: Estimate | None = None  # the win rate, from the same episodes as the scores
 
     @property
     def algo(self) -> str:
@@ -63,7 +65,7 @@ class Group:
 
     @cached_property
     def info(self) -> dict[str, float]:
-        """The interquartile mean of each `eval/KEY` and `rollout/KEY` that every run has."""
+        """The interquartile mean of each `eval/NAME` and `rollout/NAME` that every run has."""
         means = {}
         for column in self.runs[0].info:
             if self.is_finished and all(column in run.info for run in self.runs):

@@ -21,6 +21,7 @@ from touchline.studies.report.figures import (
     draw_curves,
     draw_history,
     info_panels,
+    is_rate,
 )
 from touchline.studies.report.groups import Group
 from touchline.studies.report.records import Record
@@ -89,12 +90,13 @@ def render_page(content: Content, title: str, files: FigureFiles) -> str:
 def _charts(
     comparison: EnvComparison, number: int, groups: dict[str, Group], files: FigureFiles
 ) -> list[str]:
-    """Draw an env's rewards, and then each key of `log_info`."""
+    """Draw an env's win rate, its rewards, and then each other score."""
     env = comparison.env
     charts = [draw_curves(groups, REWARD_PANELS, env, files.path(f"curves-{number}", env))]
     for key_number, key in enumerate(comparison.info_keys, start=1):
         path = files.path(f"info-{number}-{key_number}", f"{env}-{key}")
-        charts.append(draw_curves(groups, info_panels(key), env, path))
+        chart = draw_curves(groups, info_panels(key), env, path)
+        charts.insert(0 if key == "win_rate" else len(charts), chart)
     return charts
 
 
@@ -150,8 +152,13 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        number=_number, median=_median, duration=_duration, thousands="{:,.0f}".format
+        number=_number,
+        percent=_percent,
+        median=_median,
+        duration=_duration,
+        thousands="{:,.0f}".format,
     )
+    environment.tests["rate"] = is_rate
     return environment.get_template("page.html")
 
 
@@ -165,6 +172,10 @@ def _number(value: Any) -> str:
     if abs(value) >= 100:
         return f"{value:,.1f}"
     return f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}".replace(".0%", "%")
 
 
 def _median(values: Iterable[float | None]) -> float | None:

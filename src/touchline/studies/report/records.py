@@ -25,7 +25,7 @@ from touchline.runs.storage.run_folder import FORMAT_VERSION
 from touchline.settings.entries import Entry, sole_entry
 from touchline.settings.resolve import resolve_quietly
 from touchline.studies.history import HISTORY, TRIAL_LOCK, History
-from touchline.studies.report.curves import Curve, read_curves
+from touchline.studies.report.curves import Curve, read_curves, score_sources
 
 _SUMMARY = "summary.json"
 _SIGNS_OF_DAMAGE = (
@@ -57,7 +57,7 @@ class Record:
     recent_reward: float | None  # the mean of its last training episodes
     is_exact: bool = True
     identity: Identity | None = None  # the Zoo's runs have only an env id and settings
-    info: dict[str, float] = field(default_factory=dict)  # the last `eval/KEY` and `rollout/KEY`
+    info: dict[str, float] = field(default_factory=dict)  # the last `eval/NAME`, `rollout/NAME`
 
     @property
     def name(self) -> str | None:
@@ -140,7 +140,12 @@ def _read_our_run(path: Path) -> Record:
     settings = settings | {"policy": settings.get("policy") or summary.get("policy")}
 
     logged = dict(summary.get("log_info") or {})
-    curves = read_curves(path, summary["steps"], settings, list(logged))
+    sides, sides_rewards = _sides_in(summary)
+    curves = read_curves(path, summary["steps"], settings, score_sources(sides, list(logged)))
+    # The summary has the means of `log_info`, over the run's own window.
+    last = {
+        name: mean for name, mean in curves.last.items() if name.partition("/")[2] not in logged
+    }
     return Record(
         path=path,
         program="Touchline",
@@ -155,8 +160,20 @@ def _read_our_run(path: Path) -> Record:
         recent_reward=curves.recent_reward,
         is_exact=summary.get("exact", True),
         identity=identity,
-        info=_info_columns(logged),
+        info=last | sides_rewards | _info_columns(logged),
     )
+
+
+def _sides_in(summary: dict[str, Any]) -> tuple[list[str], dict[str, float]]:
+    """Return a run's sides, and the columns of their rewards that only its summary has.
+
+    A run of 0.1.0 names no sides, and keeps each role's reward for its last evaluation alone.
+    """
+    if "sides" in summary:
+        return summary["sides"], {}
+    by_role = (summary.get("last_evaluation") or {}).get("mean_reward_by_role", {})
+    columns = {f"eval/mean_reward/{role}": float(mean) for role, mean in by_role.items()}
+    return ["player"] if summary["env"].startswith("football/") else [], columns
 
 
 def _info_columns(logged: dict[str, Any]) -> dict[str, float]:
@@ -183,7 +200,7 @@ def _zoo_record(path: Path, facts: dict[str, Any]) -> Record:
     settings["trained_agent"] = facts.get("trained_agent") or None
     # The Zoo also saves its model after Ctrl-C, so only the count tells whether it finished.
     is_finished = facts["steps"] >= float(facts["settings"]["n_timesteps"])
-    curves = read_curves(path, facts["steps"], settings)
+    curves = read_curves(path, facts["steps"], settings, score_sources(sides=()))
     by_time = curves.by_kind.get("seconds")
     return Record(
         path=path,
@@ -197,6 +214,7 @@ def _zoo_record(path: Path, facts: dict[str, Any]) -> Record:
         settings=settings,
         curves=curves.by_kind,
         recent_reward=curves.recent_reward,
+        info=curves.last,
     )
 
 

@@ -62,7 +62,8 @@ class Sweep:
             slot.error = result.error
             run = slot.outcome()
             score = "" if run.score is None else f" {run.score:.2f}"
-            self._say(f"[{count}/{len(due)}] {run}: {run.status}{score}")
+            wins = "" if run.win_rate is None else f", wins {run.win_rate:.0%}"
+            self._say(f"[{count}/{len(due)}] {run}: {run.status}{score}{wins}")
 
     def _results(self, due: list[Slot], stop_request: StopRequest) -> Iterable[tuple[Slot, Result]]:
         jobs = self._jobs(due)

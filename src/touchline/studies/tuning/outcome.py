@@ -31,7 +31,8 @@ def write_outcome(
         values = trial.params if trial.number else first_values
         rows.append(TrialRow(trial.number, trial.state.name.lower(), trial.value, values))
     env = start.recipe().name
-    history = History(start.algo, env, place.name, len(facts["seeds"]), rows)
+    best_by = start.settings.run.best_by
+    history = History(start.algo, env, place.name, len(facts["seeds"]), rows, best_by)
     history.write(place.folder)
 
     best = history.best
@@ -47,7 +48,7 @@ def write_outcome(
         for seed, folder in folders.of_runs(best.number).items()
     ]
     settings = spec.settings.to_data()
-    return Tuned(place.folder, conf_file, best.number, best.score, settings, runs, rows)
+    return Tuned(place.folder, conf_file, best.number, best.score, settings, runs, rows, best_by)
 
 
 def _values_in(spec: RunSpec, keys: Iterable[str]) -> dict[str, Any]:

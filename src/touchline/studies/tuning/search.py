@@ -193,7 +193,10 @@ class Tuning:
             if not (folder / RECORD).exists():
                 claim(self._evaluated(spec).with_options(seed=seed), folder, self._objects)
             runs.append(RunJob.of(spec, folder, self._callbacks, is_remote))
-        return TrialJob(self._place, trial.number, pruner, runs, self._period, self._evaluations)
+        best_by = self._start.settings.run.best_by
+        return TrialJob(
+            self._place, trial.number, pruner, runs, self._period, self._evaluations, best_by
+        )
 
     def _conclude(self, number: int, result: Result) -> None:
         """Tell the study how a trial ended, unless it is to be resumed."""

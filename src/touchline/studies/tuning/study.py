@@ -26,7 +26,14 @@ from touchline.studies.tuning.facts import (
 )
 
 _LONGEST_NAME_IN_A_FOLDER = 40
-_NOT_ABOUT_LEARNING = {"n_timesteps", "eval_freq", "eval_episodes", "n_eval_envs", "log_info"}
+_NOT_ABOUT_LEARNING = {
+    "n_timesteps",
+    "eval_freq",
+    "eval_episodes",
+    "n_eval_envs",
+    "log_info",
+    "best_by",
+}
 
 logger = logging.getLogger("touchline")
 

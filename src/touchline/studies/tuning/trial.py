@@ -8,7 +8,7 @@ import optuna
 
 from touchline.runs.progress import Progress
 from touchline.runs.signals import StopRequest
-from touchline.runs.storage.run_folder import read_summary
+from touchline.runs.storage.run_folder import read_summary, score_in
 from touchline.studies.runners.jobs import Result, RunJob
 from touchline.studies.tuning.study import StudyPlace, live_trial
 
@@ -25,6 +25,7 @@ class Pruning:
     period: int  # steps between evaluations
     evaluations: int  # in each run
     is_last_seed: bool
+    best_by: str = "mean_reward"  # the name of the score
 
     def on_step(self, progress: Progress) -> bool:
         """Return whether the run may go on."""
@@ -33,10 +34,13 @@ class Pruning:
         last_index = self.evaluations - 1 if self.is_last_seed else self.evaluations
         if progress.evaluation is None or index > last_index:
             return True
+        score = progress.evaluation.score(self.best_by)
+        if score is None:
+            return True
         step = len(self.finals) * self.evaluations + index
         # A resumed run may repeat an evaluation that it has reported.
         if step not in self.trial._cached_frozen_trial.intermediate_values:
-            self.trial.report(fmean([*self.finals, progress.evaluation.mean_reward]), step)
+            self.trial.report(fmean([*self.finals, score]), step)
         return not self.trial.should_prune()
 
 
@@ -50,6 +54,7 @@ class TrialJob:
     runs: list[RunJob]
     period: int
     evaluations: int
+    best_by: str
 
     def __call__(self, stop_request: StopRequest) -> Result:
         study = self.place.open(pruner=self.pruner)
@@ -57,7 +62,9 @@ class TrialJob:
         for run in self.runs:
             trial = live_trial(study, self.number)
             is_last_seed = run is self.runs[-1]
-            pruning = Pruning(trial, finals, self.period, self.evaluations, is_last_seed)
+            pruning = Pruning(
+                trial, finals, self.period, self.evaluations, is_last_seed, self.best_by
+            )
             # The callbacks are copied, so that a seed gets nothing that an earlier one gathered.
             inputs = replace(run.inputs, callbacks=[*deepcopy(run.inputs.callbacks), pruning])
             result = replace(run, inputs=inputs)(stop_request)
@@ -66,5 +73,8 @@ class TrialJob:
             summary = read_summary(run.folder)
             if summary["stopped_by"] == Pruning.__name__:
                 return Result("pruned")
-            finals.append(summary["last_evaluation"]["mean_reward"])
+            score = score_in(summary)
+            if score is None:
+                return Result("failed", error=f"its last evaluation has no {self.best_by}")
+            finals.append(score)
         return Result("finished", score=fmean(finals))

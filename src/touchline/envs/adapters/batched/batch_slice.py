@@ -288,16 +288,16 @@ class BatchSlice:
         return episodes
 
     def _episode(self, row: int, returns: list[float], length: int, info: Info) -> Episode:
-        infos = info.values() if self._batch.is_team else [info]
-        successes = [own["is_success"] for own in infos if own.get("is_success") is not None]
-        success = all(successes) if successes else None
         if self._batch.is_team:
+            told = {agent: own.get("is_success") for agent, own in info.items()}
+            successes = {agent: bool(said) for agent, said in told.items() if said is not None}
             by_agent = dict(zip(self._batch.agents, returns, strict=True))
-            return team_episode(row, by_agent, length, self._needs, success)
+            return team_episode(row, by_agent, length, self._needs, successes)
         missing = sorted(key for key in self._needs.info_keys if key not in info)
         if missing:
             raise InputError(f"monitor_kwargs: the last info of an episode has no {missing}.")
         extras = {key: str(info[key]) for key in self._needs.info_keys}
+        success = None if info.get("is_success") is None else bool(info["is_success"])
         return Episode(row, returns[0], length, success, extras=extras or None)
 
     def _ending(self, env: int) -> Info:
