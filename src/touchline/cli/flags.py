@@ -16,10 +16,16 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today could become ambiguous in a later release.
         super().__init__(allow_abbrev=False, **options)
+        self.starts_runs = False  # if so, flags of the official MAPPO code are answered with ours
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """Refuse here what a command does not know, so that the message names that command."""
         known, unknown = super().parse_known_args(args, namespace)
+        if unknown and self.starts_runs:
+            from touchline.interop.on_policy.advice import advice_on
+
+            if advice := advice_on(args, self._option_string_actions, self.prog):
+                raise InputError(advice)
         if unknown:
             hint = did_you_mean(unknown[0], self._option_string_actions)
             message = f"unrecognized arguments: {' '.join(unknown)}"

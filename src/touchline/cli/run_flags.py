@@ -23,6 +23,8 @@ ONLY_FOR_TRAIN = ("optimize_hyperparameters", "trial_id")  # of the options of t
 
 def add_one_run(parser: argparse.ArgumentParser) -> None:
     """Add the flags that choose one algorithm, env and seed, of which a sweep takes several."""
+    if isinstance(parser, flags.Parser):
+        parser.starts_runs = True
     parser.add_argument("--algo", default="ppo", help=f"{ALGORITHMS} (default: ppo)")
     parser.add_argument("--env", default="CartPole-v1", help=f"{ENVS} (default: CartPole-v1)")
     add_options(parser, StartOptions, "seed")

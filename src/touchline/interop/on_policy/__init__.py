@@ -1,0 +1,1 @@
+"""The command lines of the official MAPPO code, github.com/marlbenchmark/on-policy."""
