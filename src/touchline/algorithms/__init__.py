@@ -18,10 +18,12 @@ if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.crossq.crossq import CrossQ as CrossQ
     from touchline.algorithms.dqn.dqn import DQN as DQN
     from touchline.algorithms.drqn.drqn import DRQN as DRQN
+    from touchline.algorithms.happo.happo import HAPPO as HAPPO
     from touchline.algorithms.maddpg.maddpg import MADDPG as MADDPG
     from touchline.algorithms.mappo.mappo import IPPO as IPPO
     from touchline.algorithms.mappo.mappo import MAPPO as MAPPO
     from touchline.algorithms.mappo.mappo import RMAPPO as RMAPPO
+    from touchline.algorithms.mat.mat import MAT as MAT
     from touchline.algorithms.ppo.ppo import PPO as PPO
     from touchline.algorithms.ppo_lstm.ppo_lstm import RecurrentPPO as RecurrentPPO
     from touchline.algorithms.pqn.pqn import PQN as PQN
