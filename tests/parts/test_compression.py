@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from toy_envs import Scripted, Signal
 
 from touchline import InputError, parts
+from touchline.cli import main
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.parts.experience.replay import store as store_module
@@ -155,3 +156,9 @@ def test_it_warns_if_the_frames_so_far_show_that_it_will_not_fit(
     for _ in range(22):
         store.add(zeros, zeros, zeros > 0, zeros > 0, frames(), {})
     assert ("As its frames compress so far" in caplog.text) == warns
+
+
+def test_the_estimate_of_memory_counts_a_fifth_of_the_frames(capsys):
+    words = ["train", "--algo", "btr", "--env", "ALE/Pong-v5", "--dry-run"]
+    assert main([*words, "-params", "buffer_size:1e6"]) == 0
+    assert "1.4 GB  the replay buffer" in capsys.readouterr().err

@@ -205,7 +205,7 @@ def test_every_preset_is_valid_and_survives_the_config_file(algo, preset):
         resolved = resolve(algo, Entry(values, "preset", key), {})
         assert read(resolved.to_yaml("CartPole-v1"), algo=algo) == resolved.to_data()
         is_for_teams = ALGORITHMS[algo].traits.for_teams
-        assert key in ("default", "atari") or is_for_teams or find_spec(key).id == key
+        assert key in ("default", "atari", "minatar") or is_for_teams or find_spec(key).id == key
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from touchline.settings.yaml_file import read_yaml
 STAND_INS = {
     "default": "FrozenLake-v1",
     "atari": "PongNoFrameskip-v4",
+    "minatar": "MinAtar/Breakout-v1",
     "football": "football/5_vs_5",
 }
 FOR_BOX_ACTIONS = ("sac", "tqc", "crossq", "td3", "ddpg")

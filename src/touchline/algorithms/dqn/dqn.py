@@ -99,17 +99,19 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
             shape = (len(Pass), network.noise_size)
             draws["layer_noise"] = self.generator.standard_normal(shape, np.float32)
         if network.embedding is not None:
-            draws["levels"] = self.generator.random((len(Pass), rows, network.n_quantiles), "f")
+            each_pass = (rows, network.n_quantiles or 1)
+            draws["levels"] = self.generator.random((len(Pass), *each_pass), np.float32)
         if not draws:
             return data
-        return data.with_shared(**{name: self._moved(each) for name, each in draws.items()})
+        tensors = {name: self.policy.moved(torch.tensor(each)) for name, each in draws.items()}
+        return data.with_shared(**tensors)
 
     def loss(self, batch: ReplayBatch, coefficients: Tensors) -> tuple[Tensor, Tensors]:
         """Return the loss on a minibatch, and the sizes of its `errors` [row], for priorities."""
         outputs, targets = self._outputs_and_targets(batch)
         values = of_actions(outputs, batch.actions)
         if self.network.embedding is not None:
-            losses = quantile_losses(values, targets, batch["levels"][Pass.LEARNED]).sum(1)
+            losses = self.row_losses(values, targets, batch["levels"][Pass.LEARNED])
             errors = (targets[:, None] - values[:, :, None]).abs().sum(1).mean(1)
         elif self.network.atoms is not None:
             losses = self.row_losses(values, targets)
@@ -146,15 +148,15 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
         returns = rewards[:, None] + batch.discounts[:, None] * atoms.returns(rewards.device)
         return atoms.project(returns, following)
 
-    def row_losses(self, values: Tensor, targets: Tensor) -> Tensor:
+    def row_losses(self, values: Tensor, targets: Tensor, levels: Tensor | None = None) -> Tensor:
         """Return the loss [row] between values and targets [row, quantile], or [row, atom].
 
-        Implicit quantiles do not come here, as their loss also needs their levels.
+        `levels` [row, quantile] is passed only for implicit quantiles.
         """
         if self.network.atoms is not None:
             return categorical_losses(values, targets)
         if self.network.n_quantiles is not None:
-            return quantile_losses(values, targets).sum(1)
+            return quantile_losses(values, targets, levels).sum(1)
         return functional.huber_loss(values, targets, "none").sum(1)
 
     def outputs(self, batch: ReplayBatch, view: View, which: Pass) -> Tensor:
@@ -203,9 +205,6 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
             return None
         shape = (self.plan.n_envs, self.network.noise_size)
         return self.generator.standard_normal(shape, np.float32)
-
-    def _moved(self, draws: np.ndarray) -> Tensor:
-        return self.policy.moved(torch.tensor(draws))
 
 
 def of_actions(values: Tensor, actions: Tensor) -> Tensor:

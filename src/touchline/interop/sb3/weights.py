@@ -114,6 +114,7 @@ class _Copier:
 
 def _reorder_dense_layer(cnn: ConvNet) -> None:
     """Reorder the inputs, since SB3 flattens with the channels first, and we with them last."""
+    assert cnn.dense is not None  # SB3's CNN always has one
     convolutions = [layer for layer in cnn.modules() if isinstance(layer, nn.Conv2d)]
     channels = convolutions[-1].out_channels
     by_channel = cnn.dense.weight.unflatten(1, (channels, -1))

@@ -85,6 +85,7 @@ class ImpalaSettings(Settings):
         return [Stage(*row) for row in zip(*columns, strict=True)]
 
     def cnn(self) -> "ImpalaSettings":
+        """Return the layers of the encoder's CNN, which are these."""
         return self
 
 

@@ -13,7 +13,7 @@ from touchline.envs.format.spaces import Leaves, choice_counts, is_byte_image
 from touchline.envs.format.step_format import Group, Layout
 from touchline.interop.minari.header import header_if_whole
 from touchline.parts.settings.learning import CollectorSettings
-from touchline.parts.settings.replay import BufferSettings, ReplaySettings
+from touchline.parts.settings.replay import SMALLEST_COMPRESSED, BufferSettings, ReplaySettings
 from touchline.parts.sizing.footprint import FLOAT, Footprint, numbers_in, optimiser_copies
 from touchline.runs.memory.estimate import Place, Share
 from touchline.runs.spec import RunSpec
@@ -32,6 +32,7 @@ _A_PRIORITY = 8
 _A_STEP_OF_A_RETURN = 20  # its time, reward and discount
 _AN_INDEX = 8
 
+_LIKELY_COMPRESSION = 5  # that of the busiest Atari games
 _SMALL_SPACE = 100_000  # numbers. A space is named as a cause only if it has more
 
 
@@ -175,7 +176,14 @@ class GroupShares:
             a_step += _A_PRIORITY
         if self._group is not None:
             a_step += _stored_bytes(self._group)
-        return _replay_share(settings, self._run.n_timesteps + self._demonstrated_steps, a_step)
+        compressed = 0
+        if self._group is not None and getattr(settings, "compress_replay", False):
+            compressed = sum(
+                size for size in _leaf_bytes(self._group) if size >= SMALLEST_COMPRESSED
+            )
+        return _replay_share(
+            settings, self._run.n_timesteps + self._demonstrated_steps, a_step, compressed
+        )
 
     def _sequences(self, settings: BufferSettings) -> Iterator[Share]:
         """Yield the shares of a replay of sequences, but for what `joint_shares` has."""
@@ -255,13 +263,18 @@ def joint_shares(spec: RunSpec, layout: Layout, place: Place) -> Iterator[Share]
         yield Share(name, 2 * weights, copies * weights, causes, place=place)
 
 
-def _replay_share(settings: BufferSettings, steps_given: int, a_step: int) -> Share:
+def _replay_share(
+    settings: BufferSettings, steps_given: int, a_step: int, compressed: int = 0
+) -> Share:
+    """`compressed` is how many of the bytes in `a_step` are kept compressed."""
     steps = min(settings.buffer_size, steps_given)  # it gets memory only as it fills
     name = f"the replay buffer, at {steps:,} steps"
     if steps < settings.buffer_size:
         name += f" of {settings.buffer_size:,}"
     causes = {"buffer_size": settings.buffer_size}
-    return Share(name, steps * a_step, steps * a_step, causes, is_filled_by_training=True)
+    least = steps * (a_step - compressed)  # a blank frame compresses to next to nothing
+    likely = least + steps * compressed // _LIKELY_COMPRESSION
+    return Share(name, least, likely, causes, is_filled_by_training=True)
 
 
 def _metrics(updates: int, causes: Mapping[str, int]) -> Share:
@@ -270,10 +283,14 @@ def _metrics(updates: int, causes: Mapping[str, int]) -> Share:
     return Share("the metrics of a round of updates", least, 3 * least, causes, "learning")
 
 
+def _leaf_bytes(group: Group) -> list[int]:
+    leaves = Leaves(group.observation_space).spaces.values()
+    return [math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves]
+
+
 def _stored_bytes(group: Group) -> int:
     """Return the bytes of a step in replay, which holds each frame once, as the env gave it."""
-    leaves = Leaves(group.observation_space).spaces.values()
-    frame = sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
+    frame = sum(_leaf_bytes(group))
     masks = sum(choice_counts(group.action_space)) if group.masked else 0
     action = FLOAT * math.prod(ActionFormat(group.action_space).shape)
     return frame + masks + action

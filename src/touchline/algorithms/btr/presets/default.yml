@@ -17,6 +17,7 @@ atari:
     - touchline.envs.AtariWrapper: {terminal_on_life_loss: false}
   frame_stack: 4
   policy: CnnPolicy
+  compress_replay: true
   eval_freq: 2.5e5
 
 # DQN's entry of this name, with the algorithm's own head and exploration. A grid of 10x10 is too

@@ -17,6 +17,7 @@ atari:
   env_wrapper: touchline.envs.AtariWrapper
   frame_stack: 4
   policy: CnnPolicy
+  compress_replay: true
   eval_freq: 2.5e5
 
 # DQN's entry of this name, with the algorithm's own head and exploration.

@@ -59,7 +59,7 @@ class MinAtarEnv(gym.Env):
         self._most_steps = max_episode_steps
         self._steps = 0
         self.action_space = gym.spaces.Discrete(len(self._actions))
-        self.observation_space = gym.spaces.Box(0, 1, self._game.state_shape(), np.bool_)  # type: ignore[arg-type]
+        self.observation_space = gym.spaces.Box(0, 1, self._game.state_shape(), np.bool_)
         self.render_mode = render_mode
 
     def reset(
