@@ -17,13 +17,14 @@ from touchline.algorithms.protocol.attributes import Attributes
 from touchline.algorithms.protocol.declarations import record_from
 from touchline.algorithms.protocol.record import Record, Traits, script_name
 from touchline.base.errors import InputError
-from touchline.parts.experience import Explorer, Feed, Replay, Steps
+from touchline.parts.experience import Explorer, Feed, Replay, ReplayBuffer, Steps
 from touchline.parts.hardware import repays_compiling, repays_native_acting
 from touchline.parts.networks import Network
 from touchline.parts.networks.encoders import OwnEncoder
-from touchline.parts.optimise import Loss, Updater, WeightGroup, make_optimiser
+from touchline.parts.optimise import Loss, Target, Updater, WeightGroup, make_optimiser
 from touchline.parts.optimise.drivers.acting import Acting, is_pure_network
 from touchline.parts.optimise.drivers.compiled import obstacle_to_compiling
+from touchline.parts.optimise.drivers.native_replay import NativeBatches
 from touchline.parts.optimise.drivers.on_arrays import ArrayFunction
 from touchline.parts.settings import AlgorithmSettings, NetworkKwargs
 
@@ -273,6 +274,7 @@ class Trainer(ABC):
         self._attributes = Attributes(self, elsewhere, self.device)
         self._warn_of_untrained_weights()
         self._choose_acting()
+        self._offer_native_learning()
 
     def state_dict(self) -> dict[str, Any]:
         """Return all that has changed since the constructor, but for the policy and the feed."""
@@ -311,6 +313,19 @@ class Trainer(ABC):
                 type(self).__name__,
                 ", ".join(dict.fromkeys(untrained)),
             )
+
+    def _offer_native_learning(self) -> None:
+        """Where updates are compiled, let replay and targets run as native code too."""
+        updaters = self.updaters
+        if self.device.type != "cpu" or not any(updater.compiled for updater in updaters):
+            return
+        for replay in self.replays():
+            if isinstance(replay, ReplayBuffer):
+                replay.offer_native(NativeBatches.if_possible)
+        first = updaters[0]
+        for module in nn.ModuleList(self._modules()).modules():
+            if isinstance(module, Target):
+                module.compile_while(lambda: first.compiled and first.count > 0)
 
     def _choose_acting(self) -> None:
         """Let the feeds act natively where that is safe, and have them do so where it pays."""

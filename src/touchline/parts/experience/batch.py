@@ -1,8 +1,11 @@
 """Named columns of tensors, which is the form in which every loss gets its data."""
 
+import ctypes
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +16,33 @@ from touchline.parts.networks.view import Tensors, View, view_in
 NEXT = "next_"
 _SHARED = "shared/"
 _PART = "parts/"
+_ALIGNMENT = 64
+
+
+class Packing:
+    """Columns end to end in one block of `memory`, which native code fills again and again.
+
+    Attributes:
+        arrays: each column's part of the memory.
+        form: that of a batch of these columns.
+        offsets: where each begins, in bytes.
+    """
+
+    def __init__(self, columns: Mapping[str, tuple[tuple[int, ...], np.dtype]]) -> None:
+        self._columns = dict(columns)
+        self.offsets: list[int] = []
+        size = 0
+        for shape, dtype in columns.values():
+            self.offsets.append(size)
+            size += math.ceil(math.prod(shape) * dtype.itemsize / _ALIGNMENT) * _ALIGNMENT
+        self.memory = (ctypes.c_char * size)()
+        self.arrays = self.arrays_in(self.memory)
+        self.form = Batch({name: torch.from_numpy(x) for name, x in self.arrays.items()}).form
+
+    def arrays_in(self, memory: Any) -> dict[str, np.ndarray]:
+        """Return the columns in the memory, or in a copy of it."""
+        places = zip(self._columns.items(), self.offsets, strict=True)
+        return {name: np.ndarray(*form, memory, offset) for (name, form), offset in places}
 
 
 class Batch:
@@ -31,6 +61,14 @@ class Batch:
     def __init__(self, columns: Mapping[str, Tensor]) -> None:
         # Columns are attributes too, which is quicker than `__getattr__`.
         vars(self).update(columns, columns=dict(columns), _form=None)
+
+    @classmethod
+    def from_packing(cls, packing: Packing) -> Self:
+        """Return a copy of the packed columns. They become tensors only if Python reads them."""
+        batch = cls.__new__(cls)
+        memory = type(packing.memory).from_buffer_copy(packing.memory)
+        vars(batch).update(_packed=(packing, memory), _form=packing.form)
+        return batch
 
     @staticmethod
     def joined(batches: Mapping[str, "Batch"]) -> "Batch":
@@ -125,6 +163,19 @@ class Batch:
             return form
         return self._form
 
+    def addresses(self) -> list[int] | None:
+        """Return where each column lies, for native code. That is None unless all are dense."""
+        if packed := vars(self).get("_packed"):
+            start = ctypes.addressof(packed[1])
+            return [start + offset for offset in packed[0].offsets]
+        columns = self.columns.values()
+        is_dense = all(map(Tensor.is_contiguous, columns))
+        return list(map(Tensor.data_ptr, columns)) if is_dense else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._unpack()
+        return vars(self)
+
     def __len__(self) -> int:
         return len(self._example())
 
@@ -138,6 +189,9 @@ class Batch:
         setattr(self, name, value)
 
     def __getattr__(self, name: str) -> Tensor:
+        if "_packed" in vars(self):
+            self._unpack()
+            return getattr(self, name)
         columns = vars(self).get("columns", {})
         if _SHARED + name in columns:
             return columns[_SHARED + name]
@@ -155,6 +209,12 @@ class Batch:
     def __repr__(self) -> str:
         shapes = (f"{name}: {tuple(column.shape)}" for name, column in self.columns.items())
         return f"{type(self).__name__}({', '.join(shapes)})"
+
+    def _unpack(self) -> None:
+        if packed := vars(self).pop("_packed", None):
+            packing, memory = packed
+            arrays = packing.arrays_in(memory)
+            Batch.__init__(self, {name: torch.tensor(array) for name, array in arrays.items()})
 
     def _gathered(self, rows: Tensor) -> Tensors:
         return {

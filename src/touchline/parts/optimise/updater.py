@@ -2,8 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,12 @@ from torch.nn import functional
 from touchline.base.errors import InputError
 from touchline.parts.experience.batch import Batch
 from touchline.parts.networks.view import Tensors
+from touchline.parts.optimise.drivers.compiled import FADED
 from touchline.parts.optimise.drivers.fast import CannotCompile, FastDriver
 from touchline.parts.optimise.drivers.foreach import clip_gradients
-from touchline.parts.optimise.objective import Loss, Metrics, Objective
+from touchline.parts.optimise.objective import Coefficients, Loss, Metrics, Objective
 
-# At Adam's usual decay of 0.9, a mean above this stays a normal number until the next flush.
-_FADED = 1e-30
+# At Adam's usual decay of 0.9, a mean that has not faded stays a normal number for this long.
 _UPDATES_BETWEEN_FLUSHES = 100
 
 logger = logging.getLogger("touchline")
@@ -64,15 +63,13 @@ class Updater:
         self.weights = [weight for group in optimiser.param_groups for weight in group["params"]]
         if not self.weights:
             raise InputError(f"{name} has no weights to train.")
-        self._objective = Objective(loss, name)
+        self._objective = Objective(loss, name, switched)
+        self._coefficients = Coefficients(optimiser)
         self._fast = FastDriver(self._objective, optimiser, modules, self._step, is_audited)
-        self._switched = switched
         self._is_audited = is_audited
         self._trained = self.weights
         self._rates = self._read_rates()
         self._history: list[Metrics] = []
-        self._coefficients: dict[str, float] = {}
-        self._coefficient_tensors: Tensors = {}
 
     def __call__(
         self, data: Batch, coefficients: Mapping[str, float], rows: Tensor | None = None
@@ -85,23 +82,29 @@ class Updater:
         self.count += 1
         if self._is_audited and not self._history:
             self._notice_changes()
-        if self.count % _UPDATES_BETWEEN_FLUSHES == 0 and self.weights[0].is_cpu:
-            self._flush_faded_means()
-        tensors = self._as_tensors(coefficients)
         rows = data.all_rows() if rows is None else rows
-        if self._switched:
-            with self._in_training_mode():
-                return self.log(self._objective.unpack(self._update(data, rows, tensors)))
-        return self.log(self._objective.unpack(self._update(data, rows, tensors)))
+        if self.compiled:
+            try:
+                if len(self._trained) < len(self.weights):
+                    raise CannotCompile("some weights have been frozen")
+                return self.log(self._fast.update(data, rows, coefficients))
+            except CannotCompile as reason:
+                self._give_up(reason)
+        return self.log(self._update_eagerly(data, rows, coefficients))
 
-    @torch.no_grad()
     def measure(
         self, data: Batch, coefficients: Mapping[str, float], rows: Tensor | None = None
     ) -> Metrics:
         """Return the metrics that an update would, without making or logging it."""
-        batch = data.minibatch(data.all_rows() if rows is None else rows)
-        with self._in_training_mode():
-            _, packed = self._objective.forward(batch, self._as_tensors(coefficients))
+        rows = data.all_rows() if rows is None else rows
+        if self.compiled and self.weights[0].is_cpu and not self._is_audited:
+            try:
+                return self._fast.measure(data, rows, coefficients)
+            except CannotCompile as reason:
+                self._give_up(reason)
+        tensors = self._coefficients.as_tensors(coefficients)
+        with torch.no_grad(), self._objective.in_training_mode():
+            _, packed = self._objective.forward(data.minibatch(rows), tensors)
         return self._objective.unpack(packed)
 
     def log(self, metrics: Metrics) -> Metrics:
@@ -116,21 +119,11 @@ class Updater:
         """
         if not self._history:
             return {}
-        means: dict[str, float] = {}
-        # A loss may give a metric in only some of its updates.
-        by_names: dict[tuple[str, ...], list[Tensor]] = {}
-        for metrics in self._history:
-            by_names.setdefault(tuple(metrics.scalar_names), []).append(metrics.scalars())
-        weights: dict[str, int] = {}
-        for names, rows in by_names.items():
-            for name, value in zip(names, torch.stack(rows).mean(0).tolist(), strict=True):
-                weights[name] = weights.get(name, 0) + len(rows)
-                earlier = means.get(name)
-                share = len(rows) / weights[name]
-                means[name] = value if earlier is None else earlier + share * (value - earlier)
+        means = Metrics.means(self._history)
         self._history = []
-        self._rates = self._read_rates()
-        self._fast.end_round()
+        if self._is_audited:
+            self._rates = self._read_rates()
+            self._fast.end_round()
         for name, value in means.items():
             if not math.isfinite(value) and (name.endswith("loss") or name == self.name):
                 raise FloatingPointError(f"the {name.replace('_', ' ')} is {value}")
@@ -153,29 +146,31 @@ class Updater:
         self._rates = self._read_rates()
         self._fast.restart(state.get("shapes", []))  # its steps work on the replaced tensors
 
-    def _update(self, data: Batch, rows: Tensor, coefficients: Tensors) -> Tensor:
-        if self.compiled:
-            try:
-                if len(self._trained) < len(self.weights):
-                    raise CannotCompile("some weights have been frozen")
-                return self._fast(data, rows, coefficients)
-            except CannotCompile as reason:
-                logger.warning("Training without compiling: %s.", reason)
-                self.compiled = False
+    def _give_up(self, reason: CannotCompile) -> None:
+        logger.warning("Training without compiling: %s.", reason)
+        self.compiled = False
+
+    def _update_eagerly(
+        self, data: Batch, rows: Tensor, coefficients: Mapping[str, float]
+    ) -> Metrics:
+        tensors = self._coefficients.as_tensors(coefficients)
+        if self.count % _UPDATES_BETWEEN_FLUSHES == 0 and self.weights[0].is_cpu:
+            self._flush_faded_means()
         for group in self.optimiser.param_groups:
             # Rounded as the tensor is, but read on the host, so as not to wait for a GPU.
-            group["lr"] = float(np.float32(self._coefficients[group["rate"]]))
+            group["lr"] = float(np.float32(coefficients[group["rate"]]))
             if group.get("capturable"):  # left by a CUDA graph, perhaps on another machine
                 group["capturable"] = False
-        return self._step(data.minibatch(rows), coefficients)
+        return self._objective.unpack(self._step(data.minibatch(rows), tensors))
 
     def _step(self, batch: Batch, coefficients: Tensors) -> Tensor:
         """The eager update, which is also what a CUDA graph records. Returns the packed metrics."""
-        loss, metrics = self._objective.forward(batch, coefficients)
-        for weight in self.weights:
-            weight.grad = None
-        if self._trained:
-            loss.backward(inputs=self._trained)
+        with self._objective.in_training_mode():
+            loss, metrics = self._objective.forward(batch, coefficients)
+            for weight in self.weights:
+                weight.grad = None
+            if self._trained:
+                loss.backward(inputs=self._trained)
         for group in self.optimiser.param_groups:
             if group["max_norm"] is not None:
                 clip_gradients(group["params"], group["max_norm"])
@@ -196,33 +191,6 @@ class Updater:
         rates = (group["lr"] for group in self.optimiser.param_groups)
         return [None if isinstance(rate, Tensor) else rate for rate in rates]
 
-    def _as_tensors(self, coefficients: Mapping[str, float]) -> Tensors:
-        if coefficients != self._coefficients or not coefficients:
-            for group in self.optimiser.param_groups:
-                if group["rate"] not in coefficients:
-                    raise InputError(
-                        f"An update needs '{group['rate']}' among its coefficients, which are "
-                        f"{list(coefficients)}. Pass self.coefficients(progress)."
-                    )
-            device = self.weights[0].device
-            self._coefficients = dict(coefficients)
-            self._coefficient_tensors = {
-                name: torch.full((), float(value), device=device)
-                for name, value in coefficients.items()
-            }
-        return self._coefficient_tensors
-
-    @contextmanager
-    def _in_training_mode(self) -> Iterator[None]:
-        """A user's dropout and batch normalisation learn inside this, and act outside it."""
-        for module in self._switched:
-            module.train()
-        try:
-            yield
-        finally:
-            for module in self._switched:
-                module.eval()
-
     def _flush_faded_means(self) -> None:
         """Adam's mean for a dead unit sticks at a subnormal number, where many CPUs are far slower.
 
@@ -230,4 +198,4 @@ class Updater:
         """
         for state in self.optimiser.state.values():
             if "exp_avg" in state:
-                state["exp_avg"].copy_(functional.hardshrink(state["exp_avg"], _FADED))
+                state["exp_avg"].copy_(functional.hardshrink(state["exp_avg"], FADED))

@@ -21,6 +21,7 @@ from touchline.parts.settings.replay import PrioritySettings, ReplaySettings
 
 # Small batches are built many at a time, which is much quicker. This bounds their observations.
 _NUMBERS_AT_ONCE = 2**18
+_MOST_NATIVE_FORMS = 4  # of batch, each of which keeps its memory
 
 
 class ReplayBuffer(Replay):
@@ -75,6 +76,16 @@ class ReplayBuffer(Replay):
             self._batches_at_once = max(min(self.schedule.usual_updates, most), 1)
         rows = torch.arange(self._batches_at_once * settings.batch_size, device=feed.policy.device)
         self._rows = rows.split(settings.batch_size)
+        self._make_native: Callable[..., Any] | None = None
+        self._native: dict[tuple[Any, ...], Any] = {}  # by the size and the noise of a batch
+
+    def offer_native(self, make: Callable[..., Any]) -> None:
+        """Have `make` give native code for batches, if they are plain copies of what is stored."""
+        feed = self._feed
+        is_raw = all(isinstance(ring, np.ndarray) for ring in self.store.frames.values())
+        is_plain = feed.policy.pipeline.only_casts and feed.scaler is None
+        if is_raw and is_plain and self._settings.replay_buffer_class is None:
+            self._make_native = make
 
     def record(self, actions: np.ndarray, outcome: Outcome) -> None:
         """Store one step, in which `actions` [env, ...] brought the `outcome`."""
@@ -109,6 +120,13 @@ class ReplayBuffer(Replay):
         self, count: int, progress: float = 0, noise: Mapping[str, int] | None = None
     ) -> ReplayBatch:
         """Draw a batch of `count` steps now, whatever the schedule says."""
+        if self._make_native is not None and (native := self._native_for(count, noise or {})):
+            for name in noise or ():
+                self._generator.standard_normal(dtype=np.float32, out=native.extras[name])
+            draw = self.sampler.draw(count, progress, self._generator)
+            if draw.weights is not None:
+                native.extras["weights"][:] = draw.weights
+            return native.build(draw)
         extras = {
             name: self._generator.standard_normal((count, size), np.float32)
             for name, size in (noise or {}).items()
@@ -144,6 +162,16 @@ class ReplayBuffer(Replay):
         self._inherited = store.time
         self.builder.forget()
         self.sampler.add(first, store.time)
+
+    def _native_for(self, count: int, noise: Mapping[str, int]) -> Any:
+        key = (count, *noise.items())
+        if key not in self._native and len(self._native) < _MOST_NATIVE_FORMS:
+            assert self._make_native is not None
+            shapes: dict[str, Any] = {name: (size,) for name, size in noise.items()}
+            if isinstance(self.sampler, PrioritySampler):
+                shapes["weights"] = ()
+            self._native[key] = self._make_native(self._settings, self.store, count, shapes)
+        return self._native.get(key)
 
     def _rewards_to_store(self, outcome: Outcome) -> np.ndarray:
         """Normalised rewards are stored raw, and scaled only when they are drawn."""

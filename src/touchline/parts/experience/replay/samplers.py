@@ -28,8 +28,11 @@ class UniformSampler:
 
     def draw(self, count: int, progress: float, generator: np.random.Generator) -> Draw:
         """Draw `count` steps, with replacement."""
-        times = generator.integers(self._store.oldest, self._store.time, count)
-        return Draw(times, generator.integers(self._store.n_envs, size=count))
+        store = self._store
+        times = generator.integers(store.oldest, store.time, count)
+        if store.n_envs == 1:  # NumPy would draw nothing, but take its time
+            return Draw(times, np.zeros(count, np.int64))
+        return Draw(times, generator.integers(store.n_envs, size=count))
 
     def add(self, start: int, stop: int) -> None:
         """Learn of new steps, of all envs from the time `start` up to `stop`."""

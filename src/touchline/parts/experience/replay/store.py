@@ -139,6 +139,15 @@ class Store:
         """Return a column's entries [row, ...] for the steps at `times` [row] in `envs` [row]."""
         return self._columns[column][times % self._length, envs]
 
+    def ring(self, column: str) -> np.ndarray:
+        """Return a whole column [slot, env, ...], whose memory never moves, for native code."""
+        return self._columns[column]
+
+    @property
+    def last_frames(self) -> Arrays:
+        """The frames that episodes ended on, each [place, ...]. They move as they grow."""
+        return self._last_frames
+
     def episode_end(self, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """Return the time [row] of each episode's last step, or of its newest if it goes on."""
         steps = self.read("steps_to_end", times, envs)

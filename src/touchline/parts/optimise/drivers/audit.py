@@ -16,11 +16,13 @@ from touchline.parts.experience.batch import Batch
 from touchline.parts.networks.encoders import tracing
 from touchline.parts.networks.view import Tensors
 from touchline.parts.optimise.drivers.native import CannotCompile
+from touchline.parts.optimise.drivers.readings import Readings
 from touchline.parts.optimise.objective import Objective
 
-# An audit costs a few updates' time. State mostly changes between rounds of learning.
+# An audit costs as much as dozens of compiled updates. State mostly changes between rounds.
 _LEAST_UPDATES_BETWEEN = 16
 _MOST_UPDATES_BETWEEN = 128
+_UPDATES_BETWEEN_WHILE_QUIET = 1024  # while no value that the loss names has changed
 
 
 class _Transcript(TorchFunctionMode):
@@ -65,31 +67,41 @@ class Audit:
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         self._first: dict[object, tuple[list[Any], Any]] = {}
+        self._readings = Readings(None)
         self._updates = 0
         self._last_audit = 0
+        self._last_look = 0  # at the readings
         self._round_has_ended = False
 
     def end_round(self) -> None:
         self._round_has_ended = True
 
-    def finds_a_change(
-        self, form: object, data: Batch, rows: Tensor, coefficients: Tensors
-    ) -> bool:
-        """Call it before each update. It runs the loss only when an audit is due."""
+    def is_due(self, form: object) -> bool:
+        """Call it before each update. It tells whether to `check` first."""
         self._updates += 1
-        since = self._updates - self._last_audit
-        is_due = (
-            self._updates <= _LEAST_UPDATES_BETWEEN
-            or since >= _MOST_UPDATES_BETWEEN
-            or (since >= _LEAST_UPDATES_BETWEEN and self._round_has_ended)
-        )
+        since = self._updates - self._last_look
+        has_ended = self._round_has_ended
         self._round_has_ended = False
-        if form in self._first and not is_due:
+        if form not in self._first or self._updates <= _LEAST_UPDATES_BETWEEN:
+            return True
+        if since < _LEAST_UPDATES_BETWEEN or not (has_ended or since >= _MOST_UPDATES_BETWEEN):
             return False
-        self._last_audit = self._updates
-        transcript = self._transcribe(data.minibatch(rows), coefficients)
+        self._last_look = self._updates
+        is_overdue = self._updates - self._last_audit >= _UPDATES_BETWEEN_WHILE_QUIET
+        return is_overdue or self._readings.may_have_changed()
+
+    def check(self, form: object, batch: Batch, coefficients: Tensors) -> None:
+        """Run the loss, and raise CannotCompile if a compiled step would not do the same."""
+        self._last_audit = self._last_look = self._updates
+        with self._objective.in_training_mode():
+            transcript = self._transcribe(batch, coefficients)
+        self._readings = Readings(self._objective.loss)
         first, _ = self._first.setdefault(form, (transcript.entries, transcript.outside))
-        return transcript.entries != first
+        if transcript.entries != first:
+            raise CannotCompile(
+                f"{self._objective.name} depends on a Python value that has changed. Pass it as a "
+                "coefficient"
+            )
 
     @torch.no_grad()
     def _transcribe(self, batch: Batch, coefficients: Tensors) -> _Transcript:

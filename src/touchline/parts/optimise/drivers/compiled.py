@@ -1,17 +1,23 @@
 """A whole update (gather, loss, gradients, clip, optimiser) as one call into compiled code."""
 
-from collections.abc import Callable, Sequence
-from itertools import islice
+import ctypes
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress, islice
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from touchline.parts.experience.batch import Batch
 from touchline.parts.networks.encoders import OwnEncoder, tracing
 from touchline.parts.networks.view import Tensors
-from touchline.parts.optimise.drivers.native import CannotCompile, compile_natively
-from touchline.parts.optimise.objective import Objective
+from touchline.parts.optimise.drivers.native import CannotCompile, NativeFunction, compile_natively
+from touchline.parts.optimise.objective import MetricNames, Metrics, Objective
 
+# Adam's mean for a dead unit is set to 0 at this size, before it becomes a slow, subnormal number.
+FADED = 1e-30
+_METRICS_AT_ONCE = 4096  # numbers, for which memory is taken in one piece
 _ALIGNMENT = 16  # in floats: torch's own 64 bytes
 # The moments' names in each optimiser's state. RMSprop is Adam with no mean and no corrections.
 _MOMENTS = {torch.optim.Adam: ("exp_avg_sq", "exp_avg"), torch.optim.RMSprop: ("square_avg",)}
@@ -60,8 +66,75 @@ class _FlatLayout:
         ]
 
 
+class _BoundStep:
+    """Calls a built update. It only asks torch where tensors lie, as any operation costs more.
+
+    The function's arguments are the driver's `held`, the coefficients, the rows and the columns.
+    """
+
+    def __init__(
+        self, native: NativeFunction, driver: "CompiledStep", coefficients: int, names: MetricNames
+    ) -> None:
+        self._native = native
+        self._driver = driver
+        # Another updater, or `weight.data = ...`, may move a weight.
+        used = compress(driver.held, native.is_used)
+        self._watched = driver.trained + [each for each in used if isinstance(each, nn.Parameter)]
+        self._addresses: list[int] = []
+        self._coefficients = (ctypes.c_float * coefficients)()
+        self._names = names.scalars, names.vectors
+        self._places = self._places_for_metrics()
+
+    def __call__(self, data: Batch, rows: Tensor, coefficients: Mapping[str, float]) -> Metrics:
+        self._coefficients[:] = tuple(coefficients.values())
+        if rows.dtype is not torch.int64 or not rows.is_contiguous():
+            rows = _as_indices(rows)
+        columns = data.addresses()
+        if columns is None:
+            data = _dense(data)
+            columns = data.addresses() or []
+        metrics, address = next(self._places)
+        addresses = [rows.data_ptr(), *columns, address]
+        if list(map(Tensor.data_ptr, self._watched)) != self._addresses:
+            addresses = self._find_the_rest() + addresses
+        self._native.run_at(addresses)
+        return Metrics(metrics, *self._names)
+
+    def _find_the_rest(self) -> list[int]:
+        self._driver.reclaim_weights()
+        if not self._native.fits(self._driver.held, are_all=False):
+            raise CannotCompile("the shape or type of a weight has changed")
+        self._addresses = list(map(Tensor.data_ptr, self._watched))
+        first = ctypes.addressof(self._coefficients)
+        coefficients = range(first, first + ctypes.sizeof(self._coefficients), 4)
+        return [*map(Tensor.data_ptr, self._driver.held), *coefficients]
+
+    def _places_for_metrics(self) -> Iterator[tuple[np.ndarray, int]]:
+        """Yield new memory for each update's metrics, which the caller may keep."""
+        ((shape, _, dtype),) = self._native.result_forms
+        while True:
+            block = torch.empty(_METRICS_AT_ONCE // shape[0] + 1, shape[0], dtype=dtype).numpy()
+            first = block.ctypes.data
+            yield from zip(block, range(first, first + block.nbytes, block.strides[0]), strict=True)
+
+
+def _as_indices(rows: Tensor) -> Tensor:
+    if rows.dtype not in (torch.int64, torch.int32) or rows.ndim != 1:
+        raise CannotCompile("its rows are not a vector of indices")
+    return rows.long().contiguous()
+
+
+def _dense(data: Batch) -> Batch:
+    return type(data)({name: column.contiguous() for name, column in data.columns.items()})
+
+
 class CompiledStep:
-    """Keeps weights and moments in flat vectors, of which the network and optimiser have views."""
+    """Keeps weights and moments in flat vectors, of which the network and optimiser have views.
+
+    Attributes:
+        trained: the optimiser's weights.
+        held: the flat vectors, and then the weights that the loss may read but does not train.
+    """
 
     def __init__(self, objective: Objective, optimiser: torch.optim.Optimizer) -> None:
         self._objective = objective
@@ -78,26 +151,30 @@ class CompiledStep:
         self._weights: Tensors = {names[weight]: weight for weight in weights}
         self._fixed: Tensors = {n: weight for weight, n in names.items() if n not in self._weights}
         self._layout = _FlatLayout(weights)
+        self.trained = weights
         self._flatten(weights)
+        self.held = [*self._state, *self._fixed.values()]
 
     def step_for(
-        self, data: Batch, rows: Tensor, coefficients: Tensors
-    ) -> Callable[[Batch, Tensor, Tensors], Tensor]:
-        """Build, or find in the cache, a function that makes one update on inputs of this form."""
-        function = self._traceable_step(type(data), list(data.columns), list(coefficients))
-        with tracing():
-            native = compile_natively(function, self._arguments(data, rows, coefficients))
+        self, data: Batch, rows: Tensor, coefficients: Tensors, descends: bool = True
+    ) -> _BoundStep:
+        """Build, or find in the cache, a function that makes one update on inputs of this form.
 
-        def step(data: Batch, rows: Tensor, coefficients: Tensors) -> Tensor:
-            self._reclaim_weights()
-            self._updates += 1
-            # Adam's bias corrections need double precision, as in torch.
-            if self._has_mean:
-                beta1, beta2 = self._betas
-                self._corrections[:] = 1 - beta1**self._updates, (1 - beta2**self._updates) ** 0.5
-            return native(self._arguments(data, rows, coefficients))[0]
+        Unless it `descends`, it only gives the metrics.
+        """
+        self.reclaim_weights()
+        columns = _dense(data).columns
+        function = self._traceable_step(type(data), list(columns), list(coefficients), descends)
+        arguments = [*self.held, *coefficients.values(), _as_indices(rows), *columns.values()]
+        with tracing(), self._objective.in_training_mode():
+            native = compile_natively(function, arguments)
+        return _BoundStep(native, self, len(coefficients), self._objective.names)
 
-        return step
+    def reclaim_weights(self) -> None:
+        """Bring back any weight that has been moved out of the flat vector."""
+        for weight, home in self._homes:
+            if weight.data_ptr() != home.data_ptr():
+                weight.data = home.copy_(weight.detach())
 
     def _flatten(self, weights: list[Tensor]) -> None:
         layout = self._layout
@@ -114,34 +191,24 @@ class CompiledStep:
         for state, step in zip(states, steps, strict=True):
             state["step"] = step
         self._homes = list(zip(weights, layout.split(flat), strict=True))
-        self._addresses = [home.data_ptr() for _, home in self._homes]
         for weight, home in self._homes:
             weight.data = home
-        self._updates = int(steps[0])
-        corrections = torch.ones(2)
-        self._corrections = corrections.numpy()
-        self._state = [flat, steps, corrections, *moments]
-
-    def _reclaim_weights(self) -> None:
-        """Bring back any weight that another updater, or `weight.data = ...`, has moved away."""
-        if list(map(Tensor.data_ptr, self._weights.values())) != self._addresses:
-            for weight, home in self._homes:
-                weight.data = home.copy_(weight.detach())
-
-    def _arguments(self, data: Batch, rows: Tensor, coefficients: Tensors) -> list[Tensor]:
-        fixed = self._fixed.values()
-        return [*self._state, rows, *data.columns.values(), *coefficients.values(), *fixed]
+        self._state = [flat, steps, *moments]
 
     def _traceable_step(
-        self, kind: type[Batch], column_names: list[str], coefficient_names: list[str]
+        self,
+        kind: type[Batch],
+        column_names: list[str],
+        coefficient_names: list[str],
+        descends: bool,
     ) -> Callable[..., Tensor]:
         def step(*arguments: Tensor) -> Tensor:
             rest = iter(arguments)
-            flat, steps, corrections, *moments = islice(rest, len(self._state))
+            flat, steps, *moments = islice(rest, len(self._state))
+            fixed = {name: next(rest) for name in self._fixed}
+            coefficients = {name: next(rest) for name in coefficient_names}
             rows = next(rest)
             data = kind({name: next(rest) for name in column_names})
-            coefficients = {name: next(rest) for name in coefficient_names}
-            fixed = {name: next(rest) for name in self._fixed}
 
             weights = [part.detach().requires_grad_() for part in self._layout.split(flat)]
             stand_ins = dict(zip(self._weights, weights, strict=True)) | fixed
@@ -149,22 +216,31 @@ class CompiledStep:
             loss, metrics = torch.func.functional_call(
                 self._objective, stand_ins, (data.minibatch(rows), coefficients), tie_weights=False
             )
+            if not descends:
+                return metrics
+            corrections = self._corrections(steps.add_(1)[0])
             gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
             groups = self._optimiser.param_groups
             sizes = [sum(map(_padded_size, group["params"])) for group in groups]
             vectors = [flat, self._layout.join(gradients), *moments]
             for group, *parts in zip(groups, *(each.split(sizes) for each in vectors), strict=True):
                 self._descend(coefficients[group["rate"]], group["max_norm"], corrections, *parts)
-            steps.add_(1)
             return metrics
 
         return step
+
+    def _corrections(self, count: Tensor) -> tuple[Any, Any]:
+        """Return Adam's corrections of the mean and of the root. They need double precision."""
+        if not self._has_mean:
+            return 1.0, 1.0
+        first, second = (1 - torch.pow(beta, count.double()) for beta in self._betas)
+        return first.float(), second.sqrt().float()
 
     def _descend(
         self,
         rate: Tensor,
         max_norm: float | None,
-        corrections: Tensor,
+        corrections: tuple[Any, Any],
         weights: Tensor,
         gradient: Tensor,
         square: Tensor,
@@ -174,7 +250,11 @@ class CompiledStep:
         if max_norm is not None:
             gradient = gradient * (max_norm / (gradient.norm() + 1e-6)).clamp(max=1)
         beta1, beta2 = self._betas
-        direction = gradient if mean is None else mean.lerp_(gradient, 1 - beta1)
-        square.lerp_(gradient.square(), 1 - beta2)
         rate = rate * corrections[1] / corrections[0]
-        weights.sub_(rate * direction / (square.sqrt() + self._eps * corrections[1]))
+        eps = self._eps * corrections[1]
+        direction = gradient
+        if mean is not None:
+            moved = mean + (gradient - mean) * (1 - beta1)
+            direction = mean.copy_(moved.masked_fill(moved.abs() <= FADED, 0))
+        square.add_((gradient.square() - square) * (1 - beta2))
+        weights.sub_(rate * direction / (square.sqrt() + eps))

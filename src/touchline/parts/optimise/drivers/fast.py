@@ -1,6 +1,6 @@
 """Chooses between native code and a CUDA graph, and gives up where neither would be right."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -11,14 +11,14 @@ from touchline.parts.optimise.drivers.audit import Audit
 from touchline.parts.optimise.drivers.compiled import CompiledStep, obstacle_to_compiling
 from touchline.parts.optimise.drivers.graphs import GraphedStep
 from touchline.parts.optimise.drivers.native import CannotCompile
-from touchline.parts.optimise.objective import Objective
+from touchline.parts.optimise.objective import Coefficients, Metrics, Objective
 
 __all__ = ["CannotCompile", "FastDriver"]
 
 # Shapes are static, so each set of them costs a build or a capture.
 _MOST_SHAPES = 4
 
-Step = Callable[[Batch, Tensor, Tensors], Tensor]
+Step = Callable[[Batch, Tensor, Mapping[str, float]], Metrics]
 
 
 class FastDriver:
@@ -39,6 +39,7 @@ class FastDriver:
     ) -> None:
         self._objective = objective
         self._optimiser = optimiser
+        self._coefficients = Coefficients(optimiser)
         self._modules = modules
         self._eager_step = eager_step
         self._is_audited = is_audited
@@ -49,6 +50,7 @@ class FastDriver:
         self.shapes_seen = list(shapes_seen)
         self._driver: CompiledStep | GraphedStep | None = None
         self._steps: dict[object, Step] = {}
+        self._measures: dict[object, Step] = {}
         self._audit = Audit(self._objective) if self._is_audited else None
 
     def end_round(self) -> None:
@@ -56,21 +58,44 @@ class FastDriver:
         if self._audit is not None:
             self._audit.end_round()
 
-    def __call__(self, data: Batch, rows: Tensor, coefficients: Tensors) -> Tensor:
-        """Make one update on the `rows` of `data`, and return its packed metrics."""
+    def update(self, data: Batch, rows: Tensor, coefficients: Mapping[str, float]) -> Metrics:
+        """Make one update on the `rows` of `data`."""
         if self._driver is None:
             self._driver = self._make_driver()
-        form = (data.form, len(rows), *coefficients)
-        if self._audit is not None and self._audit.finds_a_change(form, data, rows, coefficients):
-            raise CannotCompile(
-                f"{self._objective.name} depends on a Python value that has changed. Pass it as a "
-                "coefficient"
+        form = (data.form, rows.numel(), *coefficients)
+        if self._audit is not None and self._audit.is_due(form):
+            self._audit.check(
+                form, data.minibatch(rows), self._coefficients.as_tensors(coefficients)
             )
         step = self._steps.get(form)
         if step is None:
             self._count(form)
-            step = self._steps[form] = self._driver.step_for(data, rows, coefficients)
+            step = self._steps[form] = self._step_for(data, rows, coefficients)
         return step(data, rows, coefficients)
+
+    def measure(self, data: Batch, rows: Tensor, coefficients: Mapping[str, float]) -> Metrics:
+        """Return the metrics of an update on a CPU, without making it."""
+        if self._driver is None:
+            self._driver = self._make_driver()
+        assert isinstance(self._driver, CompiledStep)
+        form = (data.form, rows.numel(), *coefficients)
+        if form not in self._measures:
+            self._count(form)
+            tensors = self._coefficients.as_tensors(coefficients)
+            self._measures[form] = self._driver.step_for(data, rows, tensors, descends=False)
+        return self._measures[form](data, rows, coefficients)
+
+    def _step_for(self, data: Batch, rows: Tensor, coefficients: Mapping[str, float]) -> Step:
+        assert self._driver is not None
+        as_tensors = self._coefficients.as_tensors
+        if isinstance(self._driver, CompiledStep):
+            return self._driver.step_for(data, rows, as_tensors(coefficients))
+        graphed = self._driver.step_for(data, rows, as_tensors(coefficients))
+
+        def step(data: Batch, rows: Tensor, coefficients: Mapping[str, float]) -> Metrics:
+            return self._objective.unpack(graphed(data, rows, as_tensors(coefficients)))
+
+        return step
 
     def _count(self, form: object) -> None:
         if repr(form) not in self.shapes_seen:

@@ -9,7 +9,12 @@
 - `function` calls it, with `threads` while they pay.
 """
 
-from touchline.parts.optimise.drivers.native.function import compile_natively, seconds_compiling
+from touchline.parts.optimise.drivers.native.function import (
+    NativeFunction,
+    compile_natively,
+    load_handwritten,
+    seconds_compiling,
+)
 from touchline.parts.optimise.drivers.native.library import (
     cache_folder,
     compiler_version,
@@ -20,10 +25,12 @@ from touchline.parts.optimise.drivers.native.program import CannotCompile
 
 __all__ = [
     "CannotCompile",
+    "NativeFunction",
     "cache_folder",
     "compile_natively",
     "compiler_version",
     "find_compiler",
+    "load_handwritten",
     "seconds_compiling",
     "wanted_compiler",
 ]

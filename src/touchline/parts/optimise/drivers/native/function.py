@@ -14,7 +14,7 @@ from touchline.parts.optimise.drivers.native.fusion import fused
 from touchline.parts.optimise.drivers.native.library import find_compiler, load_library
 from touchline.parts.optimise.drivers.native.program import CannotCompile, buffers_of
 from touchline.parts.optimise.drivers.native.source import handwritten, write_source
-from touchline.parts.optimise.drivers.native.threads import ThreadChoice
+from touchline.parts.optimise.drivers.native.threads import ThreadChoice, may_use_threads
 from touchline.parts.optimise.drivers.native.tracing import Trace, trace
 
 # A value that two loops compute must be the same in both, so no product is fused with a sum.
@@ -46,6 +46,7 @@ class NativeFunction:
 
     Attributes:
         is_used: for each argument, whether the code reads or writes it.
+        result_forms: the shape and type of each result.
     """
 
     def __init__(self, traced: Trace) -> None:
@@ -54,9 +55,9 @@ class NativeFunction:
         source = write_source(steps)
         self._runtime = _load_runtime()
         self._run = load_library("step", source.text, *_FLAGS_FOR_LOOPS).run
-        self._choice = ThreadChoice()
+        self._choice = ThreadChoice() if any(map(may_use_threads, steps)) else None
         self._forms = traced.arguments
-        self._result_forms = traced.results
+        self.result_forms = traced.results
         self._arena = torch.empty(source.arena_bytes, dtype=torch.uint8)
         self._numbers = [
             torch.tensor(numbers, dtype=dtype) for dtype, numbers in recording.numbers.items()
@@ -74,18 +75,30 @@ class NativeFunction:
         """Return the function's results. Raises IndexError if an index is out of range."""
         if not self.fits(arguments):
             return self._call_on_copies(arguments)
-        results = [form.empty() for form in self._result_forms]
-        self._slots[self._first_argument :] = list(map(Tensor.data_ptr, (*arguments, *results)))
-        self._runtime.threads = torch.get_num_threads() if self._choice.uses_threads else 1
-        started = time.perf_counter()
-        if self._run(*self._parameters):
-            raise IndexError("index out of range in a compiled function")
-        self._choice.note(time.perf_counter() - started)
+        results = [form.empty() for form in self.result_forms]
+        self.run_at(list(map(Tensor.data_ptr, (*arguments, *results))))
         return results
 
-    def fits(self, arguments: Sequence[Tensor]) -> bool:
-        """Tell whether these have the shapes, strides and types that the code assumes."""
-        return [(each.shape, each.stride(), each.dtype) for each in arguments] == self._forms
+    def run_at(self, addresses: list[int]) -> None:
+        """Run with the last arguments, and then the results, at these addresses.
+
+        The arguments before them stay where they were. The caller answers for each one's form.
+        """
+        self._slots[-len(addresses) :] = addresses
+        if self._choice is None:
+            has_failed = self._run(*self._parameters)
+        else:
+            self._runtime.threads = torch.get_num_threads() if self._choice.uses_threads else 1
+            started = time.perf_counter()
+            has_failed = self._run(*self._parameters)
+            self._choice.note(time.perf_counter() - started)
+        if has_failed:
+            raise IndexError("index out of range in a compiled function")
+
+    def fits(self, arguments: Sequence[Tensor], are_all: bool = True) -> bool:
+        """Tell whether all arguments, or the first, have the forms that the code assumes."""
+        forms = self._forms if are_all else self._forms[: len(arguments)]
+        return [(each.shape, each.stride(), each.dtype) for each in arguments] == forms
 
     def bound_to(self, arguments: Sequence[Tensor]) -> tuple[Callable[[], int], list[Tensor]]:
         """Return a bare call on one thread, and the results that it fills.
@@ -94,7 +107,7 @@ class NativeFunction:
         """
         if not self.fits(arguments):
             raise CannotCompile("a tensor is not dense")
-        results = [form.empty() for form in self._result_forms]
+        results = [form.empty() for form in self.result_forms]
         self._slots[self._first_argument :] = list(map(Tensor.data_ptr, (*arguments, *results)))
         self._runtime.threads = 1
         return partial(self._run, *self._parameters), results
@@ -135,6 +148,16 @@ def compile_natively(function: Callable[..., Any], arguments: Sequence[Tensor]) 
         raise CannotCompile(f"{type(error).__name__}: {first_line}") from error
     finally:
         _this_thread.seconds = seconds_compiling() + time.monotonic() - started
+
+
+def load_handwritten(name: str) -> ctypes.CDLL:
+    """Build, or find in the cache, the library of a C file in this folder."""
+    if find_compiler() is None:
+        raise CannotCompile("there is no C compiler (see `touchline doctor`)")
+    try:
+        return load_library(name, handwritten(f"{name}.c"), *_FLAGS_FOR_LOOPS)
+    except OSError as error:
+        raise CannotCompile(str(error)) from error
 
 
 def seconds_compiling() -> float:

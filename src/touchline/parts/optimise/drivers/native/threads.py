@@ -1,8 +1,21 @@
 """Chooses between one thread and all of them by the clock, which here cannot change a result."""
 
+import math
+
+from touchline.parts.optimise.drivers.native.program import Call, Step
+
+_LEAST_WORK_FOR_A_THREAD = 2**20  # as in runtime.c
 # The slower way is tried again when that would take this share of the time since its last try.
 _SHARE_FOR_TRIES = 0.03
 _WEIGHT_OF_A_CALL = 0.1
+
+
+def may_use_threads(step: Step) -> bool:
+    """Tell whether a step is a product that is large enough to be shared."""
+    if not isinstance(step, Call) or step.function != "multiply":
+        return False
+    sizes = [size for size in step.arguments[-4:] if isinstance(size, int)]
+    return math.prod(sizes) >= 2 * _LEAST_WORK_FOR_A_THREAD
 
 
 class ThreadChoice:
