@@ -12,6 +12,7 @@ from gymnasium import spaces
 from run_contents import contents_of
 from toy_callbacks import Crash, Mishap
 from toy_envs import Bits, Signal
+from toy_hybrids import Workshop
 
 import touchline
 from touchline.algorithms import ALGORITHMS
@@ -61,6 +62,7 @@ PLAIN = {
 VARIANTS = {
     "ppo gsde": ("ppo", "Pendulum-v1", ROLLOUTS | SHORT | STACKED | {"use_sde": True}),
     "ppo masks": ("ppo", "toy_envs:Masked-v0", ROLLOUTS | {"target_kl": 0.01}),
+    "ppo nested": ("ppo", partial(Workshop, "flat"), ROLLOUTS),
     "ppo cnn": ("ppo", pictures, ROLLOUTS | CNN),
     "ppo behind": ("ppo", "CartPole-v1", ROLLOUTS | SHORT | BEHIND),
     "ppo_lstm behind": ("ppo_lstm", "CartPole-v1", ROLLOUTS | SHORT | LSTM | BEHIND),
@@ -111,7 +113,7 @@ def actions_of(model, env):
     mask = {"action_mask": info.get("action_mask")}
     actions, state = model.predict(observation, **mask)
     model.predict(observation, state, deterministic=False, **mask)
-    return np.hstack(list(actions.values()) if model.agents else [actions])
+    return spaces.flatten(model.action_space, actions)
 
 
 def test_no_algorithm_is_left_out():
