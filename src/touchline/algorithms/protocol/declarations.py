@@ -10,7 +10,7 @@ from typing import Any
 from touchline.algorithms.protocol.record import Record, Traits
 from touchline.base.errors import InputError
 from touchline.parts.networks import Network
-from touchline.parts.settings import AlgorithmSettings, ReplaySettings, Settings
+from touchline.parts.settings import AlgorithmSettings, BufferSettings, Settings
 
 # Names that a subclass might use for one of ours, and that would then do nothing.
 _MEANT = {
@@ -27,7 +27,7 @@ def record_from(kind: Any, name: str) -> Record:
         listed = "".join(f"\n- {fault}" for fault in faults)
         raise InputError(f"{kind.__name__} does not follow the protocol of an algorithm:{listed}")
     if kind.traits is None:
-        has_replay = issubclass(kind.Settings, ReplaySettings)
+        has_replay = issubclass(kind.Settings, BufferSettings)
         kind.traits = Traits(
             teams=kind.drives_teams,
             replay=has_replay,
