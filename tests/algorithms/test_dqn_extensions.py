@@ -285,3 +285,9 @@ def impala(**arguments):
 def test_what_has_no_meaning_is_refused(train, algo, settings, message):
     with pytest.raises(InputError, match=message):
         train(algo=algo, **settings)
+
+
+def test_too_many_atoms_are_named_without_the_keys_of_other_heads(train):
+    with pytest.raises(InputError, match="Lower n_atoms") as refusal:
+        train(algo="rainbow", policy_kwargs={"n_atoms": 10**6})
+    assert "n_cosines" not in str(refusal.value)

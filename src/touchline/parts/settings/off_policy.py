@@ -91,6 +91,11 @@ class DeepQKwargs(QKwargs):
             return None
         return self.n_quantiles or _USUAL_QUANTILES[self.head]
 
+    @property
+    def keys_of_other_heads(self) -> list[str]:
+        """The keys that this `head` does not read."""
+        return [key for key, heads in _HEADS_THAT_READ.items() if self.head not in heads]
+
 
 class QuantileKwargs(DeepQKwargs):
     """The `policy_kwargs` of a Q-network that gives quantiles."""
@@ -113,9 +118,9 @@ class DeepQPolicySettings(QPolicySettings):
     def clashes(self) -> Iterator[Fault]:
         yield from super().clashes()
         network = self.policy_kwargs
-        for key, heads in _HEADS_THAT_READ.items():
-            if network.head not in heads:
-                yield from unused(network, [key], f"head: {' or '.join(heads)}", "policy_kwargs")
+        for key in network.keys_of_other_heads:
+            heads = " or ".join(_HEADS_THAT_READ[key])
+            yield from unused(network, [key], f"head: {heads}", "policy_kwargs")
         if not network.noisy:
             yield from unused(network, ["noisy_std"], "noisy: true", "policy_kwargs")
         if network.v_min >= network.v_max:

@@ -66,7 +66,9 @@ class GroupShares:
             self._view_causes |= _if_large("the size of the env's observations", observations)
             self._view_causes["the number of agents"] = self._agents
             self._output_causes = _if_large("the size of the env's actions", group.action_space)
-        network = spec.settings.policy.policy_kwargs.model_dump(exclude={"optimizer_kwargs"})
+        kwargs = spec.settings.policy.policy_kwargs
+        size_nothing = {"optimizer_kwargs", *getattr(kwargs, "keys_of_other_heads", ())}
+        network = kwargs.model_dump(exclude=size_nothing)
         self._network_causes = _counts_in(network) | self._view_causes | self._output_causes
 
     def __iter__(self) -> Iterator[Share]:
