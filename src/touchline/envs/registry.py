@@ -11,8 +11,8 @@ from touchline.envs.families.football.family import Football
 from touchline.envs.families.gridworlds.family import Gridworld
 from touchline.envs.families.gymnasium import ids as gymnasium_ids
 from touchline.envs.families.gymnasium.family import Gymnasium
-from touchline.envs.families.minatar.family import MinAtar
 from touchline.envs.families.mamujoco.family import MaMuJoCo
+from touchline.envs.families.minatar.family import MinAtar
 from touchline.envs.families.onpolicy.family import OnPolicy
 from touchline.envs.families.particles.family import Particles
 from touchline.envs.families.pettingzoo.family import PettingZoo
