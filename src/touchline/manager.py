@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from touchline.algorithms import admit
 from touchline.base import seeds
 from touchline.base.errors import InputError, did_you_mean
 from touchline.envs.families.protocol import Family
@@ -17,6 +18,7 @@ from touchline.envs.registry import family_of, find_source
 from touchline.runs.options import RunOptions, SettingsSource
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
+from touchline.settings import per_team
 from touchline.settings.entries import find_entry
 from touchline.settings.faults import validated
 from touchline.settings.named_objects import as_list
@@ -219,6 +221,7 @@ class ExperimentManager:
         env_id = self._env if isinstance(self._env, str) else EnvRecipe(self._env).name
         source = self._source
         entry = find_entry(self._algo, env_id, self._family(), source.conf_file, source.preset)
+        per_team.admit_algorithms(entry.values | self._overrides, admit)
         settings = resolve(self._algo, entry, self._overrides)
         if self._tuning.trial_id is not None:
             from touchline.studies.tuning.study import trial_values

@@ -13,10 +13,11 @@ from touchline.base.errors import InputError
 from touchline.envs.format.spaces import Leaves, is_nested, named_parts
 from touchline.envs.format.step_format import Group, Layout
 
+USUAL_LEAD = "The env does not fit the model"
 _MOST_LISTED = 6
 
 
-def refuse(differences: Iterable[str], lead: str = "The env does not fit the model") -> None:
+def refuse(differences: Iterable[str], lead: str = USUAL_LEAD) -> None:
     """Raise InputError if there are any differences."""
     distinct = list(dict.fromkeys(differences))
     if distinct:
@@ -40,7 +41,7 @@ def in_layouts(model: Layout, env: Layout) -> Iterator[str]:
         whose = f"{name}'s " if len(model.groups) > 1 else ""
         for agent in group.agents:
             if agent in group_in_env:
-                for difference in _in_groups(group, group_in_env[agent]):
+                for difference in in_groups(group, group_in_env[agent]):
                     yield whose + difference
 
 
@@ -87,7 +88,8 @@ def in_weights(model: Mapping[str, Any], built: Mapping[str, Any]) -> Iterator[s
             yield f"{name}: {stored.get(name, 'absent')} against {needed.get(name, 'absent')}"
 
 
-def _in_groups(model: Group, env: Group) -> Iterator[str]:
+def in_groups(model: Group, env: Group) -> Iterator[str]:
+    """Compare what one agent of each group sees and does."""
     yield from in_observations(model.observation_space, env.observation_space)
     yield from in_actions(model.action_space, env.action_space)
     if model.masked and not env.masked:

@@ -13,6 +13,7 @@ from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.registry import is_deterministic_by_default
 from touchline.models.model import Model
+from touchline.models.moving import fitted_to
 from touchline.parts.experience.feed import Feed
 
 
@@ -164,15 +165,17 @@ def play(
     deterministic: bool | None,
     seed: int,
     recipe: EnvRecipe | None = None,
+    is_quiet: bool = False,
 ) -> Iterator[list[Episode]]:
     """Step the pool for as long as that is asked for, and yield the episodes that each step ended.
 
     Left open, `deterministic` follows the Zoo: true, except on Atari and MiniGrid, where that gets
-    stuck in loops. `recipe` is the pool's, if that is not the model's own.
+    stuck in loops. `recipe` is the pool's, if that is not the model's own. Shared policies move to
+    the pool's agents, and `is_quiet` leaves out the warnings of that.
     """
     if deterministic is None:
         deterministic = is_deterministic_by_default((recipe or model.recipe()).name, pool.has)
-    model.require_fit(pool.layout)
+    model = fitted_to(model, pool.layout, is_quiet=is_quiet)
     generator = None if deterministic else np.random.default_rng(seeds.derive(seed, "actions"))
     pool.check("at the start of an evaluation")
     feeds = [

@@ -13,12 +13,13 @@ from touchline.base.errors import InputError
 from touchline.base.files import reading
 from touchline.envs.format.step_format import SOLO
 from touchline.envs.recipe import EnvFactory, EnvRecipe
-from touchline.interop.env_choice import EnvChoice, StoredRecipe
+from touchline.interop.env_choice import EnvChoice, StoredRecipe, layout_of
 from touchline.interop.sb3.archive import is_zip
 from touchline.interop.sb3.reader import import_zip
 from touchline.models import model_file
 from touchline.models.locating import FINAL_MODEL, checkpoints_in, locate
 from touchline.models.model import Model
+from touchline.models.moving import fitted_to
 from touchline.parts.hardware import choose_device
 
 logger = logging.getLogger("touchline")
@@ -38,8 +39,8 @@ def load(
 ) -> Model:
     """Return the model in a file or a run folder, Touchline's or the Zoo's.
 
-    With `env` or `env_kwargs`, the env is made once to see that it fits. Otherwise it need not be
-    installed.
+    With `env` or `env_kwargs`, the env is made once to see that it fits, and shared policies move
+    to its agents. Otherwise it need not be installed.
 
     Args:
         path: the file, or the folder, of which the final model is the usual one.
@@ -55,9 +56,12 @@ def load(
     choice = EnvChoice.checked(env, env_kwargs)
     file = locate(Path(path), best, checkpoint)
     model = load_for(file, choice, trust, device, seed, algo=algo)
-    if choice.changes_the_env:
-        model.require_fit()
-    return model
+    return for_its_env(model) if choice.changes_the_env else model
+
+
+def for_its_env(model: Model) -> Model:
+    """Make the model's env once, and return the model for that env's agents, or refuse it."""
+    return fitted_to(model, layout_of(model.recipe(), model.needs))
 
 
 def load_for(
@@ -92,6 +96,7 @@ def load_for(
     stored = model_file.read(file, trusted, choose_device(device), algo)
     recipe = StoredRecipe(partial(EnvChoice.over, stored=stored.env, trusted=trusted), choice)
     model = Model(stored.algo, stored.policies, recipe, seed, stored.is_team, stored.sides)
+    model.side_algos = stored.side_algos
     model.steps = stored.steps
     model.joined_agents = stored.joined_agents
     model.had_eval_env = _had_eval_env(file.parent)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ class Model:
 
     Attributes:
         algo: the name of the algorithm that trained it.
+        side_algos: those of the sides that had settings of their own, by side.
         steps: how long it has trained.
         agents: the names of a team's agents, or None for a single agent.
         observation_space: as the env has it; for a team, a Dict by agent.
@@ -50,6 +52,7 @@ class Model:
         sides: Sides | None = None,
     ) -> None:
         self.algo = algo
+        self.side_algos: dict[str, str] = {}
         self.policies = policies
         self.recipe = recipe
         self.steps = 0
@@ -62,7 +65,9 @@ class Model:
         self.agents = list(self._groups) if is_team else None
         self.observation_space = self._space("observation_space")
         self.action_space = self._space("action_space")
-        settings = next(iter(policies.values())).settings
+        apart = sides.apart if sides else {}
+        usual = [policy for policy in policies.values() if policy.group.sides[0] not in apart]
+        settings = (usual or list(policies.values()))[0].settings
         needs = settings.needs(any(group.masked for group in groups), learning=False)
         self.needs = replace(needs, sides=sides or Sides())
 
@@ -220,6 +225,19 @@ class Model:
             return self.recipe.read(self.recipe.choice.then(choice))
         return choice.applied_to(self.recipe())
 
+    def algo_of(self, group: str) -> str:
+        """Return the name of the algorithm that trained one of the policies."""
+        return self.side_algos.get(self.policies[group].group.sides[0], self.algo)
+
+    def with_policies(self, policies: dict[str, Policy]) -> "Model":
+        """Return a model like this one for a team of other agents. It has no `joined_agents`."""
+        model = Model(self.algo, policies, self.recipe, 0, True, self.needs.sides)
+        model.side_algos = self.side_algos
+        model.steps = self.steps
+        model.had_eval_env = self.had_eval_env
+        model._generator = deepcopy(self._generator)
+        return model
+
     def require_fit(self, layout: Layout | None = None) -> None:
         """Refuse an env that the model cannot play. Without a `layout`, make its own and look."""
         fit.refuse(self.differences(layout or layout_of(self.recipe(), self.needs)))
@@ -230,7 +248,8 @@ class Model:
 
     def _layout(self) -> Layout:
         groups = {name: policy.group for name, policy in self.policies.items()}
-        state_space = next(iter(self.policies.values())).state_space
+        spaces = (policy.state_space for policy in self.policies.values())
+        state_space = next((space for space in spaces if space is not None), None)
         is_team = self.agents is not None
         return Layout(groups, is_team, state_space, joined_agents=self.joined_agents)
 

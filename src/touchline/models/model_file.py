@@ -22,7 +22,7 @@ from touchline.base.errors import InputError, RunError
 from touchline.base.fields import Arguments, Settings
 from touchline.base.files import write_whole
 from touchline.base.references import module_of, require_trust
-from touchline.envs.format.sides import Sides
+from touchline.envs.format.sides import Sharing, Sides
 from touchline.envs.format.spaces import space_from_data, space_to_data
 from touchline.envs.format.step_format import Group
 from touchline.interop import fit
@@ -40,6 +40,7 @@ FORMAT_VERSION = 3
 _READABLE_FORMATS = (1, 2, 3)
 _METADATA_KEY = "touchline_model"
 _CARRIED = "carried."
+_MOST_IDS = 10_000
 _SIGNS_OF_DAMAGE = (SafetensorError, OSError, LookupError, TypeError, ValueError, RuntimeError)
 
 
@@ -55,6 +56,7 @@ class _StoredEnv(Settings):
 
 class _StoredSides(Settings):
     teams: TeamsSetting
+    per_team: dict[str, str]  # the algorithm of each side that has settings of its own
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class StoredModel:
     is_team: bool
     joined_agents: tuple[str, ...]
     sides: Sides
+    side_algos: dict[str, str]
 
 
 def contents(model: "Model") -> tuple[dict[str, np.ndarray], dict[str, str]]:
@@ -91,10 +94,12 @@ def contents(model: "Model") -> tuple[dict[str, np.ndarray], dict[str, str]]:
         "env": model.recipe().to_data(),
         "groups": {group: _describe(policy) for group, policy in model.policies.items()},
     }
-    if model.joined_agents:
+    if model.agents is not None:
         description["joined_agents"] = list(model.joined_agents)
     if teams := model.needs.sides.teams:
         description["teams"] = {side: list(members) for side, members in teams.items()}
+    if model.side_algos:
+        description["per_team"] = model.side_algos
     return arrays, {_METADATA_KEY: json.dumps(plain_data.encode(description))}
 
 
@@ -117,13 +122,25 @@ def read(
         with safe_open(file, "pt") as stored:
             description = _read_description(stored.metadata() or {}, file)
             record = named or find_algorithm(admit_stored(description["algo"], trusted))
-            # The user's code may have changed since, which is no damage to the file.
-            may_misfit = named is not None or not record.is_built_in
-            sides = Sides(_StoredSides(teams=description.get("teams", {})).teams)
+            stored_sides = _StoredSides(
+                teams=description.get("teams", {}), per_team=description.get("per_team", {})
+            )
+            sides = Sides(stored_sides.teams)
+            side_algos = {
+                side: record.name if name == description["algo"] else admit_stored(name, trusted)
+                for side, name in stored_sides.per_team.items()
+            }
+            apart: dict[str, Sharing] = {}
             policies = {}
             for group, data in description["groups"].items():
-                policy = _build_policy(record, data, sides, trusted, device, file, may_misfit)
-                culprit = record.name if may_misfit else policy.settings.policy_kwargs.own_encoder
+                side = str(sides.of(data["agents"][0]))
+                own = find_algorithm(side_algos.get(side, record.name))
+                # The user's code may have changed since, which is no damage to the file.
+                may_misfit = own is named or not own.is_built_in
+                policy = _build_policy(own, data, sides, trusted, device, file, may_misfit)
+                if side in side_algos:
+                    apart[side] = policy.settings.team.share_policy
+                culprit = own.name if may_misfit else policy.settings.policy_kwargs.own_encoder
                 _fill(policy, _tensors_of(group, stored), file, culprit)
                 policies[group] = policy
         return StoredModel(
@@ -133,7 +150,8 @@ def read(
             steps=description["steps"],
             is_team=description.get("team", False),
             joined_agents=_joined_agents(description, policies),
-            sides=sides,
+            sides=Sides(sides.teams, apart),
+            side_algos=side_algos,
         )
     except InputError:
         raise
@@ -143,6 +161,7 @@ def read(
 
 
 def _describe(policy: Policy) -> dict[str, Any]:
+    trained_ids = policy.network.team.trained_ids
     return {
         "agents": list(policy.group.agents),
         "observation_space": space_to_data(policy.group.observation_space),
@@ -150,7 +169,7 @@ def _describe(policy: Policy) -> dict[str, Any]:
         "state_space": None if policy.state_space is None else space_to_data(policy.state_space),
         "masked": policy.group.masked,
         "policy": policy.settings.model_dump(mode="json"),
-    }
+    } | ({} if trained_ids is None else {"trained_ids": trained_ids})
 
 
 def _read_description(metadata: dict[str, str], file: Path) -> dict[str, Any]:
@@ -191,11 +210,14 @@ def _build_policy(
     agents = tuple(data["agents"])
     declared_sides = tuple(sides.assign(agents).values()) if sides.teams else ()
     group = Group(agents, observation_space, action_space, data["masked"], declared_sides)
+    trained_ids = data.get("trained_ids")
+    if trained_ids is not None and trained_ids not in range(_MOST_IDS + 1):
+        raise ValueError(f"trained_ids must be from 0 to {_MOST_IDS}")
     network = record.algorithm.Network
     with torch.random.fork_rng(devices=[]):  # loading must not disturb a run in the same process
         stored_bytes = file.stat().st_size
         require_room_for_policy(group, settings, state_space, network, str(file), stored_bytes)
-        return record.make_policy(group, settings, device, state_space)
+        return record.make_policy(group, settings, device, state_space, trained_ids)
 
 
 def _tensors_of(group: str, stored: Any) -> Tensors:
@@ -224,7 +246,7 @@ def _fill(policy: Policy, tensors: Tensors, file: Path, culprit: str | None) -> 
 def _joined_agents(description: dict[str, Any], policies: dict[str, Policy]) -> tuple[str, ...]:
     agents = [agent for policy in policies.values() for agent in policy.group.agents]
     if "joined_agents" in description:
-        if sorted(description["joined_agents"]) != sorted(agents):
+        if sorted(description["joined_agents"]) not in (sorted(agents), []):
             raise ValueError("joined_agents are not the model's agents")
         return tuple(description["joined_agents"])
     # A file of 0.1.0 lacks the entry, but the agents of a single group are in the env's order.

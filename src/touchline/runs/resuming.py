@@ -119,6 +119,15 @@ def _starting_from(spec: RunSpec, model: Model | None, path: Path) -> RunSpec:
     return replace(spec, trained_model=model)
 
 
+def _scheduled(spec: RunSpec, progress: float) -> dict[str, float]:
+    """Return the value of each schedule, the sides' included, at a share of the run."""
+    values = dict(spec.settings.algorithm.by_progress(progress))
+    for name, side in spec.settings.sides.items():
+        own = side.settings.algorithm.by_progress(progress)
+        values |= {f"{name}'s {key}": value for key, value in own.items()}
+    return values
+
+
 def _stretched(spec: RunSpec, n_timesteps: int, steps: int) -> RunSpec:
     """Raise the run's total, and say how its schedules jump at `steps`."""
     stretched = spec.with_settings({"n_timesteps": n_timesteps}, "-n")
@@ -129,8 +138,8 @@ def _stretched(spec: RunSpec, n_timesteps: int, steps: int) -> RunSpec:
             f"-n is the run's total, and can only be raised: it is {before:,} already."
         )
     if total > before:
-        old = spec.settings.algorithm.by_progress(steps / before)
-        new = spec.settings.algorithm.by_progress(steps / total)
+        old = _scheduled(spec, steps / before)
+        new = _scheduled(spec, steps / total)
         jumps = "".join(
             f"; {name} jumps from {old[name]:.3g} to {new[name]:.3g}"
             for name in old

@@ -8,7 +8,7 @@ from touchline.algorithms import find_algorithm
 from touchline.base.files import write_json, write_whole
 from touchline.base.processes import usable_cores
 from touchline.envs.format.sides import Sides
-from touchline.envs.format.step_format import Needs
+from touchline.envs.format.step_format import Groups, Layout, Needs
 from touchline.envs.pool.array_pool import count_workers
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.runs.options import RunOptions
@@ -57,7 +57,7 @@ class RunSpec:
         run = self.settings.run
         packages = self.options.gym_packages
         is_native = self.options.vec_env == "native"
-        for_teams = find_algorithm(self.algo).traits.for_teams
+        for_teams = find_algorithm(self.algo).traits.for_teams or bool(run.teams or run.per_team)
         recipe = EnvRecipe(self.env, run.env_kwargs, run.wrappers, packages, is_native, for_teams)
         if eval_env and self.eval_env is not None:
             recipe = replace(recipe, source=self.eval_env, is_native=False)
@@ -73,8 +73,41 @@ class RunSpec:
     def needs(self, learning: bool) -> Needs:
         """Return what the run's policies ask of its envs, in learning or only in playing."""
         run = self.settings.run
-        needs = self.settings.policy.needs(run.action_masks, learning)
-        return replace(needs, sides=Sides(run.teams))
+        each = [one.policy.needs(run.action_masks, learning) for one in self.settings.with_sides]
+        apart = {
+            side: one.share_policy for side, one in zip(self.settings.sides, each[1:], strict=True)
+        }
+        state = next((one.state for one in each if one.state), None)
+        return replace(each[0], state=state, sides=Sides(run.teams, apart))
+
+    @property
+    def algos(self) -> list[str]:
+        """The run's algorithm, and any others that its sides have."""
+        of_sides = (side.algo for side in self.settings.sides.values())
+        return list(dict.fromkeys([self.algo, *of_sides]))
+
+    def of_side(self, side: str | None) -> Self:
+        """Return the spec as a side in `per_team` has it, or with None as the others do."""
+        if side is None:
+            return replace(self, settings=replace(self.settings, sides={}))
+        algo, settings = self.settings.sides[side]
+        return replace(self, algo=algo, settings=settings)
+
+    def parties(self, layout: Layout) -> list["Party"]:
+        """Divide an env's groups among the sides in `per_team`, and the run's own algorithm."""
+        by_side: dict[str | None, Groups] = {}
+        for name, group in layout.groups.items():
+            side = group.sides[0] if group.sides[0] in self.settings.sides else None
+            by_side.setdefault(side, {})[name] = group
+        parties = []
+        for side, groups in by_side.items():
+            own = self.of_side(side)
+            reads_state = own.settings.policy.team.critic_input != "own"
+            state_space = layout.state_space if reads_state else None
+            parties.append(
+                Party(side, own, replace(layout, groups=groups, state_space=state_space))
+            )
+        return parties
 
     def workers(self, n_envs: int) -> int:
         """Return the number of worker processes for a pool of `n_envs`."""
@@ -114,6 +147,21 @@ class RunSpec:
         if self.eval_env is not None:
             facts["eval_env"] = _source_of(self.recipe(eval_env=True))
         return facts
+
+
+@dataclass(frozen=True)
+class Party:
+    """The groups that one algorithm drives.
+
+    Attributes:
+        side: the side in `per_team` that they are, or None for all the sides that it leaves out.
+        spec: the run's, with the party's algorithm and settings.
+        layout: the env's, with only these groups, and without a state that they do not read.
+    """
+
+    side: str | None
+    spec: RunSpec
+    layout: Layout
 
 
 def write_record(spec: RunSpec, folder: Path, notes: dict[str, Any]) -> None:

@@ -57,18 +57,23 @@ class WarmStart:
         self._model = model
         self._path = path
         self._name = "trained_agent" if path is None else str(path)
+        self._sources: dict[str, str] = {}  # for each of the run's groups, the model's policy
+        self._has_other_agents = False
 
     def fitted(self, settings: ResolvedSettings) -> ResolvedSettings:
         """Return the settings with the model's architecture and preprocessing of observations."""
         ours = settings.to_data()
-        theirs = next(iter(self._model.policies.values())).settings.model_dump(mode="json")
-        given = settings.given.get("policy_kwargs", {})
-        theirs["policy_kwargs"] = _policy_kwargs(theirs["policy_kwargs"], given)
-        if ours["normalize"] and theirs["normalize"]:
-            theirs["normalize"] |= {key: ours["normalize"][key] for key in _OF_THE_REWARD}
+        model = self._model
+        usual = [
+            each for each in model.policies.values() if each.group.sides[0] not in model.side_algos
+        ]
+        theirs = _followed(usual[0], settings) if usual else {}
+        theirs |= self._sides_for(settings)
         theirs["env_wrapper"] = [self._with_its_grey(wrapper) for wrapper in ours["env_wrapper"]]
         source = f"the {self._model.algo} model {self._name}"
         fitted = revised(self._algo, settings, theirs, source)
+        if fitted.sides:
+            fitted = revised(self._algo, fitted, {"per_team": self._each_side(fitted)}, source)
 
         replaced = [key for key, value in fitted.to_data().items() if ours.get(key) != value]
         if ours["policy"] is None:  # it was left to the observations, so nothing is overruled
@@ -80,22 +85,25 @@ class WarmStart:
 
     def require_fit(self, layout: Layout) -> None:
         """Refuse an env for which a new network would not take the weights, or misread them."""
-        differences = self._model.differences(layout)
-        for name, policy in self._model.policies.items():
-            if name in layout.groups:
-                observations = layout.groups[name].observation_space
-                differences += fit.in_order(policy.group.observation_space, observations)
-            if policy.state_space is not None and layout.state_space is not None:
-                states = policy.state_space, layout.state_space
-                in_state = [*fit.in_observations(*states), *fit.in_order(*states)]
-                differences += [f"the global state's {difference}" for difference in in_state]
-        fit.refuse(differences, f"The env does not fit {self._name}")
+        from touchline.models.moving import sources_of
 
-    def give_weights(self, policies: "dict[str, Policy]") -> None:
-        """Copy the model's weights, normalisation and carried tensors into new policies."""
-        for name, policy in policies.items():
-            earlier = self._model.policies[name]
-            policy.load_state_dict(self._weights_for(earlier.state_dict(), policy.state_dict()))
+        lead = f"The env does not fit {self._name}"
+        self._sources = sources_of(self._model, layout, lead)
+        self._has_other_agents = bool(self._model.differences(layout))
+        for name, source in self._sources.items():
+            earlier = self._model.policies[source].group.observation_space
+            fit.refuse(fit.in_order(earlier, layout.groups[name].observation_space), lead)
+
+    def give_weights(self, model: "Model") -> None:
+        """Copy the earlier weights, normalisation and carried tensors into a new model."""
+        from touchline.models.moving import moved_weights
+
+        for name, policy in model.policies.items():
+            source = self._sources[name]
+            earlier = self._model.policies[source]
+            stored = moved_weights(earlier, policy, f"'{source}' in {self._name}")
+            algos = self._model.algo_of(source), model.algo_of(name)
+            policy.load_state_dict(self._weights_for(stored, policy.state_dict(), *algos))
             policy.carried = {key: tensor.clone() for key, tensor in earlier.carried.items()}
             policy.carried.pop(_CRITIC_GAMMA, None)
 
@@ -108,7 +116,9 @@ class WarmStart:
         folder = self._path if self._path.is_dir() else self._path.parent
         ours = folder / REPLAY_BUFFER
         pickled = folder / "replay_buffer.pkl"
-        if ours.exists():
+        if ours.exists() and self._has_other_agents:
+            logger.warning("%s is of other agents, so the replay buffer starts empty.", ours)
+        elif ours.exists():
             state = load_state(ours)
             states = [state, *state.get("other_replays", ())]
             try:
@@ -126,6 +136,28 @@ class WarmStart:
                 "%s is a pickle, and is not loaded: the replay buffer starts empty.", pickled
             )
 
+    def _sides_for(self, settings: ResolvedSettings) -> dict[str, Any]:
+        """Return the model's `teams` and `per_team`, wherever the run leaves those open."""
+        if self._model.agents is None:
+            return {}
+        teams = settings.run.teams or self._model.needs.sides.teams
+        of_the_model = {
+            side: {"algo": algo}
+            for side, algo in self._model.side_algos.items()
+            if side in teams or not teams
+        }
+        per_team = of_the_model | settings.given.get("per_team", {})
+        return {"teams": dict(teams), "per_team": per_team}
+
+    def _each_side(self, settings: ResolvedSettings) -> dict[str, Any]:
+        """Return `per_team`, in which each side follows the model's policy on that side."""
+        entries = dict(settings.given["per_team"])
+        for name, side in settings.sides.items():
+            for policy in self._model.policies.values():
+                if name in policy.group.sides:
+                    entries[name] = entries[name] | _followed(policy, side.settings)
+        return entries
+
     def _warn_of_another_discount(self, gamma: float) -> None:
         for policy in self._model.policies.values():
             theirs = policy.carried.get(_CRITIC_GAMMA)
@@ -138,7 +170,9 @@ class WarmStart:
                     gamma,
                 )
 
-    def _weights_for(self, stored: dict[str, Any], built: dict[str, Any]) -> dict[str, Any]:
+    def _weights_for(
+        self, stored: dict[str, Any], built: dict[str, Any], earlier_algo: str, algo: str
+    ) -> dict[str, Any]:
         """Return the tensors for a new policy, which are all the model's unless heads differ.
 
         A user's algorithm may add heads to a model's network, and another may leave those out.
@@ -146,10 +180,10 @@ class WarmStart:
         """
         added = [name for name in built if name not in stored]
         left_out = [name for name in stored if name not in built]
-        if added and not left_out and not find_algorithm(self._algo).is_built_in:
+        if added and not left_out and not find_algorithm(algo).is_built_in:
             logger.warning("%s lacks %s, so these start afresh.", self._name, _modules_of(added))
             stored = stored | {name: built[name] for name in added}
-        elif left_out and not added and not find_algorithm(self._model.algo).is_built_in:
+        elif left_out and not added and not find_algorithm(earlier_algo).is_built_in:
             logger.warning("This run leaves out %s of %s.", _modules_of(left_out), self._name)
             stored = {name: stored[name] for name in built}
         fit.refuse(fit.in_weights(stored, built), f"This run's network does not fit {self._name}")
@@ -171,13 +205,22 @@ def _load(path: Path, spec: RunSpec) -> "Model":
 
     # Whatever this run imports anyway, the model may import too.
     trust = [*spec.options.trust, *spec.modules]
-    if not find_algorithm(spec.algo).is_built_in:
-        trust.append(spec.algo.partition(":")[0])
-    if encoder := spec.settings.policy.policy_kwargs.own_encoder:
-        trust.append(module_of(encoder))
+    trust += [algo.partition(":")[0] for algo in spec.algos if ":" in algo]
+    trust += map(module_of, spec.settings.own_encoders)
     env_id = spec.env if isinstance(spec.env, str) else None
     choice = EnvChoice(env_id, packages=spec.options.gym_packages)
     return load_for(path, choice, trust, to_train_in=spec.recipe())
+
+
+def _followed(policy: "Policy", settings: ResolvedSettings) -> dict[str, Any]:
+    """Return a policy's settings, but for those that stay the run's."""
+    theirs = policy.settings.model_dump(mode="json")
+    given = settings.given.get("policy_kwargs", {})
+    theirs["policy_kwargs"] = _policy_kwargs(theirs["policy_kwargs"], given)
+    normalize = settings.to_data()["normalize"]
+    if normalize and theirs["normalize"]:
+        theirs["normalize"] |= {key: normalize[key] for key in _OF_THE_REWARD}
+    return theirs
 
 
 def _policy_kwargs(of_the_model: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

@@ -2,19 +2,20 @@
 
 import json
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from touchline.algorithms import Record, find_algorithm
+from touchline.algorithms import ALGORITHMS, Record, admit, find_algorithm
 from touchline.base.errors import InputError
 from touchline.base.fields import Fault, Settings
 from touchline.parts.settings import AlgorithmSettings, PolicySettings, ReplaySettings
 from touchline.parts.settings.replay import BufferSettings
 from touchline.parts.settings.schedules import takes_schedules
+from touchline.settings import per_team
 from touchline.settings.dropped import dropped
 from touchline.settings.entries import FORMAT_VERSION, Entry
 from touchline.settings.faults import describe, faults_in
@@ -25,6 +26,13 @@ from touchline.settings.zoo.older_keys import in_todays_keys
 from touchline.settings.zoo.unknown_keys import unknown_key_faults
 
 logger = logging.getLogger("touchline")
+
+
+class Side(NamedTuple):
+    """The algorithm of a side in `per_team`, and its settings, as if it had a run of its own."""
+
+    algo: str
+    settings: "ResolvedSettings"
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,7 @@ class ResolvedSettings:
         given: what the user set, as plain data. A change starts from this, so that the rest is
             derived anew.
         remarks: warnings about older keys, and about keys that an override dropped.
+        sides: the sides in `per_team`. `policy` and `algorithm` are for all others.
     """
 
     run: RunSettings
@@ -47,20 +56,36 @@ class ResolvedSettings:
     origin: str
     given: dict[str, Any] = field(default_factory=dict, compare=False)
     remarks: tuple[str, ...] = field(default=(), compare=False)
+    sides: dict[str, Side] = field(default_factory=dict, compare=False)
 
     @property
     def has_replay(self) -> bool:
-        """Whether the algorithm has the settings of a replay buffer."""
-        return isinstance(self.algorithm, BufferSettings)
+        """Whether the algorithm, or that of any side, has the settings of a replay buffer."""
+        return any(isinstance(each.algorithm, BufferSettings) for each in self.with_sides)
 
     @property
     def learns_while_collecting(self) -> bool:
         """Whether learning goes on while the envs step."""
-        return self.algorithm.uses_spare_cores
+        return any(each.algorithm.uses_spare_cores for each in self.with_sides)
+
+    @property
+    def with_sides(self) -> list["ResolvedSettings"]:
+        """These settings, and then those of each side in `per_team`."""
+        return [self, *(side.settings for side in self.sides.values())]
+
+    @property
+    def own_encoders(self) -> list[str]:
+        """The import paths of the user's encoders, on any side."""
+        paths = (each.policy.policy_kwargs.own_encoder for each in self.with_sides)
+        return [path for path in paths if path]
 
     def idle(self) -> list[Fault]:
         """Return the settings that have no effect. They pass, as the Zoo's own files have such."""
-        return [*self.policy.idle(), *self.algorithm.idle(self.policy)]
+        faults = [*self.policy.idle(), *self.algorithm.idle(self.policy)]
+        for name, side in self.sides.items():
+            own = [fault for fault in side.settings.idle() if fault not in faults]
+            faults += [((per_team.KEY, name, *path), message) for path, message in own]
+        return faults
 
     def to_data(self) -> dict[str, Any]:
         """Return one entry of a settings file, with every default spelt out."""
@@ -100,14 +125,99 @@ def resolve_quietly(
 
     Messages name `source` as the place of an override.
     """
-    record = find_algorithm(algo)
-    fields = setting_fields(algo)
+
+    def place_of(path: tuple[Any, ...]) -> str:
+        return source if path[0] in overrides else entry.where(path)
 
     def placed(fault: Fault) -> str:
-        path, _ = fault
-        place = source if path[0] in overrides else entry.where(path)
-        return f"{place}: {describe(fault)}"
+        return f"{place_of(fault[0])}: {describe(fault)}"
 
+    settings = _resolve_one(algo, entry, overrides, placed)
+    long_forms, _ = spell_out({per_team.KEY: (entry.values | overrides).get(per_team.KEY)}, {})
+    try:
+        entries = per_team.checked_entries(long_forms[per_team.KEY], settings.run.teams)
+    except ValueError as error:
+        raise InputError(placed(((per_team.KEY,), str(error)))) from None
+    return _with_sides(algo, settings, entries, placed) if entries else settings
+
+
+def _with_sides(
+    algo: str,
+    settings: ResolvedSettings,
+    entries: dict[str, dict[str, Any]],
+    placed: Callable[[Fault], str],
+) -> ResolvedSettings:
+    """Add the sides in `per_team`, whose entries are spelt out in the run's settings."""
+    sides = {
+        name: _resolve_side(algo, settings, name, own, placed) for name, own in entries.items()
+    }
+    spelt_out = {}
+    given = {}
+    remarks = list(settings.remarks)
+    for name, (side_algo, side) in sides.items():
+        data = side.to_data()
+        own_keys = [key for key in data if key not in RunSettings.model_fields]
+        spelt_out[name] = {per_team.ALGO: side_algo} | {key: data[key] for key in own_keys}
+        values = {per_team.ALGO: side_algo} | side.given
+        given[name] = {key: values[key] for key in entries[name] if key in values}
+        remarks += side.remarks
+    settings = replace(
+        settings,
+        run=settings.run.model_copy(update={per_team.KEY: spelt_out}),
+        given=settings.given | {per_team.KEY: given},
+        remarks=tuple(remarks),
+        sides=sides,
+    )
+    if {"state", "observations"} <= {each.policy.team.critic_input for each in settings.with_sides}:
+        fault = (
+            "an env gives one global state, so critic_input cannot be both state and observations"
+        )
+        raise InputError(placed(((per_team.KEY,), fault)))
+    return settings
+
+
+def _resolve_side(
+    algo: str,
+    run: ResolvedSettings,
+    name: str,
+    entry: dict[str, Any],
+    placed: Callable[[Fault], str],
+) -> Side:
+    def in_the_side(fault: Fault) -> str:
+        path, message = fault
+        return placed(((per_team.KEY, name, *path), message))
+
+    own = dict(entry)
+    named = own.pop(per_team.ALGO, algo)
+    try:
+        record = find_algorithm(admit(named) if isinstance(named, type) else str(named))
+    except InputError as error:
+        raise InputError(in_the_side(((per_team.ALGO,), str(error)))) from None
+    faults: list[Fault] = [
+        ((key,), "this holds for the whole run, and cannot differ by side")
+        for key in own
+        if key in RunSettings.model_fields
+    ]
+    if not record.traits.teams:
+        teams = ", ".join(each.name for each in ALGORITHMS.values() if each.traits.for_teams)
+        faults.append(((per_team.ALGO,), f"{record.label} trains one agent. A side takes {teams}"))
+    if faults:
+        raise InputError("\n".join(map(in_the_side, faults)))
+    start = Entry(per_team.inherited(run.given, find_algorithm(algo), record, own), "", name)
+    settings = _resolve_one(record.name, start, own, in_the_side, is_a_side=True)
+    return Side(record.name, replace(settings, origin=run.origin))
+
+
+def _resolve_one(
+    algo: str,
+    entry: Entry,
+    overrides: dict[str, Any],
+    placed: Callable[[Fault], str],
+    is_a_side: bool = False,
+) -> ResolvedSettings:
+    """Validate all but `per_team`. `placed` says where a fault is, and what it is."""
+    record = find_algorithm(algo)
+    fields = setting_fields(algo)
     values, faults = spell_out(entry.values | overrides, fields)
     has_replay = issubclass(record.settings, ReplaySettings)
     updated = in_todays_keys(algo, values, overrides, has_replay)
@@ -115,7 +225,11 @@ def resolve_quietly(
     faults += unknown_key_faults(algo, updated.values, list(fields))
 
     given = {key: value for key, value in updated.values.items() if key in fields}
-    parts = _validate_parts(record, _with_defaults(given, record.defaults, fields), faults)
+    has_sides = bool(given.pop(per_team.KEY, None) or given.get("teams")) or is_a_side
+    defaults = record.defaults
+    if has_sides and defaults.get("share_reward"):  # it must not be shared with an opponent
+        defaults = {**defaults, "share_reward": "team"}
+    parts = _validate_parts(record, _with_defaults(given, defaults, fields), faults)
     if not faults:
         run, policy, algorithm = parts
         faults += record.clashes(policy, algorithm, run.n_envs)

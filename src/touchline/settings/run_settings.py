@@ -1,6 +1,6 @@
 """The settings of a run that belong to no algorithm and no network."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_validator
 
@@ -93,6 +93,9 @@ class RunSettings(Settings):
     action_masks: bool = setting(True, "use the env's action masks, if it has any")
     teams: TeamsSetting = setting(
         {}, "the sides, each with its roles or agents. Unset, each role is a side"
+    )
+    per_team: dict[str, dict[str, Any]] = setting(
+        {}, "by side, another `algo` or other settings of the algorithm and the policy"
     )
     training_time_limit: Count | None = setting(
         None, "truncate training episodes at this many steps. Evaluation plays them out"

@@ -15,6 +15,7 @@ _MAY_BE_EXPRESSIONS = (
     "eval_env_kwargs",
     "monitor_kwargs",
     "normalize",
+    "per_team",
     "policy_kwargs",
     "replay_buffer_kwargs",
     "teams",

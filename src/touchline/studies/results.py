@@ -83,8 +83,8 @@ class StudyRun:
         env = None if isinstance(spec.env, str) else spec.env  # a file cannot name a lambda
         # The file may import whatever the user has named for this very run.
         factory = spec.identity()["env"]["factory"]
-        encoder = spec.settings.policy.policy_kwargs.own_encoder
-        named = [*spec.modules, *(module_of(path) for path in (factory, encoder) if path)]
+        paths = [factory, *spec.settings.own_encoders]
+        named = [*spec.modules, *(module_of(path) for path in paths if path)]
         return load(self.path, trust=[*spec.options.trust, *named], env=env)
 
     def __str__(self) -> str:

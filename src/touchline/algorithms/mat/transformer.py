@@ -47,7 +47,7 @@ class Transformer(Network):
         self.distribution = distribution_for(spec.action_space, settings.log_std_init)
 
         self.encoder = make_encoder(spec)
-        inputs = self.encoder.width + (self.team.size if self.team.has_ids else 0)
+        inputs = self.encoder.width + self.team.n_ids
         is_normalised = settings.input_layer_norm and inputs >= FEWEST_TO_NORMALISE
         self.observation_embedding = nn.Sequential(
             nn.LayerNorm(inputs) if is_normalised else nn.Identity(),
@@ -129,7 +129,8 @@ class Transformer(Network):
             visible = itself | self._by_agent(view.alive)[:, None, None]
         features = self._by_agent(features)
         if self.team.has_ids:
-            features = torch.cat([features, itself.float().expand(features.shape[0], -1, -1)], 2)
+            ids = self.team.ids(features.device).expand(features.shape[0], -1, -1)
+            features = torch.cat([features, ids], 2)
         encoded = self.observation_embedding(features)
         for block in self.encoder_blocks:
             encoded = block(encoded, visible)

@@ -112,11 +112,12 @@ class Record:
         settings: PolicySettings,
         device: "torch.device",
         state_space: "spaces.Space | None" = None,
+        n_ids: int | None = None,
     ) -> "Policy":
         """Build a group's policy with this algorithm's network, and new weights."""
         from touchline.parts.experience import Policy
 
-        return Policy(group, settings, self.algorithm.Network, device, state_space)
+        return Policy(group, settings, self.algorithm.Network, device, state_space, n_ids)
 
 
 def label_of(name: str) -> str:

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Write an ONNX file for each group of agents. Returns the exit status."""
     from touchline.interop.onnx_export import to_onnx
-    from touchline.models.loading import load_for
+    from touchline.models.loading import for_its_env, load_for
     from touchline.runs.storage.run_folder import folder_name
 
     output = arguments.output
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     trust = [*arguments.trust, *arguments.gym_packages]
     model = load_for(model_flags.chosen_model(arguments, arguments.run), env, trust)
     if env.changes_the_env:
-        model.require_fit()
+        model = for_its_env(model)
 
     is_team = model.agents is not None
     metadata = {"algo": model.algo, "steps": str(model.steps)}

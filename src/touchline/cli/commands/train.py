@@ -61,6 +61,6 @@ def _print_outcome(training: "Training") -> None:
         print(f"Score at {steps:,} steps: {evaluation}")
     if training.status == "interrupted":
         words = ["touchline", "resume", str(training.path)]
-        module, is_own, _ = training.spec.algo.partition(":")
-        print(f"To go on: {shlex.join([*words, '--trust', module] if is_own else words)}")
+        own = [algo.partition(":")[0] for algo in training.spec.algos if ":" in algo]
+        print(f"To go on: {shlex.join([*words, '--trust', *own] if own else words)}")
     print(f"Model: {training.path / FINAL_MODEL}")

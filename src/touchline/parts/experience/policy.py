@@ -24,7 +24,8 @@ from touchline.parts.settings.policy import PolicyKind, PolicySettings, TeamSett
 class Policy(nn.Module):
     """The pipeline, which stays on the CPU with the envs, and the network, which may be elsewhere.
 
-    With a `state_space` the critic is central.
+    With a `state_space` the critic is central. `n_ids` is the number of agent ids of a policy that
+    was trained for another number of agents.
 
     Attributes:
         network: what the algorithm trains.
@@ -40,6 +41,7 @@ class Policy(nn.Module):
         make_network: Callable[[NetworkSpec], Network],
         device: torch.device,
         state_space: spaces.Space | None = None,
+        n_ids: int | None = None,
     ) -> None:
         super().__init__()
         kind = settings.policy or kind_for(group.observation_space)
@@ -58,7 +60,7 @@ class Policy(nn.Module):
         )
         self.value_scale = ValueScale() if settings.scales_values else None
 
-        team = _team_of(group, settings.team, self.state_pipeline)
+        team = _team_of(group, settings.team, self.state_pipeline, n_ids)
         spec = NetworkSpec(self.pipeline.inputs, group.action_space, team, self.settings)
         self.network = make_network(spec).to(device)
         self.carried: Tensors = {}
@@ -115,16 +117,19 @@ def _state_pipeline(space: spaces.Space, settings: PolicySettings) -> Pipeline:
     return Pipeline(space, normalize, settings.frame_stack, grids_are_images=False)
 
 
-def _team_of(group: Group, settings: TeamSettings, state: Pipeline | None) -> Team:
+def _team_of(
+    group: Group, settings: TeamSettings, state: Pipeline | None, n_ids: int | None
+) -> Team:
     size = len(group.agents)
     scope = settings.share_reward
     has_one_reward = bool(scope) and len(set(circles_of(group, scope))) == 1
     return Team(
         size,
-        has_ids=settings.agent_ids and size > 1,
+        has_ids=settings.agent_ids and size > 1 if n_ids is None else n_ids > 0,
         state=None if state is None else state.inputs,
         share_reward=scope,
         has_one_value=state is not None and has_one_reward,
+        trained_ids=n_ids,
     )
 
 

@@ -44,6 +44,7 @@ class Team:
         state: the entries of the state that a central critic reads, or None.
         share_reward: the setting of that name.
         has_one_value: the critic is central and the reward is shared, so it runs once an env.
+        trained_ids: the number of ids that the network learned, if that was in another team.
     """
 
     size: int = 1
@@ -51,6 +52,19 @@ class Team:
     state: Mapping[str, Input] | None = None
     share_reward: bool | str = False
     has_one_value: bool = False
+    trained_ids: int | None = None
+
+    @property
+    def n_ids(self) -> int:
+        """The width of an agent's one-hot id, which is 0 without ids."""
+        return (self.trained_ids or self.size) if self.has_ids else 0
+
+    def ids(self, device: torch.device) -> Tensor:
+        """Return the one-hot ids [agent, n_ids]. More agents than ids take them in turn."""
+        ids = torch.eye(self.n_ids, device=device)
+        if self.n_ids == self.size:
+            return ids
+        return ids.repeat(-(-self.size // self.n_ids), 1)[: self.size]
 
     @property
     def values(self) -> int:
@@ -147,6 +161,10 @@ class Network(nn.Module, ABC):
     def action_log_probs(self, view: View, actions: Tensor) -> Tensor:
         """Return the log-probability or log-density [row] that `choose` draws the actions."""
         raise self._lacks("log_prob", "action_log_probs")
+
+    def critic_weights(self) -> list[Tensor]:
+        """Return the weights that only a critic uses, which may start afresh in another team."""
+        return []
 
     def critic_memory(self, view: View) -> Tensors:
         """Return the new memory that `choose` leaves out, which the values of later steps need."""

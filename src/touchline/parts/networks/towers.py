@@ -40,7 +40,7 @@ class OwnObservation:
     """The agent's own observation, followed by its id if agents are told apart."""
 
     def __init__(self, encoder: Encoder, team: Team, is_the_actors: bool) -> None:
-        self.width = encoder.width + (team.size if team.has_ids else 0)
+        self.width = encoder.width + team.n_ids
         self._encoder = encoder
         self._team = team
         self._is_the_actors = is_the_actors
@@ -53,7 +53,7 @@ class OwnObservation:
         if not self._team.has_ids:
             return encoded, encoded
         size = self._team.size
-        ids = torch.eye(size, device=encoded.device).repeat(encoded.shape[0] // size, 1)
+        ids = self._team.ids(encoded.device).repeat(encoded.shape[0] // size, 1)
         return encoded, torch.cat([encoded, ids], 1)
 
 

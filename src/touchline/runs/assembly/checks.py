@@ -30,7 +30,7 @@ def check_spec(spec: RunSpec) -> None:
         _check_eval_env(spec)
     if spec.options.track:
         require_extra("wandb", "wandb")
-    if encoder := spec.settings.policy.policy_kwargs.own_encoder:
+    for encoder in spec.settings.own_encoders:
         import_object(encoder)
     if spec.options.device not in ("auto", "cpu"):
         from touchline.parts.hardware import choose_device

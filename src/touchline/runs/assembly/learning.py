@@ -9,7 +9,7 @@ from touchline.algorithms import find_algorithm
 from touchline.algorithms.protocol.offline import OfflinePlan
 from touchline.algorithms.protocol.trainer import Plan
 from touchline.base import seeds
-from touchline.base.errors import InputError
+from touchline.base.errors import InputError, did_you_mean
 from touchline.envs.format.step_format import Layout
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models.model import Model
@@ -20,6 +20,7 @@ from touchline.runs.assembly.demonstrations import (
     fill_replay,
     read_for,
 )
+from touchline.runs.assembly.parties import build_parties
 from touchline.runs.assembly.pools import require_spaces_unchanged
 from touchline.runs.assembly.precision import Bf16Loop, cnns_in_bf16
 from touchline.runs.loop import Loop
@@ -50,7 +51,7 @@ def build_loop(
     device = choose_device(spec.options.device)
     model = _new_model(spec, pool.layout, device)
     if start is not None:
-        start.give_weights(model.policies)
+        start.give_weights(model)
 
     run = spec.settings.run
     compute_reward = None
@@ -62,7 +63,7 @@ def build_loop(
     is_offline = find_algorithm(spec.algo).traits.offline
     if is_offline:
         plan = OfflinePlan(**vars(plan), demonstrations=read_for(spec, pool.layout))
-    build = partial(find_algorithm(spec.algo).algorithm.build, spec.settings.algorithm, plan=plan)
+    build = partial(build_parties, spec.parties(pool.layout), plan)
     cnns = cnns_in_bf16(model.policies.values(), run.precision, device)
     in_fp32, in_bf16 = (OfflineLoop, Bf16OfflineLoop) if is_offline else (Loop, Bf16Loop)
     make_loop = partial(in_bf16, cnns) if cnns else in_fp32
@@ -75,17 +76,20 @@ def build_loop(
 
 
 def _new_model(spec: RunSpec, layout: Layout, device: torch.device) -> Model:
-    record = find_algorithm(spec.algo)
+    party_of = {name: party for party in spec.parties(layout) for name in party.layout.groups}
+    policies = {}
     torch.manual_seed(seeds.derive(spec.options.seed, "weights"))
     with using_threads(1):  # orthogonal weights would otherwise depend on the machine's cores
-        policies = {
-            name: record.make_policy(group, spec.settings.policy, device, layout.state_space)
-            for name, group in layout.groups.items()
-        }
+        for name, group in layout.groups.items():
+            own = party_of[name].spec
+            state_space = party_of[name].layout.state_space
+            record = find_algorithm(own.algo)
+            policies[name] = record.make_policy(group, own.settings.policy, device, state_space)
     # A model must not keep alive the one that it started from.
     recipe = replace(spec, trained_model=None).recipe
     sides = spec.needs(learning=False).sides
     model = Model(spec.algo, policies, recipe, spec.options.seed, layout.is_team, sides)
+    model.side_algos = {name: side.algo for name, side in spec.settings.sides.items()}
     model.had_eval_env = spec.eval_env is not None
     model.joined_agents = layout.joined_agents
     return model
@@ -111,9 +115,15 @@ def _require_trainable(spec: RunSpec, pool: ArrayPool) -> None:
 def _require_sides_known(spec: RunSpec, layout: Layout) -> None:
     """Refuse sides that the env lacks. A trained model may play without some of its agents."""
     sides = spec.needs(learning=True).sides
-    if sides.teams and not layout.is_team:
-        raise InputError("teams declares the sides of a team, and this env has one agent.")
+    if (sides.teams or sides.apart) and not layout.is_team:
+        raise InputError("teams and per_team are about a team's sides, and this env has one agent.")
     sides.require_names_known([agent for agents in layout.sides.values() for agent in agents])
     for side in sides.teams:
         if side not in layout.sides:
             raise InputError(f"teams.{side} has no agents, as each is named on another side.")
+    for side in sides.apart:
+        if side not in layout.sides:
+            raise InputError(
+                f"per_team: the env has no side '{side}'. Its sides are {', '.join(layout.sides)}, "
+                f"unless `teams` declares others.{did_you_mean(side, layout.sides)}"
+            )

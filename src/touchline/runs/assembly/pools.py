@@ -12,6 +12,7 @@ from touchline.envs.pool.metering import metered
 from touchline.envs.wrappers.time_limits import with_backstop, with_time_limit
 from touchline.interop import fit
 from touchline.models.model import Model
+from touchline.models.moving import fitted_to
 from touchline.parts.hardware import choose_device
 from touchline.runs.memory.checks import limit_for, require_room_for_envs
 from touchline.runs.spec import RunSpec
@@ -52,10 +53,10 @@ def evaluation_pool(spec: RunSpec) -> ArrayPool:
 def require_fit_for_evaluation(spec: RunSpec, model: Model, pool: ArrayPool) -> None:
     """Refuse an evaluation env that the model cannot play."""
     if spec.eval_env is None:
-        model.require_fit(pool.layout)
+        fitted_to(model, pool.layout)
     else:
         name = spec.recipe(eval_env=True).name
-        fit.refuse(model.differences(pool.layout), f"The eval_env, {name}, does not fit the model")
+        fitted_to(model, pool.layout, f"The eval_env, {name}, does not fit the model")
 
 
 def require_spaces_unchanged(spec: RunSpec, trained_in: Layout) -> None:

@@ -1,5 +1,6 @@
 """Makes a run's spec again from its record, under the trust rule."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from touchline.envs.wrappers.paths import import_factory
 from touchline.runs.options import RunOptions
 from touchline.runs.spec import RunSpec, settings_in
 from touchline.runs.storage.record import CONFIG, RECORD, read_record
+from touchline.settings import per_team
 from touchline.settings.entries import sole_entry
 from touchline.settings.resolve import differing, resolve
 
@@ -41,6 +43,7 @@ def recorded_spec(
         eval_env = _env(record["eval_env"], "eval_env", trust)
     own = {"seed": record["seed"], "trained_agent": record["trained_agent"], "trust": trust}
     try:
+        per_team.admit_algorithms(record["settings"], partial(admit_stored, trust=trust))
         settings = settings_in(folder, record)
         options = RunOptions(**record["options"] | own)
     except (LookupError, TypeError, ValidationError) as error:

@@ -49,6 +49,7 @@ def objects_of(spec: RunSpec, callbacks: Sequence[Any] = ()) -> dict[str, Any]:
 
     The keys `eval_env`, `algorithm`, `trained_model` and `demonstrations` are there only if the run
     has an evaluation env of its own, a user's algorithm, a model from memory, or a dataset.
+    So is `sides`, if `per_team` names a user's algorithm.
     """
     objects = {
         "format_version": FORMAT_VERSION,
@@ -61,6 +62,10 @@ def objects_of(spec: RunSpec, callbacks: Sequence[Any] = ()) -> dict[str, Any]:
     if not record.is_built_in:
         digest = code_fingerprint(record.algorithm, without=_DECLARATIONS)
         objects["algorithm"] = list(Mark(record.label, digest))
+    own = [find_algorithm(algo) for algo in spec.algos[1:] if ":" in algo]
+    if own:
+        digests = [code_fingerprint(each.algorithm, without=_DECLARATIONS) for each in own]
+        objects["sides"] = [", ".join(each.label for each in own), fingerprint(digests)]
     if spec.trained_model is not None:
         objects["trained_model"] = list(_model_mark(spec.trained_model))
     if dataset := spec.settings.run.demonstrations:

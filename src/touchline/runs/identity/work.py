@@ -29,6 +29,7 @@ class Identity:
         trained_agent: the path of the model that it starts from, or the mark of one in memory.
         eval_env: the env of its evaluations, if that is not `env`.
         algorithm: a user's class, with the digest of its code.
+        sides: the same for users' classes in `per_team`.
         demonstrations: the dataset, with the digest of its content. The settings hold its path.
     """
 
@@ -43,6 +44,7 @@ class Identity:
     eval_source: Source | None = None
     algorithm: Mark | None = None
     demonstrations: Mark | None = None
+    sides: Mark | None = None
 
     @classmethod
     def of(cls, spec: RunSpec, callbacks: Sequence[Any] = ()) -> Self:
@@ -91,6 +93,7 @@ class Identity:
             eval_source=eval_source,
             algorithm=Mark(*objects["algorithm"]) if "algorithm" in objects else None,
             demonstrations=Mark(*dataset) if dataset else None,
+            sides=Mark(*objects["sides"]) if "sides" in objects else None,
         )
 
     @property
@@ -110,6 +113,7 @@ class Identity:
             self.eval_source,
             self.eval_env,
             self.algorithm,
+            *([self.sides] if self.sides else []),
             *([self.demonstrations] if self.demonstrations else []),
         )
         return json.dumps(parts, sort_keys=True)
@@ -127,6 +131,8 @@ class Identity:
             return _made_otherwise(self.eval_env, self.eval_source or {})
         if self.algorithm and now.algorithm and self.algorithm.contradicts(now.algorithm):
             return f"the code of {self.algorithm.label} has changed since."
+        if self.sides and now.sides and self.sides.contradicts(now.sides):
+            return f"the code of {self.sides.label} has changed since."
         return None
 
 

@@ -1,7 +1,7 @@
 """Judges a run's memory twice: before its envs are made, and before its networks are."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,7 @@ from touchline.parts.sizing.footprint import Footprint, unbuilt, weigh
 from touchline.runs.memory.estimate import Estimate, Place, Share
 from touchline.runs.memory.learning import GroupShares, joint_shares
 from touchline.runs.memory.processes import process_shares
-from touchline.runs.spec import RunSpec
+from touchline.runs.spec import Party, RunSpec
 
 logger = logging.getLogger("touchline")
 
@@ -33,7 +33,7 @@ def require_room_for_envs(spec: RunSpec, make_env: MakeEnv, needs: Needs, trains
     if isinstance(make_env, BatchedFactory) and isinstance(spec.env, str):
         with closing(make_env.make_slice(range(1), 0, needs)) as sample:
             layout = sample.layouts()[0]
-        _judged(_estimate(spec, layout, unbuilt, {}), trains).require_room()
+        _judged(_estimate(spec, layout, {}), trains).require_room()
 
 
 def require_room_for_learning(spec: RunSpec, layout: Layout, trains: bool) -> None:
@@ -60,12 +60,11 @@ def estimate(
     `measured` may give the bytes of this `process`, of a `worker` and of an `env`.
     """
     measured = measured or {}
-    rough = _estimate(spec, layout, unbuilt, measured)
+    rough = _estimate(spec, layout, measured)
     # Weighing encodes a real observation, for which a run that is too large may have no room.
     if layout is None or _judged(rough, trains).refusal():
         return rough
-    network = find_algorithm(spec.algo).algorithm.Network
-    return _estimate(spec, layout, partial(weigh, make_network=network), measured)
+    return _estimate(spec, layout, measured, weighs=True)
 
 
 def limit_for(spec: RunSpec) -> Limit:
@@ -82,25 +81,36 @@ def _judged(found: Estimate, trains: bool) -> Estimate:
 def _estimate(
     spec: RunSpec,
     layout: Layout | None,
-    find_footprint: Callable[..., Footprint],
     measured: Mapping[str, int],
+    weighs: bool = False,
 ) -> Estimate:
-    policy = spec.settings.policy
     device = choose_device(spec.options.device)
     place: Place = "gpu" if device.type == "cuda" else "host"
     shares = process_shares(spec, layout, measured)
     if layout is None:
-        shares += GroupShares(spec, None, Footprint(view=policy.frame_stack), place)
+        # Only the env shows whether `per_team` leaves a side to the run's own algorithm.
+        for own in [spec.of_side(side) for side in spec.settings.sides] or [spec]:
+            shares += GroupShares(own, None, Footprint(view=own.settings.policy.frame_stack), place)
     else:
-        for group in layout.groups.values():
-            footprint = find_footprint(group, policy, layout.state_space)
-            shares += GroupShares(spec, group, footprint, place)
-        shares += joint_shares(spec, layout, place)
+        for party in spec.parties(layout):
+            shares += _shares_of(party, place, weighs)
     limits: dict[Place, Limit] = {"host": limit_for(spec)}
     if place == "gpu" and layout is not None:
         _, total = torch.cuda.mem_get_info(device)
         limits["gpu"] = Limit(total, f"the GPU ({device}) has")
     return Estimate(_joined(shares), limits)
+
+
+def _shares_of(party: Party, place: Place, weighs: bool) -> Iterator[Share]:
+    """Yield what one algorithm's groups need. Their networks are built only if it `weighs` them."""
+    spec = party.spec
+    find_footprint: Callable[..., Footprint] = unbuilt
+    if weighs:
+        find_footprint = partial(weigh, make_network=find_algorithm(spec.algo).algorithm.Network)
+    for group in party.layout.groups.values():
+        footprint = find_footprint(group, spec.settings.policy, party.layout.state_space)
+        yield from GroupShares(spec, group, footprint, place)
+    yield from joint_shares(spec, party.layout, place)
 
 
 def _joined(shares: Sequence[Share]) -> list[Share]:

@@ -177,7 +177,8 @@ class Observers(Composite):
 
 def _statistics_for(spec: RunSpec) -> Statistics:
     """Count as SB3 does: in episodes if the algorithm has replay, and otherwise in updates."""
-    traits = find_algorithm(spec.algo).traits
+    # A side with replay learns at nearly every step, which would be far too often to log.
+    traits = max((find_algorithm(algo).traits for algo in spec.algos), key=lambda each: each.replay)
     interval = spec.options.log_interval
     if interval == -1:
         interval = traits.log_interval

@@ -145,7 +145,7 @@ class Evaluator:
 
     def _play(self, seed: int, progress: Progress) -> Iterator[list[Episode]]:
         """Yield the episodes that each step of the evaluation envs ends."""
-        for episodes in play(self._model, self._pool, None, seed):
+        for episodes in play(self._model, self._pool, None, seed, is_quiet=True):
             if self._stopping() and _fits_in_a_checkpoint(progress):
                 return
             yield self.infos.read(episodes)

@@ -20,6 +20,7 @@ _FACTS_OF_THE_FIRST_RELEASE = {"the compiler": "AOTInductor", "the acting": "eag
 _IF_MARKS_DIFFER = {
     "env": "the env is not made as it was when the run began, as {}",
     "eval_env": "the evaluation env is not made as it was when the run began, as {}",
+    "sides": "the code of {}, or data that it reads, has changed since the run began",
     "algorithm": "the code of {}, or data that it reads, has changed since the run began",
 }
 
@@ -45,7 +46,7 @@ def changes_of_facts(then: dict[str, str], spec: RunSpec, loop: Loop) -> list[st
     """Say how the machine and the run differ from the facts in a checkpoint."""
     then = _FACTS_OF_THE_FIRST_RELEASE | then | _with_todays_defaults(then, spec)
     reasons = differences(then, facts_of(spec, loop))
-    if spec.options.device != "cpu" and spec.settings.policy.policy_kwargs.own_encoder:
+    if spec.options.device != "cpu" and spec.settings.own_encoders:
         reasons.append("on a GPU, the kernels of your own encoder may not repeat")
     return reasons
 

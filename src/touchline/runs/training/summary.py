@@ -66,5 +66,10 @@ def opening_lines(setup: Setup, summary: dict[str, Any]) -> str:
     if layout.is_team:
         groups = (f"{name} ({len(group.agents)})" for name, group in layout.groups.items())
         lines.append(f"policies (and their agents): {', '.join(groups)}")
-        lines.append(f"the critic sees {critic_sees(layout)}")
+        parties = setup.spec.parties(layout)
+        for party in parties:
+            line = f"the critic sees {critic_sees(party.layout)}"
+            if setup.spec.settings.sides:
+                line = f"{', '.join(party.layout.sides)}: {party.spec.label}, and {line}"
+            lines.append(line)
     return "\n".join(lines)

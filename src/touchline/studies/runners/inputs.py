@@ -28,14 +28,14 @@ class Inputs:
     """The objects of one run.
 
     Attributes:
-        algorithm: a user's class, or None for a built-in algorithm.
+        algorithms: users' classes by their names, for the run and for any of its sides.
         trust: the modules that the user has just named, or has trusted.
         definitions: the script's classes and functions that the run names by import path.
         registrations: the run's env ids, and those that the script defines, as they are registered.
     """
 
     algo: str
-    algorithm: type | None
+    algorithms: dict[str, type]
     env: Any
     eval_env: Any
     trained_model: Any
@@ -48,14 +48,14 @@ class Inputs:
     @classmethod
     def of(cls, spec: RunSpec, callbacks: Sequence[Any] = ()) -> Self:
         """Gather the inputs of a run, in the process where the user asked for it."""
-        record = find_algorithm(spec.algo)
+        records = map(find_algorithm, spec.algos)
         registrations = _registrations(spec)
         entry_points = [registration.entry_point for registration in registrations]
         names = _names_in_main([spec.settings.to_data(), spec.identity(), entry_points])
         main = vars(sys.modules[_MAIN])
         return cls(
             algo=spec.algo,
-            algorithm=None if record.is_built_in else record.algorithm,
+            algorithms={each.name: each.algorithm for each in records if not each.is_built_in},
             env=spec.env,
             eval_env=spec.eval_env,
             trained_model=spec.trained_model,
@@ -69,7 +69,7 @@ class Inputs:
     def require_sendable(self) -> None:
         """Refuse inputs that cannot be pickled, and say which."""
         parts = {
-            "the algorithm": self.algorithm,
+            "the algorithm": self.algorithms,
             "the env": [self.env, self.registrations],
             "eval_env": self.eval_env,
             "trained_agent": self.trained_model,
@@ -92,8 +92,8 @@ class Inputs:
         sys.modules[_MAIN] = ModuleType(_MAIN)
         vars(sys.modules[_MAIN]).update(self.definitions)
         try:
-            if self.algorithm is not None:
-                admit(self.algorithm, name=self.algo)
+            for name, algorithm in self.algorithms.items():
+                admit(algorithm, name=name)
             self._register_envs()
             yield
         finally:

@@ -141,6 +141,7 @@ def _labels(then: dict[str, Any], now: dict[str, Any]) -> tuple[dict[str, Any], 
 def _edited_objects(then: Identity, now: Identity) -> list[str]:
     pairs = [
         (then.algorithm, now.algorithm),
+        (then.sides, now.sides),
         (then.env, now.env),
         (then.eval_env, now.eval_env),
         *zip(then.callbacks, now.callbacks, strict=False),
