@@ -49,6 +49,12 @@ def test_an_algorithm_for_one_agent_names_those_for_teams():
         touchline.train("ppo", Relay, **QUICK)
 
 
+def test_a_function_must_make_a_new_env_each_time():
+    only = Relay()
+    with pytest.raises(InputError, match="in use"):
+        touchline.train("mappo", lambda: only, **QUICK)
+
+
 def test_a_list_of_the_wrong_length_names_the_env_and_the_step():
     class Short(Relay):
         def step(self, actions):

@@ -12,6 +12,7 @@ from touchline.base.errors import InputError
 from touchline.base.global_generators import env_seed
 from touchline.envs.adapters.faults import ENV_FAILURES, blame
 from touchline.envs.adapters.gym_adapter import GymAdapter
+from touchline.envs.adapters.listed_team import ListedTeam
 from touchline.envs.adapters.protocol import AnyEnv, MakeEnv
 from touchline.envs.adapters.team_adapter import TeamAdapter
 from touchline.envs.format.infos import Info, InfoRequest, copy_info, select_info
@@ -115,7 +116,7 @@ class EnvSlice:
 
     def close(self) -> None:
         """Close each env."""
-        self._for_each(lambda adapter: _IN_USE.pop(id(adapter.env.unwrapped), None))
+        self._for_each(lambda adapter: _IN_USE.pop(id(_innermost(adapter.env)), None))
         self._for_each(_close)
 
     def _restart_lost(self, adapter: Adapter, request: InfoRequest | None, report: Report) -> None:
@@ -138,7 +139,8 @@ class EnvSlice:
 
 def _adapt(env: AnyEnv, row: int, seed: int, needs: Needs) -> Adapter:
     """Give a new env its adapter, and note that it is in use."""
-    if id(env.unwrapped) in _IN_USE:
+    innermost = _innermost(env)
+    if id(innermost) in _IN_USE:
         raise InputError(
             "The env factory returned an env that is in use. It must make a new env each time."
         )
@@ -147,8 +149,14 @@ def _adapt(env: AnyEnv, row: int, seed: int, needs: Needs) -> Adapter:
         adapter = TeamAdapter(env, row, seed, needs)
     else:
         adapter = GymAdapter(env, row, seed, needs)
-    _IN_USE[id(env.unwrapped)] = env.unwrapped
+    _IN_USE[id(innermost)] = innermost
     return adapter
+
+
+def _innermost(env: AnyEnv) -> Any:
+    """Return the user's own env, beneath any wrappers and any conversion to a team."""
+    bare = env.unwrapped
+    return getattr(bare.env, "unwrapped", bare.env) if isinstance(bare, ListedTeam) else bare
 
 
 def _step_with_infos(adapter: Adapter, request: InfoRequest, report: Report) -> None:

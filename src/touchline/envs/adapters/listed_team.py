@@ -9,6 +9,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from touchline.envs.adapters.faults import RESET_FIX, STEP_FIX
+from touchline.envs.format.actions import ActionFormat
 from touchline.envs.format.masks import MASK_KEY
 from touchline.envs.format.misfit import Misfit
 
@@ -124,7 +125,9 @@ class TupleTeam(ListedTeam):
 
     def __init__(self, env: gym.Env) -> None:
         env = _without_checker(env)
-        super().__init__(env, env.observation_space.spaces, env.action_space.spaces)  # type: ignore[attr-defined]
+        observation_space: Any = env.observation_space
+        action_space: Any = env.action_space
+        super().__init__(env, observation_space.spaces, action_space.spaces)
         self._mask_method = self._method("action_masks")
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
@@ -191,9 +194,8 @@ def _without_checker(env: gym.Env) -> gym.Env:
     return env
 
 
-def _idle_action(space: Any) -> Any:
-    if isinstance(space, spaces.Discrete):
-        return int(space.start)
-    if isinstance(space, spaces.Box):
-        return np.zeros(space.shape, space.dtype).clip(space.low, space.high)
-    return np.zeros(space.shape, space.dtype) + getattr(space, "start", 0)
+def _idle_action(space: spaces.Space) -> Any:
+    """Return the first option of each choice, and zeros for the rest."""
+    action_format = ActionFormat(space)
+    action = action_format.for_env(action_format.blank())
+    return action.clip(space.low, space.high) if isinstance(space, spaces.Box) else action

@@ -28,7 +28,13 @@ class DrawnEnv(ParallelEnv, ABC):
         self.metadata = {"name": name, "render_modes": list(RENDER_MODES), "render_fps": _FPS}
         self.render_mode = render_mode
         self.agents: list[str] = []
+        self._generator = np.random.default_rng()
         self._window = Window(name, _FPS) if render_mode == "human" else None
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The env's generator, under the name by which SuperSuit's wrappers look for it."""
+        return self._generator
 
     @abstractmethod
     def draw(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from touchline.base.errors import InputError
 from touchline.base.memory_limit import require_memory
 from touchline.base.references import import_object
 from touchline.envs.adapters.faults import cannot_make
+from touchline.envs.wrappers.black_death import EndingOnTime, is_black_death
 
 
 class Wrapper(NamedTuple):
@@ -43,7 +44,7 @@ class Wrapper(NamedTuple):
             raise self._refusal(
                 f"it returned {type(wrapped).__name__}, and must return the wrapped {expected}."
             )
-        return wrapped
+        return EndingOnTime(wrapped) if is_black_death(wrapped) else wrapped
 
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"The wrapper {self.name}: {reason}")

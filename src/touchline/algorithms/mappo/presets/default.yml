@@ -59,6 +59,20 @@ lbforaging:
   eval_episodes: 50
   n_eval_envs: 10
 
+# The usual values of PPO on MuJoCo, with ids for agents that move different joints. It is not tuned.
+mamujoco:
+  n_timesteps: 1e6
+  n_envs: 8
+  share_reward: all
+  agent_ids: true
+  normalize: {norm_reward: false}
+  policy_kwargs: {activation_fn: Tanh, layer_norm: false, input_layer_norm: false, log_std_init: -1}
+  learning_rate: lin_5e-4
+  n_steps: 256
+  batch_size: 256
+  n_epochs: 10
+  ent_coef: 0
+
 # Football. docs/football.md gives the reasons for these values.
 
 football: &football  # any other scenario; not run

@@ -58,7 +58,6 @@ class FootballEnv(DrawnEnv):
             raise InputError(f"view must be pitch or 3d, not {view!r}.")
         self.possible_agents = [f"player_{index}" for index in range(n_agents)]
         self._in_3d = view == "3d" and render_mode is not None
-        self._generator = np.random.default_rng()
         has_pixels = self._representation in _PIXELS
         width = _checked_width(render_resolution_x, is_used=has_pixels or view == "3d")
 

@@ -49,6 +49,7 @@ class OnPolicyEnv(ListedTeam):
         self._one_hot = _takes_one_hot(env, one_hot, list(self.action_spaces.values()))
         self._time_limit = _time_limit_of(env, time_limit)
         self._generators = PrivateGlobals()
+        self.np_random = np.random.default_rng()  # SuperSuit's wrappers draw from it
         self._steps = 0
         self._shared: Any = None  # the latest shared observations, if the env gives any
 
@@ -56,6 +57,7 @@ class OnPolicyEnv(ListedTeam):
         """Start an episode, and return the observations and infos by agent."""
         if seed is not None:
             self._generators.seed(seed)
+            self.np_random = np.random.default_rng(seed)
         with self._generators.in_use():
             if seed is not None and callable(getattr(self.env, "seed", None)):
                 self.env.seed(seed)

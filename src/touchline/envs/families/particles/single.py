@@ -20,7 +20,6 @@ class ParticleEnv(DrawnEnv):
         self.state_space = task.state_space()
         self._observation_spaces = self._by_agent(task.observation_spaces())
         self._action_spaces = self._by_agent(task.action_spaces())
-        self._generator = np.random.default_rng()
 
     def observation_space(self, agent: str) -> spaces.Space:
         """Return the agent's observation space."""
