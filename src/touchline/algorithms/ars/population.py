@@ -56,7 +56,7 @@ class Population:
     def record(self, rewards: np.ndarray, ended: np.ndarray) -> None:
         """Take in a step's rewards [env], and give a new episode to each env that has `ended`."""
         self._earned += rewards
-        for env in ended.nonzero()[0]:
+        for env in ended.nonzero()[0].tolist():
             candidate = self._candidate_in[env]
             self._returns[candidate] += self._earned[env]
             self._earned[env] = 0

@@ -73,6 +73,7 @@ class CrossQ(SAC, record=crossq_settings.CROSSQ):
 
     def temperature_loss(self, batch: Batch, coefficients: Tensors) -> tuple[Tensor, Tensors]:
         """Return the temperature's loss on the actor's `log_probs` [row], and its metrics."""
+        assert self.temperature.log is not None
         loss = -(self.temperature.log * (batch.log_probs + self.target_entropy)).mean()
         return loss, {"ent_coef": self.temperature()[0]}
 

@@ -1,6 +1,7 @@
 """CrossQ's network: SAC's, with batch renormalisation before each layer."""
 
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -47,15 +48,15 @@ class RenormalisedCritics(Critics):
 class CrossQNetwork(SoftControl):
     """Its norms use their running statistics, except inside `batch_statistics`."""
 
-    settings_class = CrossQPolicySettings
+    settings_class: ClassVar[Any] = CrossQPolicySettings
     pure = True
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__(spec)
         settings = spec.settings.policy_kwargs
-        layers = self.actor.head.layers
+        layers: Any = self.actor.head.layers
         if settings.batch_norm and len(layers) > 1:  # as in sb3-contrib, a linear actor has none
-            widths = [self.actor.encoder.width, *(len(layer.bias) for layer in layers)]
+            widths = [self.actor.encoder.width, *(layer.out_features for layer in layers)]
             self.actor.head = RenormalisedMlp(widths, settings)
 
     def critics_class(self, spec: NetworkSpec) -> type[Critics]:
