@@ -69,6 +69,17 @@ def test_log_probs_and_entropies_are_those_of_torch():
     torch.testing.assert_close(*gradients)
 
 
+def test_acting_in_torch_gives_the_same_actions():
+    space = toy_hybrids.action_space()
+    joint = parts.distribution_for(space)
+    outputs = torch.randn(20, joint.width)
+    expected = joint.sample(outputs.numpy(), np.random.default_rng(0))
+    draws = torch.tensor(joint.draw(20, np.random.default_rng(0)))
+    actions = joint.traced_sample(outputs, draws).detach()
+    np.testing.assert_allclose(actions, expected, atol=1e-6)
+    np.testing.assert_allclose(parts.in_space(actions, space), joint.to_env(expected), atol=1e-6)
+
+
 def test_a_tuple_of_choices_is_a_multidiscrete():
     joint = parts.distribution_for(spaces.Tuple([spaces.Discrete(2), spaces.Discrete(4)]))
     plain = parts.distribution_for(spaces.MultiDiscrete([2, 4]))

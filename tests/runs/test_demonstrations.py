@@ -284,9 +284,10 @@ def test_offline_algorithms_pass_the_checks(algo):
     assert {check.name: check.outcome for check in verdict.checks}["compiled"] == "ok"
 
 
-def test_each_preset_suits_ppos():
+@pytest.mark.parametrize("file", ["default.yml", "fast.yml"])
+def test_each_preset_suits_ppos(file):
     kept = ("gamma", "normalize", "policy_kwargs", "policy", "frame_stack", "env_wrapper")
-    ours, theirs = (read_yaml(ALGORITHMS[name].presets / "default.yml") for name in ("bc", "ppo"))
+    ours, theirs = (read_yaml(ALGORITHMS[name].presets / file) for name in ("bc", "ppo"))
     for env, entry in ours.items():
         assert [entry.get(key) for key in kept] == [theirs[env].get(key) for key in kept], env
 

@@ -47,8 +47,8 @@ def read_demonstrations(dataset: str, group: Group, recipe: EnvRecipe) -> Demons
         actions = header.action_space and deserialize_space(header.action_space)
     observations = observations if header.observation_space else group.observation_space
     actions = actions if header.action_space else group.action_space
+    _warn_of_another_env(dataset, header, recipe)  # first, as it may explain a misfit
     _require_fit(dataset, observations, actions, group)
-    _warn_of_another_env(dataset, header, recipe)
 
     subject = f"The dataset {dataset}"
     a_frame = frame_bytes(group.observation_space)
