@@ -74,7 +74,7 @@ def train():
             defaults |= {"n_steps": 32, "n_critic_updates": 2}
         elif algo == "a2c":
             defaults |= {"n_steps": 8}
-        elif "ppo" in algo or algo == "pqn":
+        elif "ppo" in algo or algo in ("pqn", "mat"):
             defaults |= {"n_steps": 32, "n_epochs": 2} | (
                 {} if algo == "pqn" else {"clip_range": 0.2}
             )

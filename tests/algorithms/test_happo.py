@@ -150,6 +150,15 @@ def test_what_would_not_be_happo_is_refused(set_up, settings, message):
         set_up("happo", Rivals, **settings)
 
 
+def test_opposed_sides_each_learn_under_a_critic_of_their_own(train):
+    sides = {"red": {}, "blue": {}}
+    model = train(Rivals, "happo", **QUICK, n_timesteps=512, per_team=sides).model
+    seen = dict.fromkeys(model.agents, np.ones(1, np.float32))
+    assert model.predict(seen)[0] == {"red_0": 1, "red_1": 1, "blue_0": 0, "blue_1": 0}
+    values = model.value(seen)
+    assert values["blue_0"] == values["blue_1"] < 0 < values["red_0"] == values["red_1"]
+
+
 def test_a_hook_may_not_pay_agents_differently(train):
     class Favours:
         def on_rollout(self, batch):

@@ -46,6 +46,8 @@ PLAIN = {
     "mappo": ("mappo", "mpe/simple_spread", ROLLOUTS),
     "rmappo": ("rmappo", "mpe/simple_reference", ROLLOUTS | {"chunk_length": 4}),
     "ippo": ("ippo", TEAM, ROLLOUTS),
+    "happo": ("happo", TEAM, ROLLOUTS | SMALL | {"n_epochs": 2}),
+    "mat": ("mat", "mpe/simple_spread", ROLLOUTS | {"n_epochs": 2, "policy_kwargs": {"width": 8}}),
     "dqn": ("dqn", "CartPole-v1", REPLAY | STACKED | {"target_update_interval": 16}),
     "qrdqn": ("qrdqn", "CartPole-v1", REPLAY | RAINBOW),
     "rainbow": ("rainbow", "CartPole-v1", REPLAY | {"target_update_interval": 16}),

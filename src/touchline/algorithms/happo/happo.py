@@ -10,7 +10,7 @@ from torch import Tensor
 
 from touchline.algorithms import Algorithm, Plan
 from touchline.algorithms.happo import settings as happo_settings
-from touchline.algorithms.ppo.ppo import clipped_loss, value_errors
+from touchline.algorithms.ppo.ppo import clipped_loss, update_within_kl, value_errors
 from touchline.parts.experience import (
     Collector,
     Feed,
@@ -113,14 +113,8 @@ class HAPPO(Algorithm, record=happo_settings.HAPPO):
     ) -> dict[str, float]:
         """Make all of one agent's epochs, and return the mean metrics."""
         updater = self.actor_updaters[agent]
-        target_kl = self.settings.target_kl
-        for rows in self._minibatches(samples):
-            if target_kl is not None:
-                metrics = updater.measure(samples, coefficients, rows)
-                if metrics["approx_kl"] > 1.5 * target_kl:
-                    updater.log(metrics)
-                    break
-            updater(samples, coefficients, rows)
+        order = self._minibatches(samples)
+        update_within_kl(updater, samples, order, coefficients, self.settings.target_kl)
         return updater.take_means() | self.networks[agent].distribution.metrics()
 
     def actor_loss(
@@ -235,7 +229,8 @@ class HAPPO(Algorithm, record=happo_settings.HAPPO):
         if len({feed.reward_sharers for feed in self.feeds.values()}) > 1:
             raise InputError(
                 "happo has one critic for one team, and share_reward makes several teams here. "
-                "Use share_reward: all if the agents cooperate, or else --algo mappo."
+                "Use share_reward: all if the agents cooperate. If sides are opposed, name each "
+                "in per_team, which gives it a happo of its own."
             )
         if settings.normalize_advantage is True and self.batch_size == 1:
             raise InputError(

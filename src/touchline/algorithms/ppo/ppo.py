@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ from touchline.parts.experience import (
     standardised,
 )
 from touchline.parts.networks import ActorCritic, Tensors
-from touchline.parts.optimise import InTurn, Lagging, WeightGroup
+from touchline.parts.optimise import InTurn, Lagging, Updater, WeightGroup
 from touchline.parts.settings import InputError
 
 _LARGEST_IMPORTANCE = 2.0  # so that one unlikely action cannot outweigh its minibatch
@@ -86,14 +86,7 @@ class PPO(RolloutLearner[ActorCritic], record=ppo_settings.PPO):
         """Make an update for each minibatch's indices in `order`, and return the mean metrics."""
         if self.turns.lags:
             samples = reanchored(self.network, samples, self._samples_in_batch(len(samples)))
-        target_kl = self.settings.target_kl
-        for rows in order:
-            if target_kl is not None:
-                metrics = self.updater.measure(samples, coefficients, rows)
-                if metrics["approx_kl"] > 1.5 * target_kl:
-                    self.updater.log(metrics)
-                    break
-            self.updater(samples, coefficients, rows)
+        update_within_kl(self.updater, samples, order, coefficients, self.settings.target_kl)
         return self.updater.take_means() | self.network.distribution.metrics() | dict(coefficients)
 
     def loss(self, batch: RolloutBatch, coefficients: Tensors) -> tuple[Tensor, Tensors]:
@@ -164,6 +157,23 @@ class PPO(RolloutLearner[ActorCritic], record=ppo_settings.PPO):
                 "This run is one rollout long, and by its end the learning rate is 0: it learns "
                 "nothing."
             )
+
+
+def update_within_kl(
+    updater: Updater,
+    samples: Samples,
+    order: Iterable[Tensor],
+    coefficients: Mapping[str, float],
+    target_kl: float | None,
+) -> None:
+    """Make an update for each minibatch in `order`, until one's KL passes 1.5 `target_kl`."""
+    for rows in order:
+        if target_kl is not None:
+            metrics = updater.measure(samples, coefficients, rows)
+            if metrics["approx_kl"] > 1.5 * target_kl:
+                updater.log(metrics)
+                break
+        updater(samples, coefficients, rows)
 
 
 def clipped_loss(

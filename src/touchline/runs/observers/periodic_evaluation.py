@@ -3,7 +3,7 @@
 import io
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -168,19 +168,33 @@ class Evaluator:
                 [(episode.logged or {}).get(key, math.nan) for episode in episodes]
                 for episodes in rounds
             ]
-        sides = self._pool.layout.sides if self._pool.layout.is_team else {}
-        for side in sides if len(sides) > 1 else ():
-            arrays[f"results/{side}"] = [
-                [(episode.by_side or {}).get(side, math.nan) for episode in episodes]
-                for episodes in rounds
-            ]
-            arrays[f"successes/{side}"] = [
-                [episode.was_won_by(side) if episode.wins else math.nan for episode in episodes]
-                for episodes in rounds
-            ]
+        if len(self._pool.layout.sides) > 1:
+            arrays |= _arrays_of_sides(rounds, self._pool.layout.sides)
         content = io.BytesIO()
         np.savez(content, **arrays)
         write_whole(self._folder / _HISTORY, content.getvalue())
+
+
+def _arrays_of_sides(rounds: list[list[Episode]], sides: Iterable[str]) -> dict[str, Any]:
+    """Return each side's returns, and its wins once any episode has had a result.
+
+    Evaluations from a checkpoint of 0.1.0 know no sides, and have NaN for both.
+    """
+
+    def wins_in(episodes: list[Episode], side: str) -> list[float]:
+        knows_sides = any(episode.by_side or episode.wins for episode in episodes)
+        return [episode.was_won_by(side) if knows_sides else math.nan for episode in episodes]
+
+    has_results = any(episode.wins for episodes in rounds for episode in episodes)
+    arrays = {}
+    for side in sides:
+        arrays[f"results/{side}"] = [
+            [(episode.by_side or {}).get(side, math.nan) for episode in episodes]
+            for episodes in rounds
+        ]
+        if has_results:
+            arrays[f"successes/{side}"] = [wins_in(episodes, side) for episodes in rounds]
+    return arrays
 
 
 def _fits_in_a_checkpoint(progress: Progress) -> bool:

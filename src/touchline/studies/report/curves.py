@@ -104,7 +104,7 @@ def _evaluation_curves(file: Path, sources: Mapping[str, Source]) -> dict[str, C
             if source.array not in evaluations:
                 continue
             # [evaluation, episode], with NaN where it was absent
-            values = _with_draws(name, evaluations[source.array].astype(float))
+            values = evaluations[source.array].astype(float)
             is_known = ~np.isnan(values).all(1)
             if is_known.any():
                 curves[f"eval/{name}"] = Curve(steps[is_known], np.nanmean(values[is_known], 1))
