@@ -79,7 +79,7 @@ class EpisodeReader:
         ended = terminated | truncated
         ended[-1] = True  # a recording that just stops has been truncated
         first = 0
-        for stop in np.flatnonzero(ended) + 1:
+        for stop in (np.flatnonzero(ended) + 1).tolist():
             for key, array in frames.items():
                 self._frames[key].append(array[first : stop + 1])
             if masks is not None:

@@ -41,12 +41,14 @@ def read_demonstrations(dataset: str, group: Group, recipe: EnvRecipe) -> Demons
     from minari.serialization import deserialize_space
 
     header = read_header(dataset)
+    # A dataset may leave its spaces to its env. Its arrays are checked either way.
+    observations = group.observation_space
+    actions = group.action_space
     with _blaming(dataset):
-        # A dataset may leave its spaces to its env. Its arrays are checked either way.
-        observations = header.observation_space and deserialize_space(header.observation_space)
-        actions = header.action_space and deserialize_space(header.action_space)
-    observations = observations if header.observation_space else group.observation_space
-    actions = actions if header.action_space else group.action_space
+        if header.observation_space:
+            observations = deserialize_space(header.observation_space)
+        if header.action_space:
+            actions = deserialize_space(header.action_space)
     _warn_of_another_env(dataset, header, recipe)  # first, as it may explain a misfit
     _require_fit(dataset, observations, actions, group)
 

@@ -446,7 +446,7 @@ class Joint(Distribution):
         return (legal * barriers).sum(0) / legal.sum(0).clamp(min=1)
 
     def metrics(self) -> dict[str, float]:
-        log_stds = [part.log_std for part in self.parts if isinstance(part, Gaussian)]
+        log_stds: list[Tensor] = [part.log_std for part in self.parts if isinstance(part, Gaussian)]
         return {"std": torch.cat(log_stds).exp().mean().item()} if log_stds else {}
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ def told_apart(runs: Sequence[Record]) -> tuple[list[Record], list[str]]:
     factories = _Labels(Mark(run.env, _factory_of(run)) for run in runs)
     eval_envs = _Labels(_eval_env_of(run) for run in runs)
     callbacks = _Labels(mark for run in runs for mark in _callbacks_of(run))
-    datasets = _Labels(run.identity and run.identity.demonstrations for run in runs)
+    datasets = _Labels(run.identity.demonstrations for run in runs if run.identity)
     runs_of_env = Counter(run.env for run in runs)
 
     relabelled = []
