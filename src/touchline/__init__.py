@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from touchline.base.errors import InputError, RunError
     from touchline.experiments import report, sweep, tune
     from touchline.manager import ExperimentManager, Run, resume, train
+    from touchline.models.competition.match import Match, match
     from touchline.models.loading import load
     from touchline.models.model import Model
     from touchline.models.playback import evaluate
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ExperimentManager",
     "InputError",
+    "Match",
     "Model",
     "Recording",
     "Report",
@@ -35,6 +37,7 @@ __all__ = [
     "Tuned",
     "evaluate",
     "load",
+    "match",
     "record",
     "report",
     "resume",
@@ -51,6 +54,7 @@ os.environ.setdefault("GOMP_SPINCOUNT", "15000")
 _HOMES = {
     "ExperimentManager": "manager",
     "InputError": "base.errors",
+    "Match": "models.competition.match",
     "Model": "models.model",
     "Recording": "models.recording",
     "Report": "studies.report.writing",
@@ -60,6 +64,7 @@ _HOMES = {
     "Tuned": "studies.results",
     "evaluate": "models.playback",
     "load": "models.loading",
+    "match": "models.competition.match",
     "record": "models.recording",
     "report": "experiments",
     "resume": "manager",

@@ -73,6 +73,13 @@ class EnvRecipe:
         """Return the recipe with these arguments on top of its own."""
         return replace(self, kwargs=self.kwargs | kwargs)
 
+    def with_all_sides(self) -> Self:
+        """Return the recipe of the env with agents on every side, where it has a bot for one."""
+        if not isinstance(self.source, str):
+            return self
+        family = family_of(self.source, self.packages)
+        return replace(self, kwargs=family.with_all_sides(self.source, self.kwargs))
+
     def factory(self) -> "MakeEnv":
         """Return a function that makes one env with a scorecard, and perhaps batched slices too.
 

@@ -12,6 +12,7 @@ from touchline.envs.format.step_format import Episode
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.registry import is_deterministic_by_default
+from touchline.models.competition.games import play_against_opponents
 from touchline.models.model import Model
 from touchline.models.moving import fitted_to
 from touchline.parts.experience.feed import Feed
@@ -24,9 +25,11 @@ class Evaluation:
     Attributes:
         episodes: in the order in which they ended, each with `reward`, `length`, `success`,
             `by_role`, `by_side`, `wins` and its last `info`.
+        rating: the model's, in an evaluation during self-play.
     """
 
     episodes: list[Episode]
+    rating: float | None = None
 
     @property
     def mean_reward(self) -> float:
@@ -78,7 +81,8 @@ class Evaluation:
             scores |= {f"win_rate/{side}": rate for side, rate in rates.items()}
         elif rates and success_rate is not None:
             scores["win_rate"] = success_rate
-        return scores | logged_means(self.episodes)
+        scores |= logged_means(self.episodes)
+        return scores if self.rating is None else scores | {"rating": self.rating}
 
     def score(self, name: str) -> float | None:
         """Return the score that `best_by` names, or None if the episodes do not give it."""
@@ -110,6 +114,8 @@ class Evaluation:
             data["win_rate"] = self.win_rate
         if self.win_rate_by_side:
             data["win_rate_by_side"] = self.win_rate_by_side
+        if self.rating is not None:
+            data["rating"] = self.rating
         return data
 
     def __str__(self) -> str:
@@ -127,7 +133,7 @@ class Evaluation:
             text += f"; {part} {mean:.2f}"
             if part in by_side:
                 text += f", win rate {by_side[part]:.0%}"
-        return text
+        return text if self.rating is None else f"rating {self.rating:.1f}, {text}"
 
     def _mean_rewards(self) -> dict[str, float]:
         """Return the mean return of each side, and then of each role that is not one's name."""
@@ -176,6 +182,8 @@ def play(
     if deterministic is None:
         deterministic = is_deterministic_by_default((recipe or model.recipe()).name, pool.has)
     model = fitted_to(model, pool.layout, is_quiet=is_quiet)
+    if model.opponents.names:
+        yield from play_against_opponents(model, pool, deterministic, seed)
     generator = None if deterministic else np.random.default_rng(seeds.derive(seed, "actions"))
     pool.check("at the start of an evaluation")
     feeds = [

@@ -97,6 +97,8 @@ def load_for(
     recipe = StoredRecipe(partial(EnvChoice.over, stored=stored.env, trusted=trusted), choice)
     model = Model(stored.algo, stored.policies, recipe, seed, stored.is_team, stored.sides)
     model.side_algos = stored.side_algos
+    model.opponents = stored.opponents
+    model.is_from_self_play = stored.is_from_self_play
     model.steps = stored.steps
     model.joined_agents = stored.joined_agents
     model.had_eval_env = _had_eval_env(file.parent)

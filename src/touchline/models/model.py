@@ -14,11 +14,13 @@ from touchline.base import seeds
 from touchline.base.errors import InputError
 from touchline.envs.format.sides import Sides
 from touchline.envs.format.step_format import SOLO, Layout
+from touchline.envs.pool.side_view import only
 from touchline.envs.recipe import EnvRecipe
 from touchline.interop import fit
 from touchline.interop.env_choice import EnvChoice, StoredRecipe, layout_of, offering_a_successor
 from touchline.interop.torch_module import PolicyModule
 from touchline.models import answers, model_file
+from touchline.models.competition.opponents import Opponents
 from touchline.models.prediction import GroupRows, State, keeps_state
 from touchline.models.query import Query
 from touchline.parts.experience.policy import Policy
@@ -40,6 +42,8 @@ class Model:
         needs: what it asks of an env in order to play. That includes its `sides`.
         joined_agents: those whose observations, in this order, are what a central critic reads.
             Empty if that is the env's own state.
+        opponents: the players of the sides that it does not play.
+        is_from_self_play: whether self-play trained it, so that no group spans its two sides.
     """
 
     def __init__(
@@ -57,6 +61,8 @@ class Model:
         self.recipe = recipe
         self.steps = 0
         self.had_eval_env = False
+        self.opponents = Opponents()
+        self.is_from_self_play = False
         self.joined_agents: tuple[str, ...] = ()
         self._generator = np.random.default_rng(seeds.derive(seed, "predict"))
 
@@ -233,6 +239,8 @@ class Model:
         """Return a model like this one for a team of other agents. It has no `joined_agents`."""
         model = Model(self.algo, policies, self.recipe, 0, True, self.needs.sides)
         model.side_algos = self.side_algos
+        model.opponents = self.opponents
+        model.is_from_self_play = self.is_from_self_play
         model.steps = self.steps
         model.had_eval_env = self.had_eval_env
         model._generator = deepcopy(self._generator)
@@ -244,7 +252,12 @@ class Model:
 
     def differences(self, layout: Layout) -> list[str]:
         """Return what keeps the model from playing an env, as in `pipe: (4,) against (2,)`."""
-        return list(fit.in_layouts(self._layout(), layout))
+        return list(fit.in_layouts(self._layout(), self.part_of(layout)))
+
+    def part_of(self, layout: Layout) -> Layout:
+        """Return an env's layout without the sides of the model's opponents."""
+        own = [side for side in layout.sides if side not in self.opponents.names]
+        return only(layout, own) if 0 < len(own) < len(layout.sides) else layout
 
     def _layout(self) -> Layout:
         groups = {name: policy.group for name, policy in self.policies.items()}

@@ -26,6 +26,7 @@ from touchline.envs.format.sides import Sharing, Sides
 from touchline.envs.format.spaces import space_from_data, space_to_data
 from touchline.envs.format.step_format import Group
 from touchline.interop import fit
+from touchline.models.competition.opponents import Opponents
 from touchline.parts.experience.policy import Policy
 from touchline.parts.networks.view import Tensors
 from touchline.parts.sizing.stored_size import require_room_for_policy
@@ -57,6 +58,9 @@ class _StoredEnv(Settings):
 class _StoredSides(Settings):
     teams: TeamsSetting
     per_team: dict[str, str]  # the algorithm of each side that has settings of its own
+    opponents: dict[str, str]
+    opponents_digests: dict[str, str]
+    self_play: bool
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,8 @@ class StoredModel:
     joined_agents: tuple[str, ...]
     sides: Sides
     side_algos: dict[str, str]
+    opponents: Opponents
+    is_from_self_play: bool
 
 
 def contents(model: "Model") -> tuple[dict[str, np.ndarray], dict[str, str]]:
@@ -100,6 +106,11 @@ def contents(model: "Model") -> tuple[dict[str, np.ndarray], dict[str, str]]:
         description["teams"] = {side: list(members) for side, members in teams.items()}
     if model.side_algos:
         description["per_team"] = model.side_algos
+    if model.opponents.names:
+        description["opponents"] = model.opponents.names
+        description["opponents_digests"] = model.opponents.digests
+    if model.is_from_self_play:
+        description["self_play"] = True
     return arrays, {_METADATA_KEY: json.dumps(plain_data.encode(description))}
 
 
@@ -123,7 +134,11 @@ def read(
             description = _read_description(stored.metadata() or {}, file)
             record = named or find_algorithm(admit_stored(description["algo"], trusted))
             stored_sides = _StoredSides(
-                teams=description.get("teams", {}), per_team=description.get("per_team", {})
+                teams=description.get("teams", {}),
+                per_team=description.get("per_team", {}),
+                opponents=description.get("opponents", {}),
+                opponents_digests=description.get("opponents_digests", {}),
+                self_play=description.get("self_play", False),
             )
             sides = Sides(stored_sides.teams)
             side_algos = {
@@ -138,7 +153,7 @@ def read(
                 # The user's code may have changed since, which is no damage to the file.
                 may_misfit = own is named or not own.is_built_in
                 policy = _build_policy(own, data, sides, trusted, device, file, may_misfit)
-                if side in side_algos:
+                if side in side_algos or stored_sides.self_play:
                     apart[side] = policy.settings.team.share_policy
                 culprit = own.name if may_misfit else policy.settings.policy_kwargs.own_encoder
                 _fill(policy, _tensors_of(group, stored), file, culprit)
@@ -152,6 +167,10 @@ def read(
             joined_agents=_joined_agents(description, policies),
             sides=Sides(sides.teams, apart),
             side_algos=side_algos,
+            opponents=Opponents(
+                stored_sides.opponents, stored_sides.opponents_digests, tuple(trusted)
+            ),
+            is_from_self_play=stored_sides.self_play,
         )
     except InputError:
         raise

@@ -24,7 +24,7 @@ def sources_of(model: Model, layout: Layout, lead: str = fit.USUAL_LEAD) -> dict
     `lead` begins the error.
     """
     differences = model.differences(layout)
-    if not differences:
+    if not differences and layout.groups.keys() <= model.policies.keys():
         return {name: name for name in layout.groups}
     sources = {name: _source_of(model, group) for name, group in layout.groups.items()}
     found = {name: source for name, source in sources.items() if source is not None}
@@ -32,7 +32,8 @@ def sources_of(model: Model, layout: Layout, lead: str = fit.USUAL_LEAD) -> dict
     # An agent that has a policy of its own was trained to its place in just that team.
     own = [name for name, policy in model.policies.items() if not _is_shared(policy)]
     if not is_team or len(found) < len(sources) or not set(own) <= set(found.values()):
-        fit.refuse(differences, lead)
+        unplayed = f"sides: the model did not play {', '.join(model.opponents.names)}"
+        fit.refuse(differences or [unplayed], lead)
     return found
 
 
@@ -44,6 +45,7 @@ def fitted_to(
     Each agent of the copy acts as one of the model's would. A central critic stays as it is, and
     so cannot value another team's state.
     """
+    layout = model.part_of(layout)
     sources = sources_of(model, layout, lead)
     if not model.differences(layout):
         return model

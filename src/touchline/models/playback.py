@@ -3,12 +3,14 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -76,8 +78,8 @@ def opened(
     """Check the arguments of a `function` such as `evaluate`, and yield its model and its env."""
     choice = EnvChoice.checked(env, env_kwargs)
     for name, count in counts.items():
-        _require_whole(name, count, least=1)
-    _require_whole("seed", seed, least=0)
+        require_whole(name, count, least=1)
+    require_whole("seed", seed, least=0)
     # One thread is the command's default, and the threads decide how a product is rounded.
     with borrowing_generators(seeds.for_evaluation(int(seed))), using_threads(1):
         is_at_hand = hasattr(model, "model") and not load_options
@@ -157,21 +159,42 @@ def film(
     deterministic: bool | None,
 ) -> Evaluation:
     """Record whole episodes, or at most `steps` steps, of a model or of random actions."""
+    seed = seeds.for_evaluation(seed)
+    needs = Needs() if model is None else model.needs
+    caption = partial(_own_reward, model) if model and model.opponents.names else None
+    with borrowing_generators(seed), filming(recipe, output, seed, needs, caption) as pool:
+        if model is None:
+            played = _play_randomly(pool, seed)
+        else:
+            played = play(model, pool, deterministic, seed)
+        return collect_episodes(islice(played, steps), 1, episodes)
+
+
+@contextmanager
+def filming(
+    recipe: EnvRecipe,
+    output: Path,
+    seed: int,
+    needs: Needs,
+    caption: Callable[[Mapping[str, float]], str] | None,
+) -> Iterator[ArrayPool]:
+    """Yield a pool of one env, each of whose steps adds a frame to the video at `output`."""
     from touchline.envs.rendering.encoding import VideoFile
     from touchline.envs.rendering.video import filmed, prepare_headless_rendering
 
     if not has_display():
         prepare_headless_rendering()
-    seed = seeds.for_evaluation(seed)
-    needs = Needs() if model is None else model.needs
-    with offering_a_successor(recipe), borrowing_generators(seed), VideoFile(output) as video:
+    with offering_a_successor(recipe), VideoFile(output) as video:
         make_env = with_backstop(recipe.with_kwargs({"render_mode": "rgb_array"}).factory())
-        with ArrayPool(lambda: filmed(make_env(), video), 1, seed, needs=needs) as pool:
-            if model is None:
-                played = _play_randomly(pool, seed)
-            else:
-                played = play(model, pool, deterministic, seed)
-            return collect_episodes(islice(played, steps), 1, episodes)
+        with ArrayPool(lambda: filmed(make_env(), video, caption), 1, seed, needs=needs) as pool:
+            yield pool
+
+
+def _own_reward(model: Model, returns: Mapping[str, float]) -> str:
+    """Return a film's caption that leaves out the model's opponents."""
+    side_of = model.needs.sides.of
+    own = [each for agent, each in returns.items() if side_of(agent) not in model.opponents.names]
+    return f"reward {round(fmean(own or [0]), 2):g}"
 
 
 def has_display() -> bool:
@@ -195,7 +218,8 @@ def _model_of(given: Any, load_options: dict[str, Any], function: str, counts: l
     return model
 
 
-def _require_whole(name: str, value: Any, least: int) -> None:
+def require_whole(name: str, value: Any, least: int) -> None:
+    """Refuse an argument that is no whole number, or is too small."""
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
 

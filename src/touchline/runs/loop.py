@@ -12,6 +12,7 @@ from touchline.base.errors import InputError, RunError
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models.model import Model
 from touchline.parts.experience.feed import Feed
+from touchline.runs.competition.contest import Contest
 from touchline.runs.progress import Progress
 
 _LEAST_OVERRUN = 20_000  # steps. A short run may well be shorter than one usual rollout
@@ -23,6 +24,7 @@ class Loop:
     """Steps the envs for an algorithm, which `build` makes from the groups' feeds.
 
     Its state, taken between any two steps, is with the replays' stores the whole state of training.
+    With a `contest`, the feeds read its arrays, and `layout` has only the sides that learn.
     """
 
     def __init__(
@@ -31,15 +33,19 @@ class Loop:
         model: Model,
         build: Callable[[dict[str, Feed]], Driven],
         n_timesteps: int,
+        contest: Contest | None = None,
     ) -> None:
         self.pool = pool
+        self.contest = contest
+        self.layout = pool.layout if contest is None else contest.layout
         self.model = model
         self.n_timesteps = n_timesteps
         self.finished = False
         pool.check("at the first reset")
+        arrays = dict.fromkeys(model.policies, pool.arrays) if contest is None else contest.arrays
         self.feeds = {
-            name: Feed(pool.arrays, name, policy, learning=True)
-            for name, policy in model.policies.items()
+            name: Feed(own, name, model.policies[name], learning=True)
+            for name, own in arrays.items()
         }
         self.algorithm = build(self.feeds)
         self.updaters = self.algorithm.updaters
@@ -87,6 +93,8 @@ class Loop:
         uses_cuda = torch.cuda.is_initialized()
         state["cuda_generators"] = torch.cuda.get_rng_state_all() if uses_cuda else []
         state["pool"] = self.pool.state_dict()
+        if self.contest is not None:
+            state["contest"] = self.contest.state_dict()
         return state
 
     def load_state_dict(self, state: dict[str, Any]) -> list[int]:
@@ -96,6 +104,8 @@ class Loop:
             The envs that did not come back exactly, whose episodes the next step cuts short.
         """
         lost_envs = self.pool.load_state_dict(state["pool"])
+        if self.contest is not None:
+            self.contest.load_state_dict(state["contest"])
         for kind, parts in self._parts().items():
             for name, part in parts.items():
                 part.load_state_dict(state[kind][name])
@@ -117,9 +127,13 @@ class Loop:
     def _step_envs(self) -> Progress:
         steps = self.model.steps + self.pool.n_envs
         when = f"at step {steps}"
+        if self.contest is not None:
+            self.contest.act()
         episodes = self.pool.step(when).episodes
         self.model.steps = steps
         self.pool.check(when)
+        if self.contest is not None:
+            episodes = self.contest.take_in(episodes, steps)
         return Progress(steps, episodes)
 
     def _learn(self, progress: Progress) -> None:
@@ -128,6 +142,8 @@ class Loop:
         if any(feed.wants_reset for feed in self.feeds.values()):
             self._reset_envs()
         progress.learned = True
+        if self.contest is not None:
+            metrics = metrics | self.contest.metrics()
         for name, value in metrics.items():
             progress.figures[name if "/" in name else f"train/{name}"] = value
 
@@ -138,6 +154,8 @@ class Loop:
             )
         self.pool.reset()
         self.pool.check(f"at the reset after step {self.model.steps}")
+        if self.contest is not None:
+            self.contest.restart()
         for feed in self.feeds.values():
             feed.restart()
 

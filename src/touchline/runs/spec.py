@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, Any, Self
 from touchline.algorithms import find_algorithm
 from touchline.base.files import write_json, write_whole
 from touchline.base.processes import usable_cores
-from touchline.envs.format.sides import Sides
+from touchline.base.references import module_of
+from touchline.envs.format.sides import Sides, Teams
 from touchline.envs.format.step_format import Groups, Layout, Needs
 from touchline.envs.pool.array_pool import count_workers
 from touchline.envs.recipe import EnvFactory, EnvRecipe
+from touchline.runs.competition.layouts import learners_layouts
 from touchline.runs.options import RunOptions
 from touchline.runs.storage.record import CONFIG as CONFIG
 from touchline.runs.storage.record import FORMAT_VERSION, RECORD
 from touchline.settings.entries import Entry
+from touchline.settings.players import modules_of
 from touchline.settings.resolve import ResolvedSettings, resolve
 from touchline.settings.revisions import revised, varied
 
@@ -32,6 +35,7 @@ class RunSpec:
         trained_model: a model in memory to start from. `options.trained_agent` names one on disk.
         marks: those of its objects, if these are copies from another process. Pickling changes
             the digest of a class, so they are taken from the originals.
+        found_teams: the sides that were found for a contest whose `teams` declares none.
     """
 
     algo: str
@@ -41,6 +45,7 @@ class RunSpec:
     eval_env: str | EnvFactory | None = None
     trained_model: "Model | None" = None
     marks: dict[str, Any] | None = None
+    found_teams: Teams | None = None
 
     @property
     def label(self) -> str:
@@ -49,21 +54,31 @@ class RunSpec:
 
     @property
     def modules(self) -> list[str]:
-        """The modules that the run's envs and wrappers are imported from by name."""
-        return [*self.training_recipe().modules, *self.recipe(eval_env=True).modules]
+        """The modules that the run's envs, wrappers and players are imported from by name."""
+        of_envs = [*self.training_recipe().modules, *self.recipe(eval_env=True).modules]
+        return [*of_envs, *modules_of(self.settings.run.players)]
+
+    @property
+    def trusted(self) -> tuple[str, ...]:
+        """The modules that a stored model may import: whatever this run imports anyway."""
+        of_algorithms = [algo.partition(":")[0] for algo in self.algos if ":" in algo]
+        of_encoders = map(module_of, self.settings.own_encoders)
+        return (*self.options.trust, *self.modules, *of_algorithms, *of_encoders)
 
     def recipe(self, eval_env: bool = False) -> EnvRecipe:
         """Return the env that the model keeps, or with `eval_env` the one that evaluates it."""
         run = self.settings.run
         packages = self.options.gym_packages
         is_native = self.options.vec_env == "native"
-        for_teams = find_algorithm(self.algo).traits.for_teams or bool(run.teams or run.per_team)
+        for_teams = find_algorithm(self.algo).traits.for_teams or bool(
+            run.teams or run.per_team or run.has_contest
+        )
         recipe = EnvRecipe(self.env, run.env_kwargs, run.wrappers, packages, is_native, for_teams)
         if eval_env and self.eval_env is not None:
             recipe = replace(recipe, source=self.eval_env, is_native=False)
         if eval_env and run.eval_env_kwargs is not None:
             recipe = replace(recipe, kwargs=run.eval_env_kwargs)
-        return recipe
+        return recipe.with_all_sides() if run.has_contest else recipe
 
     def training_recipe(self) -> EnvRecipe:
         """Return the env that the run learns in: the model's, inside any `training_wrapper`."""
@@ -77,8 +92,11 @@ class RunSpec:
         apart = {
             side: one.share_policy for side, one in zip(self.settings.sides, each[1:], strict=True)
         }
+        teams = self.found_teams or run.teams
+        if run.self_play is not None:  # it shares a policy between sides in a way of its own
+            apart = dict.fromkeys(teams, each[0].share_policy) | apart
         state = next((one.state for one in each if one.state), None)
-        return replace(each[0], state=state, sides=Sides(run.teams, apart))
+        return replace(each[0], state=state, sides=Sides(teams, apart))
 
     @property
     def algos(self) -> list[str]:
@@ -94,7 +112,17 @@ class RunSpec:
         return replace(self, algo=algo, settings=settings)
 
     def parties(self, layout: Layout) -> list["Party"]:
-        """Divide an env's groups among the sides in `per_team`, and the run's own algorithm."""
+        """Divide an env's learning groups among the sides in `per_team`, and the run's algorithm.
+
+        Where sides learn in envs of their own, as they may in self-play, each is a party.
+        """
+        layouts = learners_layouts(self.settings.run, layout)
+        parties = [party for each in layouts for party in self._parties_in(each)]
+        if len(layouts) == 1:
+            return parties
+        return [party.in_part_of_the_envs(len(layouts)) for party in parties]
+
+    def _parties_in(self, layout: Layout) -> list["Party"]:
         by_side: dict[str | None, Groups] = {}
         for name, group in layout.groups.items():
             side = group.sides[0] if group.sides[0] in self.settings.sides else None
@@ -162,6 +190,14 @@ class Party:
     side: str | None
     spec: RunSpec
     layout: Layout
+
+    def in_part_of_the_envs(self, parts: int) -> "Party":
+        """Return a party of one side, with its share of the run's envs and steps."""
+        run = self.spec.settings.run
+        share = {"n_envs": run.n_envs // parts, "n_timesteps": -(-run.n_timesteps // parts)}
+        settings = replace(self.spec.settings, run=run.model_copy(update=share))
+        (side,) = self.layout.sides
+        return Party(side, replace(self.spec, settings=settings), self.layout)
 
 
 def write_record(spec: RunSpec, folder: Path, notes: dict[str, Any]) -> None:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from touchline.algorithms import find_algorithm
 from touchline.base.errors import InputError
-from touchline.base.references import module_of
 from touchline.envs.format.step_format import Layout
 from touchline.interop import fit
 from touchline.interop.env_choice import EnvChoice
@@ -203,13 +202,9 @@ class WarmStart:
 def _load(path: Path, spec: RunSpec) -> "Model":
     from touchline.models.loading import load_for
 
-    # Whatever this run imports anyway, the model may import too.
-    trust = [*spec.options.trust, *spec.modules]
-    trust += [algo.partition(":")[0] for algo in spec.algos if ":" in algo]
-    trust += map(module_of, spec.settings.own_encoders)
     env_id = spec.env if isinstance(spec.env, str) else None
     choice = EnvChoice(env_id, packages=spec.options.gym_packages)
-    return load_for(path, choice, trust, to_train_in=spec.recipe())
+    return load_for(path, choice, spec.trusted, to_train_in=spec.recipe())
 
 
 def _followed(policy: "Policy", settings: ResolvedSettings) -> dict[str, Any]:

@@ -2,13 +2,20 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from touchline.base.errors import did_you_mean
 from touchline.base.fields import Arguments, Count, Integer, Settings, option, setting
 from touchline.envs.wrappers.entries import Wrappers
 from touchline.settings.datasets import Dataset
 from touchline.settings.named_objects import CallbackEntries, WrapperEntries, as_list
+from touchline.settings.players import OpponentsSetting, SelfPlaySetting
 from touchline.settings.teams import TeamsSetting
 
 SETTINGS_WITH_FLAGS = (
@@ -97,6 +104,14 @@ class RunSettings(Settings):
     per_team: dict[str, dict[str, Any]] = setting(
         {}, "by side, another `algo` or other settings of the algorithm and the policy"
     )
+    opponents: OpponentsSetting = setting(
+        {},
+        "by side, a player that does not learn: `random`, `builtin`, a run or a model, or "
+        "`module:function`",
+    )
+    self_play: SelfPlaySetting = setting(
+        None, "play against the latest version and a pool of past ones: true, or its options"
+    )
     training_time_limit: Count | None = setting(
         None, "truncate training episodes at this many steps. Evaluation plays them out"
     )
@@ -106,7 +121,8 @@ class RunSettings(Settings):
     best_by: str = setting(
         "mean_reward",
         "the score by which the best model is chosen, and which `tune` raises: `mean_reward` or "
-        "`win_rate`, either with `/SIDE` after it, `success_rate`, or a key of `log_info`",
+        "`win_rate`, either with `/SIDE` after it, `success_rate`, or a key of `log_info`. With "
+        "`self_play` the default is `rating`",
     )
     precision: Literal["fp32", "bf16", "auto"] = setting(
         "fp32",
@@ -115,11 +131,30 @@ class RunSettings(Settings):
     )
     stats_window_size: Count = setting(100, "training episodes in the logged means")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _rate_self_play(cls, values: Any) -> Any:
+        """The mean reward of a game against oneself says nothing."""
+        has_self_play = isinstance(values, dict) and values.get("self_play") not in (None, False)
+        return {"best_by": "rating"} | values if has_self_play else values
+
+    @field_validator("self_play")
+    @classmethod
+    def _play_every_side(cls, options: Any, info: ValidationInfo) -> Any:
+        if options is not None and info.data.get("opponents"):
+            raise ValueError(
+                "it plays every side, so leave opponents out. To be rated against a fixed player, "
+                "give it as the option anchor"
+            )
+        return options
+
     @field_validator("best_by")
     @classmethod
     def _name_a_score(cls, name: str, info: ValidationInfo) -> str:
         """Whether the env has such a side is checked once it has been made."""
         known = [*_SCORES_OF_A_SIDE, "success_rate", *info.data.get("log_info", ())]
+        if info.data.get("self_play", True) is not None:  # it is absent if it has a fault
+            known.append("rating")
         kind, _, side = name.partition("/")
         if name in known or (kind in _SCORES_OF_A_SIDE and side):
             return name
@@ -127,6 +162,16 @@ class RunSettings(Settings):
             "expected mean_reward, win_rate, mean_reward/SIDE, win_rate/SIDE, success_rate or a "
             f"key of log_info.{did_you_mean(name.removeprefix('eval/'), known)}"
         )
+
+    @property
+    def has_contest(self) -> bool:
+        """Whether some agents have other players than the learners."""
+        return bool(self.opponents) or self.self_play is not None
+
+    @property
+    def players(self) -> list[str]:
+        """The names of the opponents, or that of self-play's anchor."""
+        return [self.self_play.anchor] if self.self_play else list(self.opponents.values())
 
     @property
     def wrappers(self) -> Wrappers:

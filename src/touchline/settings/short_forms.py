@@ -15,9 +15,11 @@ _MAY_BE_EXPRESSIONS = (
     "eval_env_kwargs",
     "monitor_kwargs",
     "normalize",
+    "opponents",
     "per_team",
     "policy_kwargs",
     "replay_buffer_kwargs",
+    "self_play",
     "teams",
 )
 _SWITCHES = {"true": True, "false": False}

@@ -99,6 +99,27 @@ class JoinedObservations:
                     numbers[place] = _flatten(leaves.spaces[key], np.asarray(part))
         return {_NUMBERS: numbers, **images} if images else numbers
 
+    def read_batch(
+        self,
+        observations: Mapping[Any, Mapping[str, np.ndarray]],
+        present: Mapping[Any, np.ndarray],
+    ) -> dict[str, np.ndarray]:
+        """Return many envs' states by key, from each agent's arrays [env, ...] and flags [env]."""
+        n_envs = len(next(iter(present.values())))
+        numbers = np.zeros((n_envs, self._size), np.float32)
+        images = {}
+        for (agent, key), place in self._places.items():
+            part = observations[agent][key]
+            leaf = self._agents[agent].spaces[key]
+            if isinstance(place, str):
+                images[place] = part  # an absent agent's is blank already
+            elif choice_counts(leaf):
+                for env in np.flatnonzero(present[agent]):
+                    numbers[env, place] = _flatten(leaf, np.asarray(part[env]))
+            else:
+                numbers[:, place] = part.reshape(n_envs, -1)
+        return self.leaves.split({_NUMBERS: numbers, **images} if images else numbers)
+
     def team_layout(self, groups: Groups) -> Layout:
         """Return the layout of a team with these groups and this state."""
         return Layout(groups, True, self.space, joined_agents=tuple(map(str, self._agents)))
@@ -141,7 +162,7 @@ def critic_sees(layout: Layout) -> str:
     """Say what a team's critic is given, in words for the opening lines of a run."""
     if layout.state_space is None:
         return "each agent's own observation"
-    is_own = isinstance(layout, OwnStateLayout)
+    is_own = isinstance(layout, OwnStateLayout) and not layout.joined_agents
     source = "the env's state()" if is_own else "all agents' observations"
     shapes = [leaf.shape for leaf in Leaves(layout.state_space).spaces.values()]
     if len(shapes) == 1 and len(shapes[0]) > 1:
@@ -151,7 +172,7 @@ def critic_sees(layout: Layout) -> str:
 
 def warn_of_unwrapped_state(layout: Layout) -> None:
     """Log a warning if wrappers shrink what the agents see, but not what the critic sees."""
-    if isinstance(layout, OwnStateLayout) and layout.escapes_wrappers:
+    if isinstance(layout, OwnStateLayout) and layout.escapes_wrappers and not layout.joined_agents:
         logger.warning(
             "The wrappers shrink the agents' observations but not what the critic sees: %s. "
             "Set critic_input: observations for a critic that follows them, or use ippo.",

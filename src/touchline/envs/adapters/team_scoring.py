@@ -37,6 +37,8 @@ def team_episode(
     score = fsum(returns.values()) if adds_returns else fmean(returns.values())
     by_role = _means_by(role_of if needs.share_policy else str, returns)
     by_side = _means_by(needs.sides.of, returns)
+    if by_side is None and len(needs.sides.teams) > 1:  # the other sides took no part
+        by_side = {str(needs.sides.of(next(iter(returns)))): fmean(returns.values())}
     success = all(successes.values()) if successes else None
     wins = _wins_as_told(successes, returns, needs) if successes else _wins_by_return(by_side)
     return Episode(row, score, length, success, by_role, by_side=by_side, wins=wins)

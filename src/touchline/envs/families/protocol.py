@@ -63,6 +63,10 @@ class Family(Protocol):
         """Say whether a step costs more than a message to a worker, so that workers pay."""
         return True
 
+    def with_all_sides(self, env_id: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments with which every side has agents, as a contest or a match needs."""
+        return kwargs
+
     def plain_id(self, env_id: str) -> str | None:
         """Return another id of the same env, whose entry in a settings file suits this one."""
         return None

@@ -118,6 +118,7 @@ class Episode:
         by_side: The mean return of each side, where there are several.
         wins: Whether each of a team's sides won. It is None if nothing tells: the env gave no
             `is_success`, and there is one side, or all sides' returns are equal.
+        opponents: The agents that had other players, and count in none of these.
     """
 
     env: int
@@ -130,6 +131,7 @@ class Episode:
     logged: dict[str, float] | None = None
     by_side: dict[str, float] | None = None
     wins: dict[str, bool] | None = None
+    opponents: list[str] | None = None
 
     def was_won_by(self, side: str) -> bool:
         """Say whether the side won. It did not if it was absent, or if there is no result."""

@@ -3,6 +3,7 @@
 import ctypes.util
 import math
 import os
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cv2
@@ -22,6 +23,9 @@ _CAPTION_WIDTH = 300
 _WHITE = (255, 255, 255)
 _DEFAULT_FPS = 30
 
+Caption = Callable[[Mapping[str, float]], str]
+"""Makes a team's caption from each agent's return so far."""
+
 
 def prepare_headless_rendering() -> None:
     """Tell MuJoCo and pygame not to look for a screen. Call this before either starts."""
@@ -29,11 +33,11 @@ def prepare_headless_rendering() -> None:
     os.environ.setdefault("MUJOCO_GL", "osmesa" if ctypes.util.find_library("OSMesa") else "egl")
 
 
-def filmed(env: Any, video: VideoFile) -> AnyEnv:
+def filmed(env: Any, video: VideoFile, caption: Caption | None = None) -> AnyEnv:
     """Wrap an env that has a scorecard, so that each of its steps adds a frame to the video."""
     if isinstance(env, gym.Env):
         return _FilmedEnv(env, video, env.get_wrapper_attr("scorecard"))
-    return _FilmedTeam(env, video, env.scorecard)
+    return _FilmedTeam(env, video, env.scorecard, caption)
 
 
 def captioned(picture: np.ndarray, caption: str) -> np.ndarray:
@@ -62,10 +66,13 @@ class _Camera:
 
     env: Any
 
-    def __init__(self, env: Any, video: VideoFile, scorecard: Any) -> None:
+    def __init__(
+        self, env: Any, video: VideoFile, scorecard: Any, caption: Caption | None = None
+    ) -> None:
         super().__init__(env)  # type: ignore[call-arg]
         self._video = video
         self._scorecard = scorecard
+        self._caption = caption
         self._fps = getattr(env, "metadata", {}).get("render_fps") or _DEFAULT_FPS
         self._just_reset = False
 
@@ -86,6 +93,8 @@ class _Camera:
         if not isinstance(picture, np.ndarray):
             raise InputError(f"This env draws no picture, so it cannot be filmed. {RENDER_FIX}")
         caption = f"reward {round(self._scorecard.reward, 2):g}"
+        if self._caption is not None:
+            caption = self._caption(self._scorecard.returns)
         self._video.write(captioned(picture, caption), self._fps)
 
 

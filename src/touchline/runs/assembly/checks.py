@@ -7,6 +7,7 @@ from touchline.algorithms import find_algorithm
 from touchline.base.errors import InputError
 from touchline.base.references import import_object, require_extra
 from touchline.interop.minari.header import read_header
+from touchline.models.competition.opponents import require_findable
 from touchline.parts.settings import ReplaySettings
 from touchline.runs.observers.callback_checks import gather_callbacks
 from touchline.runs.spec import RunSpec
@@ -28,6 +29,8 @@ def check_spec(spec: RunSpec) -> None:
     spec.workers(spec.settings.run.n_envs)
     if spec.eval_env is not None:
         _check_eval_env(spec)
+    for player in spec.settings.run.players:
+        require_findable(player)
     if spec.options.track:
         require_extra("wandb", "wandb")
     for encoder in spec.settings.own_encoders:

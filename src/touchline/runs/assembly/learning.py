@@ -23,9 +23,11 @@ from touchline.runs.assembly.demonstrations import (
 from touchline.runs.assembly.parties import build_parties
 from touchline.runs.assembly.pools import require_spaces_unchanged
 from touchline.runs.assembly.precision import Bf16Loop, cnns_in_bf16
+from touchline.runs.competition.assembly import join_contest
+from touchline.runs.competition.layouts import learners_layouts
 from touchline.runs.loop import Loop
 from touchline.runs.memory.checks import require_room_for_learning
-from touchline.runs.spec import RunSpec
+from touchline.runs.spec import Party, RunSpec
 from touchline.runs.warm_start import WarmStart
 
 
@@ -44,14 +46,17 @@ def build_loop(
     """
     _require_trainable(spec, pool)
     require_spaces_unchanged(spec, pool.layout)
+    layout, *others = learners_layouts(spec.settings.run, pool.layout)
+    learning = pool.layout if others else layout
     if start is not None:
-        start.require_fit(pool.layout)
+        start.require_fit(learning)
     require_room_for_learning(spec, pool.layout, trains)
 
     device = choose_device(spec.options.device)
-    model = _new_model(spec, pool.layout, device)
+    model = _new_model(spec, spec.parties(pool.layout), learning, device)
     if start is not None:
         start.give_weights(model)
+    model, contest = join_contest(spec, pool, model)
 
     run = spec.settings.run
     compute_reward = None
@@ -67,7 +72,7 @@ def build_loop(
     cnns = cnns_in_bf16(model.policies.values(), run.precision, device)
     in_fp32, in_bf16 = (OfflineLoop, Bf16OfflineLoop) if is_offline else (Loop, Bf16Loop)
     make_loop = partial(in_bf16, cnns) if cnns else in_fp32
-    loop = make_loop(pool, model, build, run.n_timesteps)
+    loop = make_loop(pool, model, build, run.n_timesteps, contest)
     if start is not None and loop.replays:
         start.give_replays(loop.replays)
     if is_new and loop.replays and run.demonstrations is not None:
@@ -75,8 +80,8 @@ def build_loop(
     return loop
 
 
-def _new_model(spec: RunSpec, layout: Layout, device: torch.device) -> Model:
-    party_of = {name: party for party in spec.parties(layout) for name in party.layout.groups}
+def _new_model(spec: RunSpec, parties: list[Party], layout: Layout, device: torch.device) -> Model:
+    party_of = {name: party for party in parties for name in party.layout.groups}
     policies = {}
     torch.manual_seed(seeds.derive(spec.options.seed, "weights"))
     with using_threads(1):  # orthogonal weights would otherwise depend on the machine's cores
@@ -122,6 +127,8 @@ def _require_sides_known(spec: RunSpec, layout: Layout) -> None:
         if side not in layout.sides:
             raise InputError(f"teams.{side} has no agents, as each is named on another side.")
     for side in sides.apart:
+        if side in spec.settings.run.opponents:
+            raise InputError(f"per_team: {side} has an opponent, which does not learn.")
         if side not in layout.sides:
             raise InputError(
                 f"per_team: the env has no side '{side}'. Its sides are {', '.join(layout.sides)}, "

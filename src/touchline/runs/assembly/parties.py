@@ -20,9 +20,10 @@ def build_parties(parties: Sequence[Party], plan: Plan, feeds: Mapping[str, Feed
         return _builder(parties[0], plan)(feeds)
     members = {}
     for party in parties:
-        own_plan = plan
+        run = party.spec.settings.run
+        own_plan = replace(plan, n_envs=run.n_envs, n_timesteps=run.n_timesteps)
         if party.side is not None:  # two sides of one algorithm must not draw the same numbers
-            own_plan = replace(plan, seed=seeds.derive(plan.seed, "side", party.side))
+            own_plan = replace(own_plan, seed=seeds.derive(plan.seed, "side", party.side))
         own_feeds = {group: feeds[group] for group in party.layout.groups}
         sides = list(party.layout.sides)
         driven = _builder(party, own_plan)(own_feeds)

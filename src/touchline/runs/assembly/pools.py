@@ -33,7 +33,8 @@ def training_pool(spec: RunSpec, *, trains: bool = True) -> ArrayPool:
     needs = replace(needs, info_keys=run.info_keys, allows_absence=allows_absence)
     # A rollout lies on the device, whereas a replay is kept and saved by the host.
     is_on_gpu = choose_device(spec.options.device).type == "cuda"
-    needs = replace(needs, takes_tensors=is_on_gpu and traits.rollouts and not traits.replay)
+    keeps_on_host = traits.replay or run.has_contest
+    needs = replace(needs, takes_tensors=is_on_gpu and traits.rollouts and not keeps_on_host)
     make_env = with_time_limit(spec.training_recipe().factory(), run.training_time_limit)
     require_room_for_envs(spec, make_env, needs, trains)
     return _pool(spec, make_env, run.n_envs, "n_envs", seed, needs)

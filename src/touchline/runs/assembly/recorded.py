@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from touchline.algorithms import admit, admit_stored
 from touchline.algorithms.protocol.record import label_of
 from touchline.base.errors import InputError
+from touchline.base.references import require_trust
 from touchline.envs.recipe import EnvFactory
 from touchline.envs.wrappers.entries import require_trusted_functions
 from touchline.envs.wrappers.paths import import_factory
@@ -17,6 +18,7 @@ from touchline.runs.spec import RunSpec, settings_in
 from touchline.runs.storage.record import CONFIG, RECORD, read_record
 from touchline.settings import per_team
 from touchline.settings.entries import sole_entry
+from touchline.settings.players import modules_of
 from touchline.settings.resolve import differing, resolve
 
 
@@ -50,6 +52,7 @@ def recorded_spec(
         raise InputError(f"{folder / RECORD} is damaged: {error!r}") from error
     spec = RunSpec(record["algo"], env, settings, options, eval_env)
     require_trusted_functions(spec.training_recipe().wrappers, trust)
+    require_trust(modules_of(settings.run.players), trust)
     if (folder / CONFIG).exists():
         _require_unedited(spec, folder / CONFIG)
     return spec

@@ -12,13 +12,16 @@ from gymnasium.envs.registration import EnvSpec
 
 from touchline.algorithms import find_algorithm
 from touchline.base.errors import InputError
+from touchline.base.references import import_object
 from touchline.envs.recipe import EnvRecipe
 from touchline.envs.registry import find_source
 from touchline.interop.minari.header import digest_of
+from touchline.models.competition.opponents import digests_of
 from touchline.runs.identity.code import captured, globals_read
 from touchline.runs.identity.fingerprint import code_fingerprint, fingerprint
 from touchline.runs.observers.callback_list import RunHandle
 from touchline.runs.spec import RunSpec
+from touchline.settings.players import BUILTIN, RANDOM, is_function
 
 if TYPE_CHECKING:
     from touchline.models.model import Model
@@ -49,7 +52,8 @@ def objects_of(spec: RunSpec, callbacks: Sequence[Any] = ()) -> dict[str, Any]:
 
     The keys `eval_env`, `algorithm`, `trained_model` and `demonstrations` are there only if the run
     has an evaluation env of its own, a user's algorithm, a model from memory, or a dataset.
-    So is `sides`, if `per_team` names a user's algorithm.
+    So is `sides`, if `per_team` names a user's algorithm, and `players`, if an opponent or the
+    anchor is a stored model or a function.
     """
     objects = {
         "format_version": FORMAT_VERSION,
@@ -66,6 +70,8 @@ def objects_of(spec: RunSpec, callbacks: Sequence[Any] = ()) -> dict[str, Any]:
     if own:
         digests = [code_fingerprint(each.algorithm, without=_DECLARATIONS) for each in own]
         objects["sides"] = [", ".join(each.label for each in own), fingerprint(digests)]
+    if players := [name for name in spec.settings.run.players if name not in (RANDOM, BUILTIN)]:
+        objects["players"] = list(_players_mark(players))
     if spec.trained_model is not None:
         objects["trained_model"] = list(_model_mark(spec.trained_model))
     if dataset := spec.settings.run.demonstrations:
@@ -82,6 +88,12 @@ def require_same_demonstrations(spec: RunSpec, notes: dict[str, Any]) -> None:
             f"The dataset {dataset} has changed since this run began. Put the earlier one back, "
             "or start a new run from this one with `touchline train -i`."
         )
+
+
+def _players_mark(players: list[str]) -> Mark:
+    functions = [import_object(name.replace(":", ".")) for name in filter(is_function, players)]
+    digests = [*digests_of(players).values(), *(code_fingerprint(each, ()) for each in functions)]
+    return Mark(", ".join(dict.fromkeys(players)), fingerprint(digests))
 
 
 def _dataset_mark(dataset: str) -> Mark:

@@ -30,6 +30,7 @@ class Identity:
         eval_env: the env of its evaluations, if that is not `env`.
         algorithm: a user's class, with the digest of its code.
         sides: the same for users' classes in `per_team`.
+        players: the stored models and the functions that it plays against, with their digest.
         demonstrations: the dataset, with the digest of its content. The settings hold its path.
     """
 
@@ -45,6 +46,7 @@ class Identity:
     algorithm: Mark | None = None
     demonstrations: Mark | None = None
     sides: Mark | None = None
+    players: Mark | None = None
 
     @classmethod
     def of(cls, spec: RunSpec, callbacks: Sequence[Any] = ()) -> Self:
@@ -94,6 +96,7 @@ class Identity:
             algorithm=Mark(*objects["algorithm"]) if "algorithm" in objects else None,
             demonstrations=Mark(*dataset) if dataset else None,
             sides=Mark(*objects["sides"]) if "sides" in objects else None,
+            players=Mark(*objects["players"]) if "players" in objects else None,
         )
 
     @property
@@ -114,6 +117,7 @@ class Identity:
             self.eval_env,
             self.algorithm,
             *([self.sides] if self.sides else []),
+            *([self.players] if self.players else []),
             *([self.demonstrations] if self.demonstrations else []),
         )
         return json.dumps(parts, sort_keys=True)
@@ -133,6 +137,8 @@ class Identity:
             return f"the code of {self.algorithm.label} has changed since."
         if self.sides and now.sides and self.sides.contradicts(now.sides):
             return f"the code of {self.sides.label} has changed since."
+        if self.players and now.players and self.players.contradicts(now.players):
+            return f"the player {self.players.label} has changed since."
         return None
 
 

@@ -9,6 +9,7 @@ from touchline.base.errors import InputError, RunError
 from touchline.base.memory_limit import in_units, memory_limit
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.pool.metering import resident_bytes
+from touchline.runs.competition.assembly import with_teams_found
 from touchline.runs.memory.checks import estimate
 from touchline.runs.memory.estimate import Estimate
 from touchline.runs.memory.learning import NETWORKS
@@ -24,6 +25,8 @@ def forecast(spec: RunSpec) -> Estimate:
     The global generators are left as they were.
     """
     spec, _ = with_warm_start(spec)
+    with redirect_stdout(sys.stderr):
+        spec = with_teams_found(spec)
     run = spec.settings.run
     needs = spec.needs(learning=True)
     with seeds.borrowing_globals(0), redirect_stdout(sys.stderr), ExitStack() as pools:

@@ -108,6 +108,10 @@ class GroupShares:
         # An algorithm with replay need not have a target network, so that is only likely.
         target = self._footprint.followed if self._has_replay else 0
         yield Share(NETWORKS, held, held + target, causes, place=self._place)
+        if self_play := self._run.self_play:
+            size = weights * (self_play.pool_size + self_play.rivals)
+            more = {"self_play.pool_size": self_play.pool_size}
+            yield Share("the past versions", weights, size, causes | more, place=self._place)
         if self._place == "gpu":
             name = "the networks, on their way to the GPU"
             yield Share(name, weights, weights, causes, "building")

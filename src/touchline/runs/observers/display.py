@@ -51,7 +51,9 @@ class Display:
         self._steps = progress.steps
         if progress.evaluation is not None:
             reward = f"mean reward {progress.evaluation.mean_reward:.2f}"
-            scores = filter(None, [progress.evaluation.describe_wins(), reward])
+            rating = progress.evaluation.rating
+            rated = "" if rating is None else f"rating {rating:.1f}"
+            scores = filter(None, [rated, progress.evaluation.describe_wins(), reward])
             self._print(f"Evaluation at {progress.steps:,} steps: {', '.join(scores)}")
         if time.monotonic() >= self._due:
             self._show_status()

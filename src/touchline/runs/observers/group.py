@@ -63,7 +63,7 @@ class Observers(Composite):
         elsewhere = Path(notes["curves"]) if notes["curves"] else None
         self.statistics = _statistics_for(spec)
         self.curves = TensorBoardFiles(folder, elsewhere, notes["tracker"]["id"])
-        self._sides = list(loop.pool.layout.sides) if loop.pool.layout.is_team else []
+        self._sides = list(loop.layout.sides) if loop.layout.is_team else []
         self._monitor = MonitorFiles(
             folder, spec.recipe().name, run.n_envs, run.info_keys, run.log_info, self._sides
         )

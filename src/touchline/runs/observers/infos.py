@@ -96,7 +96,10 @@ class InfoReader:
     def _with_numbers(self, episode: Episode) -> Episode:
         if self._is_team:
             reported = self._reported[episode.env]
-            logged = {key: _joined(by_agent) for key, by_agent in reported.items()}
+            for by_agent in reported.values():
+                for agent in episode.opponents or ():
+                    by_agent.pop(agent, None)
+            logged = {key: _joined(by_agent) for key, by_agent in reported.items() if by_agent}
             reported.clear()
         else:
             assert episode.info is not None

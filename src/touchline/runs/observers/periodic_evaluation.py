@@ -4,6 +4,7 @@ import io
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ class Evaluator:
         self._best: bytes | None = None  # the content of the best model's file
         self._model = model
         self._pool = pool
+        self._sides = list(model.part_of(pool.layout).sides) if pool.layout.is_team else []
         self._folder = folder
         self._seed = seed
         self._stopping = stopping
@@ -76,10 +78,7 @@ class Evaluator:
             return True
         seed = seeds.for_evaluation(self._seed, progress.steps)
         with seeds.borrowing_globals(seed):
-            self._pool.reset(seed)
-            self.infos.reset()
-            steps = self._play(seed, progress)
-            progress.evaluation = collect_episodes(steps, self._pool.n_envs, self._episodes)
+            progress.evaluation = self._evaluate(seed, progress)
         return len(progress.evaluation.episodes) == self._episodes
 
     def update(self, progress: Progress) -> None:
@@ -95,7 +94,9 @@ class Evaluator:
         rank = self._rank(evaluation)
         if all(rank > self._rank(earlier) for earlier in self.history.values()):
             self._best = model_file.save(self._model, self._folder / BEST_MODEL)
-        self.history[progress.steps] = Evaluation(without_infos(evaluation.episodes))
+        self.history[progress.steps] = replace(
+            evaluation, episodes=without_infos(evaluation.episodes)
+        )
         progress.metrics["eval/mean_ep_length"] = evaluation.mean_length
         progress.metrics |= {f"eval/{name}": value for name, value in evaluation.scores.items()}
         self._write_history()
@@ -143,12 +144,22 @@ class Evaluator:
         reward = evaluation.mean_reward if of_side is None else of_side
         return -math.inf if score is None else score, reward
 
-    def _play(self, seed: int, progress: Progress) -> Iterator[list[Episode]]:
-        """Yield the episodes that each step of the evaluation envs ends."""
-        for episodes in play(self._model, self._pool, None, seed, is_quiet=True):
+    def _evaluate(self, seed: int, progress: Progress) -> Evaluation:
+        """Play the episodes of one evaluation, or fewer if a signal comes."""
+        self._pool.reset(seed)
+        self.infos.reset()
+        steps = play(self._model, self._pool, None, seed, is_quiet=True)
+        with_infos = map(self.infos.read, self._until_stopped(steps, progress))
+        return collect_episodes(with_infos, self._pool.n_envs, self._episodes)
+
+    def _until_stopped(
+        self, steps: Iterator[list[Episode]], progress: Progress
+    ) -> Iterator[list[Episode]]:
+        """Pass on the episodes that each step of the evaluation envs ends, until a signal comes."""
+        for episodes in steps:
             if self._stopping() and _fits_in_a_checkpoint(progress):
                 return
-            yield self.infos.read(episodes)
+            yield episodes
 
     def _write_history(self) -> None:
         """Write the Zoo's file. All of its arrays but `timesteps` are [evaluation, episode]."""
@@ -168,8 +179,8 @@ class Evaluator:
                 [(episode.logged or {}).get(key, math.nan) for episode in episodes]
                 for episodes in rounds
             ]
-        if len(self._pool.layout.sides) > 1:
-            arrays |= _arrays_of_sides(rounds, self._pool.layout.sides)
+        if len(self._sides) > 1:
+            arrays |= _arrays_of_sides(rounds, self._sides)
         content = io.BytesIO()
         np.savez(content, **arrays)
         write_whole(self._folder / _HISTORY, content.getvalue())
@@ -207,10 +218,10 @@ def check_best_by(settings: RunSettings, layout: Layout | None) -> None:
     """Refuse a `best_by` that does not suit the sides of the evaluation envs, if there are any."""
     best_by = settings.best_by
     if layout is None:
-        if best_by != RunSettings.model_fields["best_by"].default:
+        if best_by not in (RunSettings.model_fields["best_by"].default, "rating"):
             logger.warning("best_by: it has no effect without evaluations. Set eval_freq above 0.")
         return
-    if best_by in settings.log_info:
+    if best_by in (*settings.log_info, "rating"):
         return
     kind, slash, side = best_by.partition("/")
     sides = list(layout.sides) if layout.is_team else []

@@ -21,6 +21,7 @@ _IF_MARKS_DIFFER = {
     "env": "the env is not made as it was when the run began, as {}",
     "eval_env": "the evaluation env is not made as it was when the run began, as {}",
     "sides": "the code of {}, or data that it reads, has changed since the run began",
+    "players": "the files or the code of the player {} have changed since the run began",
     "algorithm": "the code of {}, or data that it reads, has changed since the run began",
 }
 

@@ -1,24 +1,31 @@
 """Puts a run together. Its folder is made last, so that bad input leaves nothing behind."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from touchline.algorithms import find_algorithm
 from touchline.envs.adapters.global_state import warn_of_unwrapped_state
+from touchline.envs.pool.array_pool import ArrayPool
+from touchline.models.competition.games import opponents_of, seat_all
+from touchline.models.competition.naming import find_player
+from touchline.models.competition.sides import require_sides, two_sides
 from touchline.parts.hardware import choose_device, choose_threads
 from touchline.runs.assembly.checks import check_spec
 from touchline.runs.assembly.learning import build_loop
 from touchline.runs.assembly.notes import first_notes
 from touchline.runs.assembly.pools import evaluation_pool, require_fit_for_evaluation, training_pool
+from touchline.runs.competition.assembly import with_teams_found
 from touchline.runs.identity.marks import NOTE, objects_of, require_same_demonstrations
 from touchline.runs.loop import Loop
 from touchline.runs.observers.callback_list import CallbackList
 from touchline.runs.observers.env_calls import EnvCalls
 from touchline.runs.observers.periodic_evaluation import Evaluator, check_best_by
+from touchline.runs.observers.rating import RatingEvaluator
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
 from touchline.runs.storage.checkpoints import Checkpoints
@@ -77,16 +84,19 @@ def set_up(
         require_same_demonstrations(spec, read_notes(reopened.folder.path))
     if is_new:
         spec, start = with_warm_start(spec)
+    spec = with_teams_found(spec)
     for fault in spec.settings.idle():
         logger.warning("%s.", describe(fault))
 
     loop = build_loop(spec, resources.enter_context(training_pool(spec)), start, is_new=is_new)
-    warn_of_unwrapped_state(loop.pool.layout)
+    warn_of_unwrapped_state(loop.layout)
     eval_pool = None
     if spec.settings.run.eval_freq > 0:
         eval_pool = resources.enter_context(evaluation_pool(spec))
         require_fit_for_evaluation(spec, loop.model, eval_pool)
-    check_best_by(spec.settings.run, None if eval_pool is None else eval_pool.layout)
+        make_evaluator = _evaluator_for(spec, loop, eval_pool)
+    else:
+        check_best_by(spec.settings.run, None)
     spec = _with_choices_made(spec, loop)
 
     recorded = spec
@@ -102,7 +112,9 @@ def set_up(
     evaluator = None
     if eval_pool is not None:
         seed = spec.options.seed
-        evaluator = Evaluator(loop.model, eval_pool, spec.settings.run, path, seed, stop_request)
+        evaluator = make_evaluator(
+            loop.model, eval_pool, spec.settings.run, path, seed, stop_request
+        )
     return Setup(
         spec=spec,
         path=path,
@@ -114,6 +126,21 @@ def set_up(
         aside=SetAside(path),
         journal=Journal(recorded, path, notes),
     )
+
+
+def _evaluator_for(spec: RunSpec, loop: Loop, pool: ArrayPool) -> Callable[..., Evaluator]:
+    """Refuse players or a `best_by` that do not suit the evaluation envs, and choose the class."""
+    run = spec.settings.run
+    if run.self_play is None:
+        if run.opponents:
+            require_sides(pool.layout, run.opponents)
+            seat_all(pool, opponents_of(loop.model), 0)
+        check_best_by(run, loop.model.part_of(pool.layout))
+        return Evaluator
+    anchor = find_player(run.self_play.anchor, spec.trusted)
+    seat_all(pool, dict.fromkeys(two_sides(pool.layout, "self_play"), anchor), 0)
+    check_best_by(run, loop.layout)
+    return partial(RatingEvaluator, anchor=anchor, has_one_policy=len(loop.layout.sides) == 1)
 
 
 def _with_choices_made(spec: RunSpec, loop: Loop) -> RunSpec:

@@ -62,14 +62,16 @@ def opening_lines(setup: Setup, summary: dict[str, Any]) -> str:
     ]
     if summary["eval_env"] is not None:
         lines.append(f"evaluations are on {summary['eval_env']}")
-    layout = setup.loop.pool.layout
+    if setup.loop.contest is not None:
+        lines.append(setup.loop.contest.describe())
+    layout = setup.loop.layout
     if layout.is_team:
         groups = (f"{name} ({len(group.agents)})" for name, group in layout.groups.items())
         lines.append(f"policies (and their agents): {', '.join(groups)}")
-        parties = setup.spec.parties(layout)
+        parties = setup.spec.parties(setup.loop.pool.layout)
         for party in parties:
             line = f"the critic sees {critic_sees(party.layout)}"
-            if setup.spec.settings.sides:
+            if party.side is not None or setup.spec.settings.sides:
                 line = f"{', '.join(party.layout.sides)}: {party.spec.label}, and {line}"
             lines.append(line)
     return "\n".join(lines)

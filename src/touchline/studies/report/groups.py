@@ -178,7 +178,9 @@ def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, str]:
     for key, value in settings.items():
         if not prefix and key in _IGNORED_SETTINGS:
             continue
-        has_parts = key in ("policy_kwargs", "env_kwargs", "per_team") or prefix == "per_team."
+        has_parts = (
+            key in ("policy_kwargs", "env_kwargs", "per_team", "self_play") or prefix == "per_team."
+        )
         if isinstance(value, dict) and has_parts:
             flat |= _flat(value, f"{prefix}{key}.")
         elif prefix == "env_kwargs." and _is_ambiguous_unquoted(value):

@@ -90,13 +90,13 @@ def render_page(content: Content, title: str, files: FigureFiles) -> str:
 def _charts(
     comparison: EnvComparison, number: int, groups: dict[str, Group], files: FigureFiles
 ) -> list[str]:
-    """Draw an env's win rate, its rewards, and then each other score."""
+    """Draw an env's rating and win rate, its rewards, and then each other score."""
     env = comparison.env
     charts = [draw_curves(groups, REWARD_PANELS, env, files.path(f"curves-{number}", env))]
     for key_number, key in enumerate(comparison.info_keys, start=1):
         path = files.path(f"info-{number}-{key_number}", f"{env}-{key}")
         chart = draw_curves(groups, info_panels(key), env, path)
-        charts.insert(0 if key == "win_rate" else len(charts), chart)
+        charts.insert(0 if key in ("win_rate", "rating") else len(charts), chart)
     return charts
 
 

@@ -13,10 +13,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from touchline.algorithms import ALGORITHMS
 from touchline.base.errors import InputError
 from touchline.interop.sb3.archive import Sb3Zip
 from touchline.interop.sb3.zoo_folder import ZooFolder
+from touchline.runs.competition.ladder import Rung, read_ladder
 from touchline.runs.identity.work import Identity
 from touchline.runs.importing import ZOO_FACTS
 from touchline.runs.spec import CONFIG
@@ -58,6 +61,7 @@ class Record:
     is_exact: bool = True
     identity: Identity | None = None  # the Zoo's runs have only an env id and settings
     info: dict[str, float] = field(default_factory=dict)  # the last `eval/NAME`, `rollout/NAME`
+    ladder: list[Rung] = field(default_factory=list)  # the ratings of self-play
 
     @property
     def name(self) -> str | None:
@@ -146,6 +150,10 @@ def _read_our_run(path: Path) -> Record:
     last = {
         name: mean for name, mean in curves.last.items() if name.partition("/")[2] not in logged
     }
+    if ladder := read_ladder(path):
+        points = np.array([(rung.steps, rung.rating) for rung in ladder])
+        curves.by_kind["eval/rating"] = Curve(*points.T)
+        last = {"eval/rating": ladder[-1].rating} | last
     return Record(
         path=path,
         program="Touchline",
@@ -161,6 +169,7 @@ def _read_our_run(path: Path) -> Record:
         is_exact=summary.get("exact", True),
         identity=identity,
         info=last | sides_rewards | _info_columns(logged),
+        ladder=ladder,
     )
 
 

@@ -142,6 +142,7 @@ def _edited_objects(then: Identity, now: Identity) -> list[str]:
     pairs = [
         (then.algorithm, now.algorithm),
         (then.sides, now.sides),
+        (then.players, now.players),
         (then.env, now.env),
         (then.eval_env, now.eval_env),
         *zip(then.callbacks, now.callbacks, strict=False),

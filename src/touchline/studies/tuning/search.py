@@ -16,6 +16,7 @@ from touchline.base.streams import say
 from touchline.runs.assembly.checks import check_before_starting
 from touchline.runs.assembly.learning import build_loop
 from touchline.runs.assembly.pools import training_pool
+from touchline.runs.competition.assembly import with_teams_found
 from touchline.runs.identity.marks import objects_of
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
@@ -102,7 +103,7 @@ class Tuning:
     def _open(self) -> None:
         """Create the study, or join it."""
         # What would fail in every trial should fail before there is a study.
-        rehearsal = on_the_cpu(self._start)
+        rehearsal = with_teams_found(on_the_cpu(self._start))
         with training_pool(rehearsal, trains=False) as pool:
             build_loop(rehearsal, pool, self._warm_start, trains=False)
         self._objects = objects_of(self._start, self._callbacks)

@@ -33,6 +33,31 @@ pettingzoo/mpe/simple_spread-v4: *spread
 pettingzoo/mpe/simple_reference-v3: *reference
 pettingzoo/mpe/simple_speaker_listener-v4: *speaker
 
+# Games with two sides, for `opponents` and `self_play`.
+
+pettingzoo/classic/rps-v2:
+  n_timesteps: 1e4
+  n_envs: 8
+  learning_rate: 2e-3
+  n_steps: 30
+  batch_size: 120
+  n_epochs: 4
+  gamma: 0.5
+
+pettingzoo/mpe/simple_tag-v4:
+  n_timesteps: 2e5
+  n_envs: 32
+  share_reward: team
+  learning_rate: lin_2e-3
+  n_steps: 50
+  batch_size: 200
+  n_epochs: 5
+  gamma: 0.9
+  gae_lambda: 0.9
+  eval_freq: 5e4
+  eval_episodes: 40
+  n_eval_envs: 10
+
 # Sized to fit in memory, as each of 20 agents sees 457x120x3 pixels. It is not tuned.
 pettingzoo/butterfly/pistonball-v6:
   n_timesteps: 1e6

@@ -1,0 +1,1 @@
+"""Players that do not learn, the games between them, and their ratings."""

@@ -1,0 +1,1 @@
+"""Training against fixed players, or against the learner's own past versions."""
