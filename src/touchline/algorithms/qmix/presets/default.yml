@@ -31,3 +31,27 @@ mpe/simple_spread: &particles
   n_eval_envs: 200
 mpe/simple_reference: *particles
 mpe/simple_speaker_listener: *particles
+
+# Level-based foraging, tuned with vdn on Foraging-8x8-2p-2f-coop-v3. An agent sees itself first, so it needs no id.
+lbforaging:
+  n_timesteps: 7e5
+  n_envs: 32
+  share_reward: all
+  agent_ids: false
+  normalize: true
+  policy_kwargs: {net_arch: [128, 128], gru_hidden_size: null, dueling: true}
+  learning_rate: lin_1.5e-3_1e-4
+  gamma: 0.92
+  td_lambda: 0.5
+  sequence_length: 5
+  batch_size: 64
+  buffer_size: 1.5e5
+  learning_starts: 10_000
+  train_freq: 10
+  gradient_steps: 10
+  target_update_interval: 100
+  exploration_fraction: 0.15
+  exploration_final_eps: 0.1
+  eval_freq: 3.5e5
+  eval_episodes: 100
+  n_eval_envs: 20
