@@ -21,6 +21,13 @@ SHORT = {"env_kwargs": {"max_episode_steps": 11}}
 ROLLOUTS = {"n_steps": 8, "batch_size": 8}
 SMALL = {"policy_kwargs": {"net_arch": [8]}}
 REPLAY = {"learning_starts": 16, "train_freq": 2, **SMALL, **SHORT}
+SEQUENCES = {
+    "learning_starts": 16,
+    "train_freq": 2,
+    "sequence_length": 2,
+    "target_update_interval": 4,
+}
+GRU = {"policy_kwargs": {"net_arch": [8], "gru_hidden_size": 8, "last_action": True}}
 STACKED = {"normalize": True, "frame_stack": 2}
 BEHIND = {"learn_while_collecting": True}
 LSTM = {"policy_kwargs": {"lstm_hidden_size": 8}}
@@ -60,6 +67,11 @@ PLAIN = {
     "ars": ("ars", "Pendulum-v1", SMALL | {"env_kwargs": {"max_episode_steps": 5}}),
     "td3": ("td3", "Pendulum-v1", REPLAY | {"noise_type": "normal", "noise_std": 0.1}),
     "ddpg": ("ddpg", "Pendulum-v1", REPLAY),
+    "drqn": ("drqn", "CartPole-v1", SEQUENCES | SHORT | GRU | {"burn_in": 1}),
+    "iql": ("iql", TEAM, SEQUENCES | SMALL | {"share_reward": False}),
+    "vdn": ("vdn", "mpe/simple_spread", SEQUENCES | {"policy_kwargs": {"gru_hidden_size": None}}),
+    "qmix": ("qmix", TEAM, SEQUENCES | GRU),
+    "maddpg": ("maddpg", TEAM, REPLAY | {"env_kwargs": {}, "other_actions": "replayed"}),
 }
 VARIANTS = {
     "ppo gsde": ("ppo", "Pendulum-v1", ROLLOUTS | SHORT | STACKED | {"use_sde": True}),

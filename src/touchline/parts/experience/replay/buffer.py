@@ -12,7 +12,7 @@ from touchline.base.errors import InputError
 from touchline.parts.experience.demonstrations.dataset import Demonstrations
 from touchline.parts.experience.demonstrations.lanes import write_into
 from touchline.parts.experience.feed import Feed, Outcome
-from touchline.parts.experience.replay.base import Replay
+from touchline.parts.experience.replay.base import Replay, rewards_to_store
 from touchline.parts.experience.replay.builder import MASKS, BatchBuilder, ReplayBatch
 from touchline.parts.experience.replay.hindsight import ACHIEVED, DESIRED, Hindsight
 from touchline.parts.experience.replay.samplers import PrioritySampler, UniformSampler
@@ -98,7 +98,7 @@ class ReplayBuffer(Replay):
             store.infos.write(store.time, feed.infos.latest)
         last_frames = _with_masks(feed.raw_last, feed.raw_last_masks)
         store.add(
-            actions, self._rewards_to_store(outcome), terminated, ended, self._frames(), last_frames
+            actions, rewards_to_store(feed, outcome), terminated, ended, self._frames(), last_frames
         )
         self.schedule.count_step(bool(ended[0]))
 
@@ -172,18 +172,6 @@ class ReplayBuffer(Replay):
                 shapes["weights"] = ()
             self._native[key] = self._make_native(self._settings, self.store, count, shapes)
         return self._native.get(key)
-
-    def _rewards_to_store(self, outcome: Outcome) -> np.ndarray:
-        """Normalised rewards are stored raw, and scaled only when they are drawn."""
-        feed = self._feed
-        if feed.scaler is None:
-            return outcome.rewards
-        if not np.array_equal(outcome.rewards, feed.given_rewards.astype(np.float32)):
-            raise InputError(
-                "Under norm_reward, replay stores the env's raw rewards, so a changed outcome "
-                "would be lost. Change them in a training_wrapper or the loss, or turn that off."
-            )
-        return feed.raw_rewards
 
     def _frames(self) -> Arrays:
         return _with_masks(self._feed.raw, self._feed.raw_masks)
