@@ -54,6 +54,7 @@ def test_a_cnn_trains_on_the_minimap():
         n_epochs=1,
         eval_freq=0,
         vec_env="dummy",
+        num_threads=1,
         verbose=0,
     )
     assert run.model.policies["player"].settings.policy == "CnnPolicy"

@@ -65,8 +65,10 @@ def test_random_places_follow_from_the_seed(write):
 
 def test_a_stored_model_needs_trust_for_its_scenario(write):
     write("my_module.py", DRILL)
-    settings = {"n_timesteps": 4, "n_envs": 1, "n_steps": 4, "n_epochs": 1, "eval_freq": 0}
-    run = touchline.train("mappo", "football/my_module.drill", vec_env="dummy", **settings)
+    settings = {"n_timesteps": 4, "n_envs": 1, "n_steps": 4, "n_epochs": 1, "num_threads": 1}
+    run = touchline.train(
+        "mappo", "football/my_module.drill", vec_env="dummy", eval_freq=0, **settings
+    )
     del sys.modules["my_module"]
     with pytest.raises(InputError, match="--trust my_module"):
         touchline.evaluate(run.path, episodes=1)

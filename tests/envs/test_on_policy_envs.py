@@ -12,6 +12,7 @@ from touchline.envs.format.old_spaces import as_gymnasium
 
 SIGNALS = "onpolicy/toy_listed_teams.Signals"
 QUICK = {"n_timesteps": 8, "n_envs": 2, "n_steps": 4, "n_epochs": 1, "eval_freq": 0, "verbose": 0}
+QUICK |= {"num_threads": 1}
 
 
 def test_it_is_learned_and_its_stored_model_needs_trust():

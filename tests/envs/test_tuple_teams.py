@@ -14,6 +14,7 @@ from touchline.envs.recipe import EnvRecipe
 
 FORAGING = "lbforaging:Foraging-5x5-2p-1f-v3"
 QUICK = {"n_timesteps": 8, "n_envs": 2, "n_steps": 4, "n_epochs": 1, "eval_freq": 0, "verbose": 0}
+QUICK |= {"num_threads": 1}
 
 
 def pool_of(source, **kwargs):

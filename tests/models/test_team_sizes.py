@@ -12,6 +12,7 @@ import touchline
 from touchline import InputError
 
 QUICK = {"n_timesteps": 8, "n_envs": 2, "eval_freq": 0, "verbose": 0, "preset": "none"}
+QUICK |= {"num_threads": 1}
 ROLLOUTS = {"n_steps": 4, "n_epochs": 1}
 SEEN = np.array([0.5, -1, 0.25, 1], np.float32)
 

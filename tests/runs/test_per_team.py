@@ -19,6 +19,7 @@ from touchline.settings.entries import Entry
 from touchline.settings.resolve import resolve
 
 QUICK = {"n_timesteps": 16, "n_envs": 2, "n_steps": 4, "n_epochs": 1, "eval_freq": 0, "verbose": 0}
+QUICK |= {"num_threads": 1}
 SMALL_IQL = {"algo": "iql", "learning_starts": 8, "batch_size": 4, "train_freq": 2}
 
 

@@ -11,6 +11,7 @@ from touchline import InputError
 PAY = {"hunter_0": 1.0, "hunter_1": 2.0, "hunter_2": 4.0, "scout_0": 8.0}
 TEAMS = {"red": ["hunter"], "green": ["scout", "hunter_2"]}
 QUICK = {"n_timesteps": 8, "n_envs": 2, "n_steps": 4, "n_epochs": 1, "eval_freq": 0, "verbose": 0}
+QUICK |= {"num_threads": 1}
 
 
 class Wages(ParallelEnv):
