@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import median
 
 RATE, MEMORY = "trial's rate:", "trial's megabytes:"
+WEIGHTS = "trial's weights:"
 
 
 def run(*words: object, status: int = 0, **environment: str) -> tuple[str, float]:
@@ -36,21 +37,27 @@ class Trial:
     processes do. The first turn starts up and warms up, and its rate is NaN.
     """
 
-    def __init__(self, name: str, *arguments: object) -> None:
+    def __init__(
+        self, name: str, *arguments: object, python: str = sys.executable, **environment: str
+    ) -> None:
         self._words = [name, *map(str, arguments)]
+        self._python = python
+        self._environment = environment
         self.seconds = self.megabytes = 0.0  # of the whole process, without its waiting
+        self.weights = ""  # the mode and a digest, if the trial gives them
 
     def __iter__(self) -> Iterator[float]:
-        command, started = (
-            [sys.executable, Path(__file__).with_name("trials.py"), *self._words],
-            time.perf_counter(),
-        )
+        command = [self._python, Path(__file__).with_name("trials.py"), *self._words]
+        environment = os.environ | self._environment
+        started = time.perf_counter()
         with tempfile.TemporaryFile("w+") as errors:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
-            with subprocess.Popen(command, text=True, **pipes) as process:
+            with subprocess.Popen(command, text=True, env=environment, **pipes) as process:
                 for line in process.stdout:
                     if line.startswith(MEMORY):
                         self.megabytes = float(line.removeprefix(MEMORY))
+                    elif line.startswith(WEIGHTS):
+                        self.weights = line.removeprefix(WEIGHTS).strip()
                     elif line.startswith(RATE):
                         self.seconds += time.perf_counter() - started
                         yield float(line.removeprefix(RATE))
@@ -76,7 +83,7 @@ def by_turns(title: str, contenders: dict[str, Iterable[float]]) -> dict[str, fl
         values = [value for value in results if value is not None and not math.isnan(value)]
         medians[name], each = median(values), ", ".join(f"{value:,.1f}" for value in values)
         process = (
-            f"   {contender.seconds:.0f} s, {contender.megabytes:,.0f} MB"
+            f"   {contender.seconds:.0f} s, {contender.megabytes:,.0f} MB {contender.weights}"
             if isinstance(contender, Trial)
             else ""
         )

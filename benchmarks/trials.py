@@ -3,6 +3,8 @@
 Each ticks a clock as it works.
 """
 
+import hashlib
+import json
 import os
 import random
 import sys
@@ -14,14 +16,15 @@ from dataclasses import replace
 import numpy as np
 from clock import Clock
 from floor import zoo_settings
+from harness import WEIGHTS
 
 N_ENVS = 8
 SCENARIO = "academy_3_vs_1_with_keeper"
 FOOTBALL = {"representation": "simple115v2", "rewards": "scoring,checkpoints"}
 
-# RLtools' own settings for Pendulum. Its source has, as ours does, two hidden layers, two critics, a
-# learned temperature, and at each step one update of the critics, their targets and the actor.
-# Its PPO does not clip gradients, which ours does here too, and it writes no logs.
+# RLtools' own settings for Pendulum. Its source has, as ours does, two hidden layers, two critics,
+# a learned temperature, and at each step one update of the critics, their targets and the actor.
+# Unlike ours, its PPO does not clip gradients, and it writes no logs.
 SMALL_NETWORK = {"net_arch": [64, 64], "activation_fn": "ReLU"}
 AS_IN_RLTOOLS = {
     "sac": {"batch_size": 100, "learning_starts": 100, "ent_coef": "auto_0.5"},
@@ -109,6 +112,26 @@ def _train(clock: Clock, algo: str, env: str, **options: object) -> None:
 
         algorithm.learn = timed_update
         manager.learn(model)
+
+
+def any_touchline(clock: Clock, algo: str, env: str, options: str) -> None:
+    """The start of a run of the usual length, by calls that every release has. `options` is JSON."""
+    import touchline
+
+    class Ticker:
+        needs_infos = False
+
+        def on_step(self, progress) -> bool:
+            if progress.learned:
+                clock.tick(progress.steps)
+            return not (progress.learned and progress.steps >= clock.steps)
+
+    with tempfile.TemporaryDirectory() as folder:
+        quiet = {"eval_freq": 0, "seed": 0, "verbose": 0, "device": "cpu", "log_folder": folder}
+        run = touchline.train(algo, env, callbacks=[Ticker()], **quiet, **json.loads(options))
+    weights = (each for policy in run.model.policies.values() for each in policy.parameters())
+    digest = hashlib.sha256(b"".join(each.detach().numpy().tobytes() for each in weights))
+    print(f"\n{WEIGHTS}{run.summary['mode']} {digest.hexdigest()[:8]}")
 
 
 def touchline_zoo(clock: Clock, algo: str, env: str, learning_starts: str = "") -> None:

@@ -17,7 +17,7 @@ from touchline.base.processes import usable_cores
 # Below this many operations in a minibatch's forward pass, an update is mostly overhead.
 _SMALL_UPDATE = 40e6
 # Above this many it is all matrix products, for which compiling can do little.
-_BOUND_BY_PRODUCTS = 400e6
+_BOUND_BY_PRODUCTS = 2e9
 _MOST_THREADS = 8
 # Compiling saves one or two milliseconds an update, and takes a second or two.
 _UPDATES_THAT_REPAY_COMPILING = 1_000

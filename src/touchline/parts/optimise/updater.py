@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from touchline.parts.networks.view import Tensors
 from touchline.parts.optimise.drivers.compiled import FADED
 from touchline.parts.optimise.drivers.fast import CannotCompile, FastDriver
 from touchline.parts.optimise.drivers.foreach import clip_gradients
+from touchline.parts.optimise.drivers.native import ThreadChoice
 from touchline.parts.optimise.objective import Coefficients, Loss, Metrics, Objective
 
 # At Adam's usual decay of 0.9, a mean that has not faded stays a normal number for this long.
@@ -69,6 +71,7 @@ class Updater:
         self._is_audited = is_audited
         self._trained = self.weights
         self._rates = self._read_rates()
+        self._threads = ThreadChoice()
         self._history: list[Metrics] = []
 
     def __call__(
@@ -161,7 +164,8 @@ class Updater:
             group["lr"] = float(np.float32(coefficients[group["rate"]]))
             if group.get("capturable"):  # left by a CUDA graph, perhaps on another machine
                 group["capturable"] = False
-        return self._objective.unpack(self._step(data.minibatch(rows), tensors))
+        with self._threads.running_eagerly() if self.weights[0].is_cpu else nullcontext():
+            return self._objective.unpack(self._step(data.minibatch(rows), tensors))
 
     def _step(self, batch: Batch, coefficients: Tensors) -> Tensor:
         """The eager update, which is also what a CUDA graph records. Returns the packed metrics."""

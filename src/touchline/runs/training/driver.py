@@ -15,6 +15,7 @@ from touchline.models import model_file
 from touchline.models.evaluation import Evaluation
 from touchline.models.locating import FINAL_MODEL, REPLAY_BUFFER
 from touchline.parts.hardware import choose_device, keep_freed_memory, using_device, using_threads
+from touchline.parts.optimise.drivers.native import disperse
 from touchline.runs.observers.callback_list import RunHandle
 from touchline.runs.observers.group import Observers
 from touchline.runs.progress import Progress
@@ -76,6 +77,7 @@ class Training:
             using_device(choose_device(self.spec.options.device)),
             self.stop_request.listening(),
         ):
+            self._resources.callback(disperse)
             self.status = "running"
             try:
                 with self._make_observers() as self._observers:

@@ -6,7 +6,8 @@
 - `fusion` merges loops.
 - `source` writes them as C, with elementwise.h. Products and sorting are in runtime.c.
 - `library` builds that, and caches it.
-- `function` calls it, with `threads` while they pay.
+- `function` calls it, with `threads` while they pay. `huddle` keeps torch's own from waiting.
+- replay.c, which is handwritten, reads a batch from a replay's store.
 """
 
 from touchline.parts.optimise.drivers.native.function import (
@@ -15,6 +16,7 @@ from touchline.parts.optimise.drivers.native.function import (
     load_handwritten,
     seconds_compiling,
 )
+from touchline.parts.optimise.drivers.native.huddle import disperse
 from touchline.parts.optimise.drivers.native.library import (
     cache_folder,
     compiler_version,
@@ -22,13 +24,16 @@ from touchline.parts.optimise.drivers.native.library import (
     wanted_compiler,
 )
 from touchline.parts.optimise.drivers.native.program import CannotCompile
+from touchline.parts.optimise.drivers.native.threads import ThreadChoice
 
 __all__ = [
     "CannotCompile",
     "NativeFunction",
+    "ThreadChoice",
     "cache_folder",
     "compile_natively",
     "compiler_version",
+    "disperse",
     "find_compiler",
     "load_handwritten",
     "seconds_compiling",

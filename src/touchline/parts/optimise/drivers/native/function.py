@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from touchline.parts.optimise.drivers.native.fusion import fused
+from touchline.parts.optimise.drivers.native.huddle import openmp_parallel
 from touchline.parts.optimise.drivers.native.library import find_compiler, load_library
 from touchline.parts.optimise.drivers.native.program import CannotCompile, buffers_of
 from touchline.parts.optimise.drivers.native.source import handwritten, write_source
@@ -36,8 +37,7 @@ class _Runtime(ctypes.Structure):
 
 def _load_runtime() -> _Runtime:
     library = load_library("runtime", handwritten("runtime.h", "runtime.c"), *_FLAGS_FOR_RUNTIME)
-    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    functions = (library.multiply, library.argsort, parallel)
+    functions = (library.multiply, library.argsort, openmp_parallel())
     return _Runtime(*(ctypes.cast(each or 0, ctypes.c_void_p) for each in functions))
 
 
@@ -88,6 +88,7 @@ class NativeFunction:
         if self._choice is None:
             has_failed = self._run(*self._parameters)
         else:
+            self._choice.arrange_for_native_code()
             self._runtime.threads = torch.get_num_threads() if self._choice.uses_threads else 1
             started = time.perf_counter()
             has_failed = self._run(*self._parameters)
