@@ -99,9 +99,9 @@ def first_run(options: argparse.Namespace) -> None:
                 cache = tempfile.mkdtemp(dir=folder)
                 cold, warm = (run(*command, TOUCHLINE_CACHE=cache)[1] for _ in range(2))
                 extra.append(cold - warm)
-            built = len(os.listdir(cache))
+            built = len(list(Path(cache).iterdir()))
             run(*command, "-params", *other_values.split(), TOUCHLINE_CACHE=cache)
-            again = len(os.listdir(cache)) - built
+            again = len(list(Path(cache).iterdir())) - built
         share = median(extra) / importing
         print(
             f"  -> {algo}: a first run takes {median(extra):.2f} s more: {share:.2f}x (at most 2x)"
@@ -158,9 +158,8 @@ def busy(options: argparse.Namespace) -> None:
             rates = by_turns(title, trials)
         ratio = rates["one thread"] / rates["default threads"]
         print(f"  -> default threads take {ratio:.2f}x as long (at most 1.3x)")
-        print(
-            f"  -> the weights of an idle machine: {idle.weights == trials['default threads'].weights}"
-        )
+        are_same = idle.weights == trials["default threads"].weights
+        print(f"  -> their weights are those of a run with no core taken: {are_same}")
 
 
 @contextmanager

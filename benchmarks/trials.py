@@ -115,7 +115,7 @@ def _train(clock: Clock, algo: str, env: str, **options: object) -> None:
 
 
 def any_touchline(clock: Clock, algo: str, env: str, options: str) -> None:
-    """The start of a run of the usual length, by calls that every release has. `options` is JSON."""
+    """The start of a usual run, by calls that every release has. `options` is JSON."""
     import touchline
 
     class Ticker:

@@ -1,7 +1,9 @@
 """What a native function promises beyond its arithmetic: repeats, refusals and its cache."""
 
+import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from touchline.parts.optimise.drivers.native import (
     CannotCompile,
     compile_natively,
     compiler_version,
+    huddle,
     library,
 )
 from touchline.parts.optimise.drivers.native.threads import ThreadChoice
@@ -62,6 +65,38 @@ def test_threads_are_used_while_they_pay():
             choice.note(seconds)
             total += seconds
         assert total < 5000 * min(threaded, 1) * 1.15
+
+
+def cores_of_the_team():
+    found = []
+    huddle._in_a_team(lambda: found.append(len(os.sched_getaffinity(0))), 2)
+    return sorted(found)
+
+
+@pytest.mark.skipif(huddle._CORES < 2, reason="needs two cores, and Linux")
+def test_threads_that_huddle_give_the_same_bits_and_get_their_cores_back():
+    x = torch.randn(600, 300, generator=torch.Generator().manual_seed(0))
+    cores = len(os.sched_getaffinity(0))
+    with using_threads(2):
+        apart = x.sum(), x.t() @ x
+        huddle.huddle()
+        try:
+            assert cores_of_the_team() == [1, cores]
+            assert all(map(torch.equal, apart, (x.sum(), x.t() @ x)))
+        finally:
+            huddle.disperse()
+        assert cores_of_the_team() == [cores, cores]
+    assert "idle crowd" not in [thread.name for thread in threading.enumerate()]
+
+
+@pytest.mark.skipif(huddle._CORES < 2, reason="needs two cores, and Linux")
+def test_an_eager_run_tries_huddling_and_leaves_no_thread_bound(train, monkeypatch):
+    moves = []
+    move_team = huddle._move_team
+    monkeypatch.setattr(huddle, "_move_team", lambda cores: moves.append(cores) or move_team(cores))
+    monkeypatch.setattr(ThreadChoice, "note", lambda *_: None)  # as if threads never paid
+    train(compile="off", num_threads=2, n_timesteps=64, n_epochs=1)
+    assert (len(moves[0]), moves[-1]) == (1, os.sched_getaffinity(0))
 
 
 def test_arguments_are_changed_by_a_call_and_not_by_compiling_whatever_their_strides():

@@ -12,10 +12,13 @@ from toy_envs import Signal
 
 import touchline
 from touchline.parts import Batch
+from touchline.parts.optimise.drivers.native import library
 from touchline.parts.optimise.updater import Updater
+from touchline.settings.yaml_file import read_yaml
 
 RELEASED = Path(__file__).parents[1] / "released"
 NETWORK = {"net_arch": [24, 17]}
+SHAPING = ("n_steps", "batch_size", "policy_kwargs")  # which decide the shapes of tensors
 TEAM = {"n_timesteps": 256, "n_steps": 20}
 
 
@@ -49,6 +52,25 @@ def test_an_algorithm_learns_the_same_weights_as_it_does_eagerly(train, algo, en
     assert native.summary["mode"] == "compiled"
     assert (weights(eager) - weights(untrained)).abs().max() > 1e-3
     torch.testing.assert_close(weights(native), weights(eager), atol=5e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("algo", "env"), [("ppo", "CartPole-v1"), ("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")]
+)
+def test_a_tuning_trial_with_other_coefficients_builds_nothing(train, monkeypatch, algo, env):
+    space = read_yaml(Path(touchline.__file__).parent / "algorithms" / algo / "search.yml")
+    searched = {key: each for key, each in space.items() if key.split(".")[0] not in SHAPING}
+    lowest, highest = (
+        {key: each[end] if isinstance(each, dict) else each[at] for key, each in searched.items()}
+        for end, at in (("low", 0), ("high", -1))
+    )
+    assert len(searched) >= 3
+    first = train(env, algo, compile="on", policy_kwargs=NETWORK, **lowest)
+    builds = []
+    monkeypatch.setattr(library, "_build", lambda *arguments: builds.append(arguments))
+    second = train(env, algo, compile="on", policy_kwargs=NETWORK, **highest)
+    assert (builds, second.summary["mode"]) == ([], "compiled")
+    assert not torch.equal(weights(first), weights(second))
 
 
 @pytest.mark.parametrize("poison", [math.nan, math.inf])

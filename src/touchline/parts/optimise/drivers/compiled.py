@@ -19,6 +19,9 @@ from touchline.parts.optimise.objective import MetricNames, Metrics, Objective
 FADED = 1e-30
 _METRICS_AT_ONCE = 4096  # numbers, for which memory is taken in one piece
 _ALIGNMENT = 16  # in floats: torch's own 64 bytes
+# A large group of weights is padded, so that the optimiser's step can be cut into even chunks.
+_LARGE_GROUP = 32 * 1024
+_CHUNK = 512
 # The moments' names in each optimiser's state. RMSprop is Adam with no mean and no corrections.
 _MOMENTS = {torch.optim.Adam: ("exp_avg_sq", "exp_avg"), torch.optim.RMSprop: ("square_avg",)}
 _UNCOMPILED_OPTIONS = ("weight_decay", "amsgrad", "maximize", "momentum", "centered")
@@ -45,10 +48,18 @@ def _padded_size(tensor: Tensor) -> int:
 class _FlatLayout:
     """Tensors end to end in one vector. Rounding depends on strides and alignment, so both stay."""
 
-    def __init__(self, tensors: Sequence[Tensor]) -> None:
+    def __init__(self, groups: Sequence[Sequence[Tensor]]) -> None:
+        tensors = [tensor for group in groups for tensor in group]
         self._orders = [tensor.dim_order() for tensor in tensors]
         self._shapes = [tensor.permute(tensor.dim_order()).shape for tensor in tensors]
-        self._sizes = list(map(_padded_size, tensors))
+        self._sizes: list[int] = []
+        self.group_sizes: list[int] = []
+        for group in groups:
+            sizes = list(map(_padded_size, group))
+            if sum(sizes) > _LARGE_GROUP:
+                sizes[-1] += -sum(sizes) % _CHUNK
+            self._sizes += sizes
+            self.group_sizes.append(sum(sizes))
 
     def join(self, tensors: Sequence[Tensor]) -> Tensor:
         parts = []
@@ -150,7 +161,7 @@ class CompiledStep:
             raise CannotCompile("a weight belongs to no module")
         self._weights: Tensors = {names[weight]: weight for weight in weights}
         self._fixed: Tensors = {n: weight for weight, n in names.items() if n not in self._weights}
-        self._layout = _FlatLayout(weights)
+        self._layout = _FlatLayout([group["params"] for group in optimiser.param_groups])
         self.trained = weights
         self._flatten(weights)
         self.held = [*self._state, *self._fixed.values()]
@@ -221,7 +232,7 @@ class CompiledStep:
             corrections = self._corrections(steps.add_(1)[0])
             gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
             groups = self._optimiser.param_groups
-            sizes = [sum(map(_padded_size, group["params"])) for group in groups]
+            sizes = self._layout.group_sizes
             vectors = [flat, self._layout.join(gradients), *moments]
             for group, *parts in zip(groups, *(each.split(sizes) for each in vectors), strict=True):
                 self._descend(coefficients[group["rate"]], group["max_norm"], corrections, *parts)

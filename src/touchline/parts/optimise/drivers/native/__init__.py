@@ -3,7 +3,7 @@
 - `tracing` runs the function once, and sees each of torch's operations.
 - `decompositions` writes operations in terms of a few primitives.
 - `primitives` adds those to a `recording`, as the loops and calls of a `program`.
-- `fusion` merges loops.
+- `fusion` merges loops, and `chunks` cuts large ones to fit the cache.
 - `source` writes them as C, with elementwise.h. Products and sorting are in runtime.c.
 - `library` builds that, and caches it.
 - `function` calls it, with `threads` while they pay. `huddle` keeps torch's own from waiting.

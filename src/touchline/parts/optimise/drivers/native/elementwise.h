@@ -6,10 +6,10 @@
 #define INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
 #define LOOP static __attribute__((noinline)) void
-#define ENTRY __attribute__((optnone)) int
+#define ENTRY __attribute__((optnone))
 #else
 #define LOOP static __attribute__((noipa)) void
-#define ENTRY __attribute__((optimize("O0"))) int  // a long list of calls, slow to optimise
+#define ENTRY __attribute__((optimize("O0")))  // a long list of calls, slow to optimise
 #endif
 
 #define INFINITE __builtin_inff()

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from touchline.parts.optimise.drivers.native.chunks import chunked
 from touchline.parts.optimise.drivers.native.fusion import fused
 from touchline.parts.optimise.drivers.native.huddle import openmp_parallel
 from touchline.parts.optimise.drivers.native.library import find_compiler, load_library
@@ -30,6 +31,7 @@ class _Runtime(ctypes.Structure):
     _fields_ = (
         ("multiply", ctypes.c_void_p),
         ("argsort", ctypes.c_void_p),
+        ("share", ctypes.c_void_p),
         ("parallel", ctypes.c_void_p),
         ("threads", ctypes.c_int64),
     )
@@ -37,7 +39,7 @@ class _Runtime(ctypes.Structure):
 
 def _load_runtime() -> _Runtime:
     library = load_library("runtime", handwritten("runtime.h", "runtime.c"), *_FLAGS_FOR_RUNTIME)
-    functions = (library.multiply, library.argsort, openmp_parallel())
+    functions = (library.multiply, library.argsort, library.share, openmp_parallel())
     return _Runtime(*(ctypes.cast(each or 0, ctypes.c_void_p) for each in functions))
 
 
@@ -51,7 +53,8 @@ class NativeFunction:
 
     def __init__(self, traced: Trace) -> None:
         recording = traced.recording
-        steps = fused(recording.steps)
+        whole_steps = fused(recording.steps)
+        steps = chunked(whole_steps)
         source = write_source(steps)
         self._runtime = _load_runtime()
         self._run = load_library("step", source.text, *_FLAGS_FOR_LOOPS).run
@@ -68,7 +71,7 @@ class NativeFunction:
         self._parameters = (ctypes.byref(self._runtime), arena, self._slots)
         used = {buffer for step in steps for buffer in buffers_of(step)}
         self.is_used = [buffer in used for buffer in recording.slots[self._first_argument :]]
-        written = {step.target.buffer for step in steps if step.target is not None}
+        written = {step.target.buffer for step in whole_steps if step.target is not None}
         self._is_changed = [buffer in written for buffer in recording.slots[self._first_argument :]]
 
     def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:

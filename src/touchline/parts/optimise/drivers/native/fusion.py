@@ -11,10 +11,13 @@ from touchline.parts.optimise.drivers.native.program import (
     Loop,
     Step,
     Value,
+    buffers_of,
     parts_of,
     reads_of,
     simplified,
+    spans_of,
     substituted,
+    with_accesses,
 )
 
 _LARGEST_VALUE = 120  # in formulas and accesses
@@ -45,12 +48,56 @@ def fused(steps: list[Step]) -> list[Step]:
                 if not is_stale and _move_into_readers(step, steps, readers[buffer]):
                     continue
         kept.append(step)
-    return kept
+    return _without_copies(kept)
 
 
 def is_costly(value: Value) -> bool:
     """Tell whether this formula, apart from its operands, divides or calls a function."""
     return isinstance(value, Formula) and any(sign in value.text for sign in ("/", "%", ","))
+
+
+def _without_copies(steps: list[Step]) -> list[Step]:
+    """Compute a temporary in the place that it would be copied to, as in a flat gradient."""
+    spans = defaultdict(list)
+    for number, step in enumerate(steps):
+        for buffer, start, stop, writes in spans_of(step):
+            spans[buffer].append((number, start, stop, writes))
+    homes: dict[Buffer | None, Access] = {}
+    kept = []
+    for number, step in enumerate(steps):
+        source = _whole_source_of_copy(step)
+        if source is not None and source not in homes and step.target and step.target.buffer:
+            first = step.target.offset
+            is_finished = not any(writes and when > number for when, _, _, writes in spans[source])
+            is_free = all(
+                when == number or (when > number and not writes)
+                for when, start, stop, writes in spans[step.target.buffer]
+                if start < first + source.size and first < stop
+            )
+            if is_finished and is_free:
+                homes[source] = step.target
+                continue
+        kept.append(step)
+
+    def at_home(access: Access) -> Access:
+        while home := homes.get(access.buffer):
+            access = access._replace(buffer=home.buffer, offset=home.offset + access.offset)
+        return access
+
+    is_moved = homes.__contains__
+    return [with_accesses(x, at_home) if any(map(is_moved, buffers_of(x))) else x for x in kept]
+
+
+def _whole_source_of_copy(step: Step) -> Buffer | None:
+    """Return the temporary that a step copies, as it is, into a part of another."""
+    if not isinstance(step, Loop) or step.combine or not isinstance(step.value, Access):
+        return None
+    source, target = step.value.buffer, step.target.buffer
+    if source is None or target is None or source.slot is not None or target.slot is not None:
+        return None
+    is_plain = step.target.strides == (1,) and not step.target.lookups and source is not target
+    is_whole = step.value == Access(source, 0, (1,)) and step.shape == (source.size,)
+    return source if is_plain and is_whole and source.dtype == target.dtype else None
 
 
 def _needed(steps: list[Step]) -> list[Step]:

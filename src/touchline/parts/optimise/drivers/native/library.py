@@ -17,7 +17,7 @@ import torch
 from touchline.parts.optimise.drivers.native.program import CannotCompile
 
 # Raise it with any change to the generated code that alters a result's last bits.
-_GENERATOR_VERSION = 1
+_GENERATOR_VERSION = 2
 # None of these lets the compiler reorder arithmetic, or assume that numbers are finite.
 _FLAGS = ("-std=gnu11", "-O2", "-ftree-vectorize", "-fno-math-errno", "-fno-trapping-math")
 _FLAGS_FOR_MACHINE = {

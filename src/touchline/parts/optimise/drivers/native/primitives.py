@@ -16,6 +16,7 @@ from touchline.parts.optimise.drivers.native.program import (
     Call,
     CannotCompile,
     Formula,
+    Product,
     parts_of,
 )
 from touchline.parts.optimise.drivers.native.recording import Recording, cast, literal, within
@@ -222,10 +223,11 @@ def _product(recording: Recording, result: Tensor, left: Tensor, right: Tensor) 
         return
     recording.add_temporary(result)
     matrices = [each if each.ndim == 3 else each[None] for each in (result, left, right)]
-    target, *operands = accesses = [recording.access(matrix) for matrix in matrices]
-    strides = [stride for access in accesses for stride in access.strides]
-    sizes = (*matrices[0].shape, left.shape[-1])
-    recording.steps.append(Call("multiply", target, (*operands, *strides, *sizes)))
+    target, rows, columns = matrices
+    shape = (*target.shape, left.shape[-1])
+    spread = (target[..., None], rows[:, :, None], columns.transpose(1, 2)[:, None])
+    target_access, left_access, right_access = (recording.access(each, shape) for each in spread)
+    recording.steps.append(Product(shape, target_access, left_access, right_access))
 
 
 def _sort(

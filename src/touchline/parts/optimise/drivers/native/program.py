@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import torch
 
@@ -13,11 +13,15 @@ class CannotCompile(Exception):
 
 @dataclass(eq=False)
 class Buffer:
-    """Memory for `size` elements. The caller's has a `slot`, and the rest lies in the arena."""
+    """Memory for `size` elements. The caller's has a `slot`, and the rest lies in the arena.
+
+    One that `is_local` holds a single chunk, and each lane has its own.
+    """
 
     size: int
     dtype: torch.dtype
     slot: int | None = None
+    is_local: bool = False
 
 
 class Lookup(NamedTuple):
@@ -31,13 +35,16 @@ class Lookup(NamedTuple):
 class Access(NamedTuple):
     """The element of a buffer that each turn of a loop touches. It has a stride for each axis.
 
-    Without a buffer, it stands for the element's number itself.
+    Without a buffer, it stands for the element's number itself. Among steps that run in chunks,
+    the offset grows with the number of the chunk, or with that of the lane.
     """
 
     buffer: Buffer | None
     offset: int
     strides: tuple[int, ...]
     lookups: tuple[Lookup, ...] = ()
+    per_chunk: int = 0
+    per_lane: int = 0
 
     @property
     def dtype(self) -> torch.dtype:
@@ -68,6 +75,19 @@ class Loop(NamedTuple):
     combine: str | None = None
 
 
+class Product(NamedTuple):
+    """Matrix products, which it stores in `target`, or `adds` to it.
+
+    The axes are the matrix, the row, the column, and that which is summed.
+    """
+
+    shape: tuple[int, ...]
+    target: Access
+    left: Access
+    right: Access
+    adds: bool = False
+
+
 class Call(NamedTuple):
     """A call of a handwritten C function. One without a target checks indices."""
 
@@ -76,7 +96,16 @@ class Call(NamedTuple):
     arguments: tuple[Access | int, ...]
 
 
-Step: TypeAlias = Loop | Call
+Step: TypeAlias = Loop | Product | Call
+AnyStep = TypeVar("AnyStep", bound=Step)
+
+
+class Chunked(NamedTuple):
+    """Steps that are run for each of some chunks, which are dealt to the `lanes`."""
+
+    count_of_chunks: int
+    lanes: int
+    steps: list[Loop | Product]
 
 
 def parts_of(value: Value) -> Iterator[Value]:
@@ -93,14 +122,50 @@ def reads_of(step: Step) -> list[Access]:
     """Return the distinct accesses by which a step gets its operands."""
     if isinstance(step, Call):
         return [argument for argument in step.arguments if isinstance(argument, Access)]
+    if isinstance(step, Product):
+        return [step.left, step.right]
     parts = [*parts_of(step.value), *(lookup.position for lookup in step.target.lookups)]
     return list(dict.fromkeys(part for part in parts if isinstance(part, Access)))
 
 
-def buffers_of(step: Step) -> list[Buffer]:
+def buffers_of(step: Step | Chunked) -> list[Buffer]:
     """Return the buffers that a step writes or reads."""
+    if isinstance(step, Chunked):
+        return [buffer for each in step.steps for buffer in buffers_of(each)]
     accesses = [step.target, *reads_of(step)]
     return [each.buffer for each in accesses if each is not None and each.buffer is not None]
+
+
+def reach_of(access: Access, shape: tuple[int, ...], period: int | None = None) -> int:
+    """Return how far past its offset an access may go. Whole periods in a stride do not count."""
+    axes = [*zip(shape, access.strides, strict=True), *(each[1:] for each in access.lookups)]
+    return sum((size - 1) * (stride % period if period else stride) for size, stride in axes)
+
+
+def spans_of(step: Step) -> Iterator[tuple[Buffer, int, int, bool]]:
+    """Yield for each access its buffer, where it starts and stops, and whether it writes."""
+    for number, access in enumerate([step.target, *reads_of(step)]):
+        if access is None or access.buffer is None:
+            continue
+        if isinstance(step, Call):  # a check counts as a write, so that lookups stay after it
+            yield access.buffer, 0, access.buffer.size, number == 0 or step.target is None
+        else:
+            stop = access.offset + reach_of(access, step.shape) + 1
+            yield access.buffer, access.offset, stop, number == 0
+
+
+def with_accesses(step: AnyStep, change: Callable[[Access], Access]) -> AnyStep:
+    """Return the step with `change` applied to each of its accesses, those of indices too."""
+
+    def changed(field: Any) -> Any:
+        if isinstance(field, Access):
+            lookups = tuple(x._replace(position=changed(x.position)) for x in field.lookups)
+            return change(field._replace(lookups=lookups) if lookups else field)
+        if isinstance(field, Formula):
+            return substituted(field, changed)
+        return tuple(map(changed, field)) if type(field) is tuple else field
+
+    return type(step)(*map(changed, step))  # type: ignore[return-value]
 
 
 def substituted(value: Value, change: Callable[[Access], Value]) -> Value:

@@ -1,4 +1,4 @@
-// Matrix products and sorting. This text follows that of runtime.h.
+// Matrix products, sorting and threads. This text follows that of runtime.h.
 //
 // Each element of a product is summed in the order of k, whatever the tiles, the threads and the
 // alignment, so none of them can change a result.
@@ -23,6 +23,7 @@
 #define HIGH 2, 6, 3, 7
 #endif
 #define ROWS 6
+#define FEW_ROWS 2  // in the tiles for what is left over, and for a layer of few outputs
 #define WIDTH (VECTORS * LANES)
 #define DEPTH 256  // of a panel of b, which stays in the cache while the rows of a pass by
 #define LEAST_WORK_FOR_A_THREAD (1 << 20)  // in multiplications
@@ -46,7 +47,7 @@ struct matrices {
 
 struct job {
     struct matrices c, a, b;
-    int64_t count, m, n, k;
+    int64_t count, m, n, k, adds;
     int64_t rows_in_a_task, next_task;
 };
 
@@ -87,22 +88,22 @@ static void pack(float *panel, struct matrices b, int64_t depth, int64_t width) 
 }
 
 // Sets a tile of c to the product of some rows of a with a panel, or adds that to it.
-INLINE void tile(const int vectors, float *c, int64_t c_row, struct matrices a, int64_t rows,
-                 const float *panel, int64_t depth, int adds) {
+INLINE void tile(const int height, const int vectors, float *c, int64_t c_row, struct matrices a,
+                 int64_t rows, struct matrices panel, int64_t depth, int adds) {
     vector sums[ROWS][VECTORS];
     const float *lines[ROWS];
-    UNROLLED for (int i = 0; i < ROWS; i++) {
+    UNROLLED for (int i = 0; i < height; i++) {
         lines[i] = a.data + least(i, rows - 1) * a.row;  // past the end, the last row is repeated
         UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (vector){0};
     }
     for (int64_t step = 0; step < depth; step++) {
-        const vector *line = (const vector *)(panel + step * WIDTH);
-        UNROLLED for (int i = 0; i < ROWS; i++) {
+        const vector *line = (const vector *)(panel.data + step * panel.row);
+        UNROLLED for (int i = 0; i < height; i++) {
             float factor = lines[i][step * a.column];
             UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * line[j];
         }
     }
-    UNROLLED for (int i = 0; i < ROWS; i++) {
+    UNROLLED for (int i = 0; i < height; i++) {
         vector *line = (vector *)(c + i * c_row);
         if (i >= rows) return;
         UNROLLED for (int j = 0; j < vectors; j++) {
@@ -113,15 +114,18 @@ INLINE void tile(const int vectors, float *c, int64_t c_row, struct matrices a, 
 }
 
 // Multiplies all rows of a by a panel.
-static void sweep(struct matrices c, struct matrices a, int64_t m, const float *panel,
+static void sweep(struct matrices c, struct matrices a, int64_t m, struct matrices panel,
                   int64_t depth, int64_t width, int adds) {
     float spare[ROWS * WIDTH] __attribute__((aligned(64)));
     int is_direct = c.column == 1 && width % LANES == 0;
-    for (int64_t i = 0; i < m; i += ROWS, a.data += ROWS * a.row, c.data += ROWS * c.row) {
-        int64_t rows = least(ROWS, m - i), stride = is_direct ? c.row : WIDTH;
+    for (int64_t rows; m; m -= rows, a.data += rows * a.row, c.data += rows * c.row) {
+        int is_tall = m > 2 * FEW_ROWS;
+        rows = least(is_tall ? ROWS : FEW_ROWS, m);
+        int64_t stride = is_direct ? c.row : WIDTH;
         float *to = is_direct ? c.data : spare;
         switch (blocks(width, LANES)) {
-#define CASE(v) case v: tile(v, to, stride, a, rows, panel, depth, adds && is_direct); break;
+#define TILE(height, v) tile(height, v, to, stride, a, rows, panel, depth, adds && is_direct)
+#define CASE(v) case v: if (is_tall) TILE(ROWS, v); else TILE(FEW_ROWS, v); break;
             CASE(1) CASE(2)
 #if VECTORS == 4
             CASE(3) CASE(4)
@@ -157,9 +161,15 @@ static void work(void *given) {
         int64_t rows = least(job->rows_in_a_task, job->m - i), width = least(WIDTH, job->n - j);
         for (int64_t step = 0; step < job->k; step += DEPTH) {
             int64_t depth = least(DEPTH, job->k - step);
-            pack(panel, from(job->b, matrix, step, j), depth, width);
-            sweep(from(job->c, matrix, i, j), from(job->a, matrix, i, step), rows, panel, depth,
-                  width, step > 0);
+            struct matrices b = from(job->b, matrix, step, j);
+            // A copy pays only if it is read often, and is more compact than the original.
+            int is_read_in_place = b.column == 1 && width % LANES == 0;
+            if (!is_read_in_place || (b.row > WIDTH && rows > 2 * ROWS)) {
+                pack(panel, b, depth, width);
+                b = (struct matrices){panel, 0, WIDTH, 1};
+            }
+            sweep(from(job->c, matrix, i, j), from(job->a, matrix, i, step), rows, b, depth, width,
+                  step > 0 || job->adds);
         }
     }
 }
@@ -172,15 +182,18 @@ void multiply(const struct runtime *runtime, float *c, const float *a, const flo
               int64_t c_matrix, int64_t c_row, int64_t c_column,
               int64_t a_matrix, int64_t a_row, int64_t a_column,
               int64_t b_matrix, int64_t b_row, int64_t b_column,
-              int64_t count, int64_t m, int64_t n, int64_t k) {
+              int64_t adds, int64_t count, int64_t m, int64_t n, int64_t k) {
     struct job job = {
         {c, c_matrix, c_row, c_column},
         {(float *)a, a_matrix, a_row, a_column},
         {(float *)b, b_matrix, b_row, b_column},
-        count, m, n, k,
+        count, m, n, k, adds,
     };
-    if (n < LANES && m > n)  // vectors lie along the result's rows, which would be too short
-        job = (struct job){transposed(job.c), transposed(job.b), transposed(job.a), count, n, m, k};
+    // Vectors lie along the result's rows. Those may be too short, or end in part of a vector.
+    int fits_when_turned = n % LANES && m % LANES == 0 && a_row == 1 && k >= WIDTH;
+    if ((n < LANES && m > n) || fits_when_turned)
+        job = (struct job){
+            transposed(job.c), transposed(job.b), transposed(job.a), count, n, m, k, adds};
     int64_t threads = least(runtime->threads, count * m * n * k / LEAST_WORK_FOR_A_THREAD);
     job.rows_in_a_task = job.m;
     if (threads < 2 || !runtime->parallel) {
@@ -190,6 +203,30 @@ void multiply(const struct runtime *runtime, float *c, const float *a, const flo
     int64_t down = blocks(2 * threads, count * blocks(job.n, WIDTH));
     job.rows_in_a_task = blocks(job.m, down * ROWS) * ROWS;
     runtime->parallel(work, &job, runtime->threads, 0);  // another size would remake the team
+}
+
+struct lanes {
+    struct runtime runtime;  // with one thread
+    lane_function *run;
+    char *arena, **slots;
+    int64_t count, next;
+};
+
+static void run_lanes(void *given) {
+    struct lanes *lanes = given;
+    int64_t lane;
+    while ((lane = __atomic_fetch_add(&lanes->next, 1, __ATOMIC_RELAXED)) < lanes->count)
+        lanes->run(&lanes->runtime, lanes->arena, lanes->slots, lane);
+}
+
+void share(const struct runtime *runtime, lane_function *run, char *arena, char **slots,
+           int64_t count) {
+    struct lanes lanes = {*runtime, run, arena, slots, count};
+    lanes.runtime.threads = 1;
+    if (runtime->threads < 2 || !runtime->parallel)
+        run_lanes(&lanes);
+    else
+        runtime->parallel(run_lanes, &lanes, runtime->threads, 0);
 }
 
 // Returns a whole number that orders as the value does.

@@ -1,6 +1,6 @@
 """Writes a program as C. The text is made of fixed templates and numbers, and of nothing else."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +11,9 @@ from touchline.parts.optimise.drivers.native.primitives import ADD, neutral_of
 from touchline.parts.optimise.drivers.native.program import (
     Access,
     Buffer,
-    Call,
+    Chunked,
     Loop,
+    Product,
     Step,
     Value,
     buffers_of,
@@ -27,6 +28,7 @@ _ALIGNMENT = 64
 _COSTLY_FORMULA = 15
 _STRIDED_ACCESS = 10
 _FOLDING_LANES = 10
+_PARAMETERS = "const struct runtime *runtime, char *arena, char **slots"
 
 
 class Source(NamedTuple):
@@ -36,34 +38,37 @@ class Source(NamedTuple):
     arena_bytes: int
 
 
-def write_source(steps: list[Step]) -> Source:
-    """Write a function for each distinct loop, and `run`, which makes the calls in order."""
-    places, arena_bytes = _plan_arena(steps)
-
-    def address(access: Access) -> str:
-        buffer = access.buffer
-        assert buffer is not None
-        start = f"(arena + {places[buffer]})" if buffer.slot is None else f"slots[{buffer.slot}]"
-        return f"({C_TYPES[buffer.dtype]} *){start} + {access.offset}"
-
-    names: dict[str, str] = {}
+def write_source(steps: list[Step | Chunked]) -> Source:
+    """Write a function for each distinct loop and each group, and `run`, which calls them."""
+    places, arena_bytes = _plan_arena(steps, is_local=False)
+    writer = _CallWriter(places)
+    shared_bytes = arena_bytes
+    groups = []
     calls = []
     for step in steps:
-        if isinstance(step, Call):
-            given = step.arguments if step.target is None else (step.target, *step.arguments)
-            listed = ", ".join(address(x) if isinstance(x, Access) else str(x) for x in given)
-            if step.target is None:
-                calls.append(f"if ({step.function}({listed})) return 1;")
-            else:
-                calls.append(f"runtime->{step.function}(runtime, {listed});")
-        else:
-            writer = _LoopWriter(step)
-            name = names.setdefault(writer.definition(), f"loop{len(names)}")
-            calls.append(f"{name}({', '.join(map(address, writer.pointers))});")
+        if not isinstance(step, Chunked):
+            calls.append(writer.call(step))
+            continue
+        count, lanes, inner = step
+        local_places, lane_bytes = _plan_arena(inner, is_local=True)
+        places |= local_places
+        arena_bytes = max(arena_bytes, shared_bytes + lanes * lane_bytes)
+        name = f"group{len(groups)}"
+        first, stop = (f"{lane} * {count} / {lanes}" for lane in ("lane", "(lane + 1)"))
+        body = [
+            f"static ENTRY void {name}({_PARAMETERS}, int64_t lane) {{",
+            f"char *local = arena + {shared_bytes} + lane * {lane_bytes};",
+            f"for (int64_t chunk = {first}; chunk < {stop}; chunk++) {{",
+            *map(writer.call, inner),
+            "}\n}",
+        ]
+        groups.append("\n".join(body))
+        calls.append(f"runtime->share(runtime, {name}, arena, slots, {lanes});")
     lines = [
         handwritten("runtime.h", "elementwise.h"),
-        *(f"LOOP {name}{definition}" for definition, name in names.items()),
-        "ENTRY run(const struct runtime *runtime, char *arena, char **slots) {",
+        *(f"LOOP {name}{definition}" for definition, name in writer.names.items()),
+        *groups,
+        f"ENTRY int run({_PARAMETERS}) {{",
         *calls,
         "return 0;\n}\n",
     ]
@@ -75,9 +80,51 @@ def handwritten(*names: str) -> str:
     return "\n".join(Path(__file__).with_name(name).read_text("utf-8") for name in names)
 
 
-def _plan_arena(steps: list[Step]) -> tuple[dict[Buffer, int], int]:
+class _CallWriter:
+    """Writes each step as a line of C.
+
+    Attributes:
+        names: of the functions that those lines call, by their definitions.
+    """
+
+    def __init__(self, places: dict[Buffer, int]) -> None:
+        self.names: dict[str, str] = {}
+        self._places = places
+
+    def call(self, step: Step) -> str:
+        if isinstance(step, Loop):
+            writer = _LoopWriter(step)
+            name = self.names.setdefault(writer.definition(), f"loop{len(self.names)}")
+            return f"{name}({self._listed(writer.pointers)});"
+        if isinstance(step, Product):
+            shape, target, left, right, adds = step
+            axes = ((target, (0, 1, 2)), (left, (0, 1, 3)), (right, (0, 3, 2)))
+            strides = [access.strides[axis] for access, own in axes for axis in own]
+            listed = self._listed([target, left, right, *strides, int(adds), *shape])
+            return f"runtime->multiply(runtime, {listed});"
+        if step.target is None:
+            return f"if ({step.function}({self._listed(step.arguments)})) return 1;"
+        return f"runtime->{step.function}(runtime, {self._listed([step.target, *step.arguments])});"
+
+    def _listed(self, arguments: Iterable[Access | int]) -> str:
+        return ", ".join(self._address(x) if isinstance(x, Access) else str(x) for x in arguments)
+
+    def _address(self, access: Access) -> str:
+        buffer = access.buffer
+        assert buffer is not None
+        start = f"slots[{buffer.slot}]"
+        if buffer.slot is None:
+            start = f"({'local' if buffer.is_local else 'arena'} + {self._places[buffer]})"
+        moves = (("chunk", access.per_chunk), ("lane", access.per_lane))
+        terms = [str(access.offset), *(f"{name} * {size}" for name, size in moves if size)]
+        return f"({C_TYPES[buffer.dtype]} *){start} + {' + '.join(terms)}"
+
+
+def _plan_arena(steps: Sequence[Step | Chunked], is_local: bool) -> tuple[dict[Buffer, int], int]:
     """Give each temporary the first place that is free while it lives, as that is likely cached."""
-    used = [[buffer for buffer in buffers_of(step) if buffer.slot is None] for step in steps]
+    used = [
+        [x for x in buffers_of(step) if x.slot is None and x.is_local == is_local] for step in steps
+    ]
     last_use = {buffer: number for number, buffers in enumerate(used) for buffer in buffers}
     places: dict[Buffer, int] = {}
     live: dict[Buffer, tuple[int, int]] = {}
@@ -234,7 +281,7 @@ class _LoopWriter:
             terms.append(f"({index} < 0 ? {index} + {size} : {index}) * {stride}")
         if access.buffer is None:
             return " + ".join([*terms, str(access.offset)])
-        pointer = Access(access.buffer, access.offset, ())
+        pointer = access._replace(strides=(), lookups=())
         if pointer not in self.pointers:
             self.pointers.append(pointer)
         return f"p{self.pointers.index(pointer)}[{' + '.join(terms) or 0}]"

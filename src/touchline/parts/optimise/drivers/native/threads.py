@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from touchline.parts.optimise.drivers.native.huddle import can_huddle, disperse, huddle
-from touchline.parts.optimise.drivers.native.program import Call, Step
+from touchline.parts.optimise.drivers.native.program import Chunked, Product, Step
 
 _LEAST_WORK_FOR_A_THREAD = 2**20  # as in runtime.c
 # The slower way is tried again when that would take this share of the time since its last try.
@@ -15,12 +15,11 @@ _CROWDED = 1.25  # threads that take so many times as long as one are waiting fo
 _WEIGHT_OF_A_CALL = 0.1
 
 
-def may_use_threads(step: Step) -> bool:
-    """Tell whether a step is a product that is large enough to be shared."""
-    if not isinstance(step, Call) or step.function != "multiply":
-        return False
-    sizes = [size for size in step.arguments[-4:] if isinstance(size, int)]
-    return math.prod(sizes) >= 2 * _LEAST_WORK_FOR_A_THREAD
+def may_use_threads(step: Step | Chunked) -> bool:
+    """Tell whether a step runs in lanes, or is a product that is large enough to be shared."""
+    if isinstance(step, Product):
+        return math.prod(step.shape) >= 2 * _LEAST_WORK_FOR_A_THREAD
+    return isinstance(step, Chunked)
 
 
 class ThreadChoice:
@@ -51,7 +50,7 @@ class ThreadChoice:
         self.uses_threads = threads_win != self._is_a_try
 
     def arrange_for_native_code(self) -> None:
-        """Native code can drop its threads. Torch's, which run between its calls, can only huddle."""
+        """Native code can drop its threads. Torch's, which run between its calls, must huddle."""
         if self.uses_threads:
             disperse()
         elif self._seconds[True] > _CROWDED * self._seconds[False] and can_huddle():
