@@ -61,6 +61,7 @@ docs: .venv/.installed
 benchmark: .venv/.peers .venv/.football
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/batched.py
+	$(BIN)/python benchmarks/targets.py --only first-run busy memory
 
 clean:
 	rm -rf .venv build dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
