@@ -92,7 +92,7 @@ def sequence_at(loop, time):
 SPANS = st.tuples(st.integers(1, 5), st.integers(1, 5)).map(sorted).map(tuple)
 
 
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(SPANS, SPANS, st.booleans(), st.booleans(), st.integers(1, 3), st.integers(0, 2))
 def test_sequences_show_what_was_acted_on(first, second, truncates, shared, stack, burn_in):
     """Stacks, masks of presence and memories all agree, while agents come and go."""

@@ -1,6 +1,7 @@
 """Multi-agent DDPG (Lowe et al., 2017)."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,8 +45,9 @@ class MADDPG(Algorithm, record=maddpg_settings.MADDPG):
         self._widths = [actor.team.size * actor.width for actor in actors]
         self.critics = nn.ModuleList(JointCritic(each.spec, sum(self._widths)) for each in actors)
         self.keep_in_model("critics", self.critics)
-        self.critic_targets = nn.ModuleList(map(Target, self.critics))
-        self.actor_targets = nn.ModuleList(map(Target, actors if settings.target_actors else []))
+        self.critic_targets: Any = nn.ModuleList(map(Target, self.critics))
+        followed = actors if settings.target_actors else []
+        self.actor_targets: Any = nn.ModuleList(map(Target, followed))
 
         def apart(modules: list[nn.Module], rate: str) -> list[WeightGroup]:
             limit = settings.max_grad_norm

@@ -1,6 +1,7 @@
 """Independent Q-learning, VDN (Sunehag et al., 2018) and QMIX (Rashid et al., 2018)."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -60,7 +61,7 @@ class IQL(Algorithm, record=qmix_settings.IQL):
         self.batch_size = settings.batch_size * self.replay.frames_in_a_sequence
 
         trained = nn.ModuleList(self.networks.values())
-        self.targets = nn.ModuleList(Target(network) for network in trained)
+        self.targets: Any = nn.ModuleList(Target(network) for network in trained)
         self.mixer = self.make_mixer()
         self.mixer_target = None
         if self.mixer is not None:

@@ -1,7 +1,7 @@
 """What learning holds. The parts follow from an algorithm's traits, and never from its name."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -182,11 +182,7 @@ class GroupShares:
             a_step += _A_PRIORITY
         if self._group is not None:
             a_step += _stored_bytes(self._group)
-        compressed = 0
-        if self._group is not None and getattr(settings, "compress_replay", False):
-            compressed = sum(
-                size for size in _leaf_bytes(self._group) if size >= SMALLEST_COMPRESSED
-            )
+        compressed = _compressed(settings, _leaf_bytes(self._group) if self._group else [])
         return _replay_share(
             settings, self._run.n_timesteps + self._demonstrated_steps, a_step, compressed
         )
@@ -194,9 +190,11 @@ class GroupShares:
     def _sequences(self, settings: BufferSettings) -> Iterator[Share]:
         """Yield the shares of a replay of sequences, but for what `joint_shares` has."""
         a_step = self._footprint.memory
+        arrays = [a_step]
         if self._group is not None:
             a_step += self._agents * (_stored_bytes(self._group) + _FLAGS_OF_AN_AGENT)
-        yield _replay_share(settings, self._run.n_timesteps, a_step)
+            arrays += [self._agents * size for size in _leaf_bytes(self._group)]
+        yield _replay_share(settings, self._run.n_timesteps, a_step, _compressed(settings, arrays))
         if self._learns:
             causes = {key: getattr(settings, key, 1) for key in ("batch_size", "sequence_length")}
             causes["burn_in"] = getattr(settings, "burn_in", 0)
@@ -248,14 +246,13 @@ def joint_shares(spec: RunSpec, layout: Layout, place: Place) -> Iterator[Share]
     """Yield what is held once for all groups: a replay's global state, and a mixer or critics."""
     settings = spec.settings.algorithm
     state = [] if layout.state_space is None else Leaves(layout.state_space).spaces.values()
-    has_sequences = isinstance(settings, BufferSettings) and not isinstance(
-        settings, ReplaySettings
-    )
-    if has_sequences and find_algorithm(spec.algo).traits.replay:
-        a_step = _SEQUENCE_NUMBERS + sum(
-            math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in state
-        )
-        yield _replay_share(settings, spec.settings.run.n_timesteps, a_step)
+    has_replay = find_algorithm(spec.algo).traits.replay
+    is_single = isinstance(settings, ReplaySettings)
+    if has_replay and isinstance(settings, BufferSettings) and not is_single:
+        arrays = [math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in state]
+        a_step = _SEQUENCE_NUMBERS + sum(arrays)
+        steps = spec.settings.run.n_timesteps
+        yield _replay_share(settings, steps, a_step, _compressed(settings, arrays))
 
     features = sum(numbers_in(leaf) for leaf in state if not is_byte_image(leaf))
     groups = layout.groups.values()
@@ -267,6 +264,13 @@ def joint_shares(spec: RunSpec, layout: Layout, place: Place) -> Iterator[Share]
         copies = 3 + optimiser_copies(spec.settings.policy.policy_kwargs)
         name = "the networks that serve all groups"
         yield Share(name, 2 * weights, copies * weights, causes, place=place)
+
+
+def _compressed(settings: BufferSettings, arrays: Iterable[int]) -> int:
+    """Return how many of the bytes in a step's `arrays` are kept compressed."""
+    if not settings.compress_replay:
+        return 0
+    return sum(size for size in arrays if size >= SMALLEST_COMPRESSED)
 
 
 def _replay_share(

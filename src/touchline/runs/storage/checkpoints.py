@@ -79,7 +79,7 @@ class Checkpoints:
         `model` is the arrays and the metadata of the model's file.
         """
         self._folder.mkdir(exist_ok=True)
-        replays = [
+        replays: list[dict[str, Any]] = [
             {"increments": self._write_increments(number), "head": store.head()}
             for number, store in self._stores.items()
         ]
