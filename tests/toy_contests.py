@@ -1,5 +1,8 @@
 """A game of two sides whose best play is known, and some players for it."""
 
+import signal
+from pathlib import Path
+
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
@@ -94,6 +97,14 @@ def half_right(observation, rng):
 
 def right_as_the_first(observation, agent):
     return right(observation) if agent == "player_0" else wrong(observation)
+
+
+def interrupting(observation):
+    """Sends Ctrl-C once, if a file asks for that."""
+    if Path("interrupt").exists():
+        Path("interrupt").unlink()
+        signal.raise_signal(signal.SIGINT)
+    return 0
 
 
 def out_of_range(observation):

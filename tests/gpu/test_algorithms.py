@@ -11,6 +11,7 @@ import torch
 from gymnasium import spaces
 from run_contents import contents_of
 from toy_callbacks import Crash, Mishap
+from toy_contests import Quiz
 from toy_envs import Bits, Signal
 from toy_hybrids import Workshop
 
@@ -81,6 +82,7 @@ VARIANTS = {
     "ppo behind": ("ppo", "CartPole-v1", ROLLOUTS | SHORT | BEHIND),
     "ppo_lstm behind": ("ppo_lstm", "CartPole-v1", ROLLOUTS | SHORT | LSTM | BEHIND),
     "rmappo behind": ("rmappo", TEAM, ROLLOUTS | BEHIND),
+    "rmappo self-play": ("rmappo", Quiz, ROLLOUTS | SMALL | STACKED | {"self_play": {"games": 2}}),
     "dqn cnn": ("dqn", pictures, REPLAY | CNN | {"env_kwargs": {}}),
     "dqn masks": ("dqn", "toy_envs:Masked-v0", REPLAY | {"env_kwargs": {}}),
     "dqn hindsight": ("dqn", Bits, REPLAY | HINDSIGHT),

@@ -11,7 +11,7 @@ import touchline
 from touchline import InputError
 from touchline.models.competition.ratings import Pair, rate
 
-QUICK = {"n_timesteps": 8, "n_envs": 1, "n_steps": 8, "eval_freq": 0, "verbose": 0}
+QUICK = {"n_timesteps": 8, "n_envs": 1, "n_steps": 8, "eval_freq": 0, "verbose": 0, "seed": 0}
 
 
 def counts(pair):

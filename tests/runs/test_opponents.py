@@ -16,7 +16,7 @@ from touchline.envs.rendering import video
 from touchline.models.playback import film
 from touchline.parts.experience import Policy
 
-QUICK = {"n_timesteps": 16, "n_envs": 2, "eval_freq": 0, "verbose": 0, "preset": "none"}
+QUICK = {"n_timesteps": 16, "n_envs": 2, "eval_freq": 0, "verbose": 0, "preset": "none", "seed": 0}
 ON_POLICY = {"n_steps": 8, "n_epochs": 1, "policy_kwargs": {"net_arch": [8]}}
 WITH_REPLAY = {"learning_starts": 8, "batch_size": 4, "train_freq": 2, "buffer_size": 200}
 FOUR = {"agents": ["red_0", "red_1", "blue_0", "blue_1"]}
@@ -44,6 +44,13 @@ def test_the_learner_learns_to_beat_a_function_and_is_scored_alone():
     assert last["mean_reward"] == last["mean_length"]  # with the opponent's, it would be 0
     assert last["win_rate"] == 1
     assert run.summary["log_info"] == {"index": {"rollout": 1, "eval": 1}}
+
+
+def test_a_draw_counts_as_not_won():
+    run = train({"player_1": toy_contests.wrong}, n_timesteps=64)
+    header, *episodes = contents_of(run.path)["0.monitor.csv"]
+    results = {(float(episode[0]) > 0, episode[header.index("is_success")]) for episode in episodes}
+    assert results == {(True, "True"), (False, "False")}
 
 
 @pytest.mark.parametrize("share_policy", [True, False, "all"])
@@ -153,7 +160,7 @@ def test_eval_and_films_play_the_stored_opponent_and_leave_it_out(command, monke
     assert result["win_rate"] == 0
     captions = []
     monkeypatch.setattr(video, "draw_text", lambda image, text, *rest: captions.append(text))
-    filmed = film(run.model, run.model.recipe(), run.path / "game.gif", 1, None, 1, None)
+    filmed = film(run.model, run.model.recipe(), run.path / "game.gif", 1, None, 0, None)
     assert captions[-1] == f"reward {filmed.mean_reward:g}" != "reward 0"
 
 

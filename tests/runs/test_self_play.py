@@ -15,7 +15,7 @@ import touchline
 from touchline import InputError
 from touchline.runs.competition.versions import Tallies, thinned
 
-QUICK = {"n_timesteps": 16, "n_envs": 2, "eval_freq": 0, "verbose": 0, "preset": "none"}
+QUICK = {"n_timesteps": 16, "n_envs": 2, "eval_freq": 0, "verbose": 0, "preset": "none", "seed": 0}
 ON_POLICY = {"n_steps": 8, "n_epochs": 1, "policy_kwargs": {"net_arch": [8]}}
 WITH_REPLAY = {"learning_starts": 8, "batch_size": 4, "train_freq": 2, "buffer_size": 200}
 LEARNS = {"n_timesteps": 1024, "n_envs": 8, "n_epochs": 4, "learning_rate": 0.02, "gamma": 0}
@@ -120,6 +120,29 @@ def test_a_resume_is_exact(settings):
     assert (path / "ratings.json").read_text() == (whole.path / "ratings.json").read_text()
     assert max(size for _, size in contents_of(path)["self_play/pool_size"]) == 3
     assert len(touchline.evaluate(path, episodes=1, trust="toy_contests").episodes) == 1
+
+
+def test_a_signal_in_an_evaluation_loses_no_rating():
+    settings = {"seed": 0, "n_timesteps": 32, "eval_freq": 8, "eval_episodes": 2}
+    options = {"games": 2, "anchor": "toy_contests:interrupting"}
+    whole = train(options, **settings)
+    Path("interrupt").touch()
+    with pytest.raises(KeyboardInterrupt):
+        train(options, log_folder="broken", **settings)
+    resumed = touchline.resume(next(Path("broken").glob("*/*")), trust="toy_contests", verbose=0)
+    assert resumed.summary["resumes"] == [{"steps": 8, "exact": True, "reasons": []}]
+    assert contents_of(resumed.path) == contents_of(whole.path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", [{"compile": "on"}, {"learn_while_collecting": True}])
+def test_a_resume_is_exact_with_workers_and_other_drivers(settings):
+    settings = settings | {"seed": 0, "n_timesteps": 64, "normalize": True, "workers": 1}
+    whole = train({"every": 8}, callbacks=[Mishap()], **settings)
+    path = broken(train, {"every": 8}, at=42, save_freq=26, **settings)
+    resumed = resume(path, trust="toy_contests")
+    assert resumed.summary["exact"]
+    assert contents_of(path) == contents_of(whole.path)
 
 
 def test_a_model_that_met_a_fixed_opponent_starts_self_play_on_both_sides():

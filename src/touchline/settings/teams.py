@@ -9,6 +9,11 @@ from pydantic import AfterValidator, BeforeValidator
 _SIDE = re.compile(r"\w[\w-]*")
 
 
+def is_name_of_a_side(name: str) -> bool:
+    """Tell whether a side may have this name."""
+    return _SIDE.fullmatch(name) is not None
+
+
 def _as_names(teams: Any) -> Any:
     """Take one name for a list of one, and a number for the agent that has it as its name."""
     if teams is None:
@@ -27,7 +32,7 @@ def _as_names(teams: Any) -> Any:
 def _require_distinct(teams: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
     side_of: dict[str, str] = {}
     for side, members in teams.items():
-        if not _SIDE.fullmatch(side):
+        if not is_name_of_a_side(side):
             raise ValueError(f"{side!r} cannot name a side. Use letters, digits, _ and -")
         for name in members:
             if side_of.setdefault(name, side) != side:

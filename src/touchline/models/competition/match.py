@@ -147,7 +147,7 @@ def _enter(
         name = _name_of(entry)
         namesakes[name] += 1
         name = name if namesakes[name] == 1 else f"{name} ({namesakes[name]})"
-        model = getattr(entry, "model", entry)
+        model = entry if callable(entry) else getattr(entry, "model", entry)
         if isinstance(model, os.PathLike) or (isinstance(model, str) and is_stored(model)):
             model = load_player(Path(model), trust)
         player: Player
@@ -237,7 +237,7 @@ def _caption(names: Mapping[str, str], sides: Sides, returns: Mapping[str, float
     parts = []
     for side, name in names.items():
         own = [earned for agent, earned in returns.items() if sides.of(agent) == side]
-        parts.append(f"{Path(name).stem[-14:]} {round(sum(own) / max(len(own), 1), 2):g}")
+        parts.append(f"{Path(name).stem[-12:]} {round(sum(own) / max(len(own), 1), 2):g}")
     return " : ".join(parts)
 
 

@@ -7,6 +7,7 @@ from statistics import fmean
 from touchline.base.errors import InputError, did_you_mean
 from touchline.envs.format.sides import Teams, role_of
 from touchline.envs.format.step_format import Episode, Group, Layout
+from touchline.settings.teams import is_name_of_a_side
 
 
 def find_teams(layout: Layout, named: Collection[str], subject: str) -> Teams:
@@ -22,6 +23,8 @@ def find_teams(layout: Layout, named: Collection[str], subject: str) -> Teams:
     teams: dict[str, tuple[str, ...]] = {}
     for agent in agents:
         side = agent if are_a_pair or agent in named else role_of(agent)
+        if not is_name_of_a_side(side):
+            raise InputError(f"{subject}: {side!r} cannot name a side. Declare them with teams.")
         teams[side] = (*teams.get(side, ()), agent)
     # A role stands for itself, so that a model's sides also hold in a larger env.
     return {side: members if side in agents else (side,) for side, members in teams.items()}
@@ -95,14 +98,14 @@ def seen_by(
     by_side = {side: mean for side, mean in (episode.by_side or {}).items() if side in own}
     by_role = {role: mean for role, mean in (episode.by_role or {}).items() if role not in hidden}
     sizes = [len(sides[side]) for side in by_side]
-    wins = episode.wins and {side: episode.was_won_by(side) for side in own}
+    wins = {side: episode.was_won_by(side) for side in own}
     info = episode.info and {
         key: each for key, each in episode.info.items() if str(key) not in others
     }
     return replace(
         episode,
         reward=fmean(by_side.values(), sizes) if by_side else 0.0,
-        success=all(wins.values()) if wins else None,
+        success=all(wins.values()),
         by_role=by_role if len(by_role) > 1 else None,
         by_side=by_side if len(own) > 1 else None,
         wins=wins,
@@ -120,6 +123,6 @@ def seen_from_either(episode: Episode, side: str, layout: Layout, is_even: bool)
     seen = replace(seen_by(episode, [side], layout.sides), by_role=None)
     if is_even:
         first = next(iter(layout.sides))
-        return replace(seen, wins=seen.wins and {first: seen.wins[side]})
+        return replace(seen, wins={first: episode.was_won_by(side)})
     success = None if episode.success is None else seen.success
     return replace(seen, by_side={side: seen.reward}, success=success, wins=None)

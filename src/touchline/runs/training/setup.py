@@ -12,6 +12,7 @@ from touchline.algorithms import find_algorithm
 from touchline.envs.adapters.global_state import warn_of_unwrapped_state
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models.competition.games import opponents_of, seat_all
+from touchline.models.competition.model_player import ModelPlayer
 from touchline.models.competition.naming import find_player
 from touchline.models.competition.sides import require_sides, two_sides
 from touchline.parts.hardware import choose_device, choose_threads
@@ -138,7 +139,8 @@ def _evaluator_for(spec: RunSpec, loop: Loop, pool: ArrayPool) -> Callable[..., 
         check_best_by(run, loop.model.part_of(pool.layout))
         return Evaluator
     anchor = find_player(run.self_play.anchor, spec.trusted)
-    seat_all(pool, dict.fromkeys(two_sides(pool.layout, "self_play"), anchor), 0)
+    for player in (anchor, ModelPlayer("in training", loop.model.policies)):
+        seat_all(pool, dict.fromkeys(two_sides(pool.layout, "self_play"), player), 0)
     check_best_by(run, loop.layout)
     return partial(RatingEvaluator, anchor=anchor, has_one_policy=len(loop.layout.sides) == 1)
 
