@@ -29,6 +29,7 @@ def test_the_team_plays_gymnasiums_robot_and_has_its_score():
     assert info["episode"]["r"] == pytest.approx(total)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [*MaMuJoCo().suggested_ids(), "mamujoco/ManySegmentSwimmer-2x3"])
 def test_every_name_makes_a_team_that_steps(env):
     with Pool(env, seed=0) as pool:

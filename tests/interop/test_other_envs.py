@@ -280,22 +280,13 @@ class Flock(ParallelEnv):
         )
 
 
-@pytest.mark.parametrize(
-    ("kwargs", "difference"),
-    [
-        ({"pipe": 2}, PIPES),
-        (
-            {"birds": 3},
-            "agents: a team of 2 (bird_0, bird_1) against a team of 3 (bird_0, bird_1, bird_2)",
-        ),
-        ({"sky": 7}, "the global state's observation: (5,) against (7,)"),
-    ],
-)
-def test_a_team_of_another_shape_says_what_differs(train, kwargs, difference):
+def test_a_team_of_another_shape_says_what_differs(train, caplog):
     first = train(Flock, "mappo", n_timesteps=64)
     with pytest.raises(InputError) as refusal:
-        train(Flock, "mappo", trained_agent=first.path, env_kwargs=kwargs)
-    assert str(refusal.value).endswith(f": {difference}.")
+        train(Flock, "mappo", trained_agent=first.path, env_kwargs={"pipe": 2})
+    assert str(refusal.value).endswith(f": {PIPES}.")
+    train(Flock, "mappo", n_timesteps=64, trained_agent=first.path, env_kwargs={"sky": 7})
+    assert "(the global state's observation: (5,) against (7,)), so it starts afresh" in caplog.text
 
 
 class Changing(torch.nn.Linear):

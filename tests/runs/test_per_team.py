@@ -73,6 +73,7 @@ def weights_of(model):
     return {name: dict(policy.state_dict()) for name, policy in model.policies.items()}
 
 
+@pytest.mark.slow
 def test_two_algorithms_each_learn_their_side_and_share_one_file():
     blue = SMALL_IQL | {"learning_rate": 0.01, "batch_size": 16, "gamma": 0, "train_freq": 8}
     run = train({"blue": blue}, n_timesteps=512, n_steps=16, n_epochs=4, learning_rate=0.01, seed=0)
@@ -106,6 +107,12 @@ def test_a_resume_is_exact(per_team):
     resumed = resume(broken(train, per_team, at=30, save_freq=22, **settings), env=Duel)
     assert resumed.summary["exact"]
     assert_close(weights_of(resumed.model), weights_of(whole.model), rtol=0, atol=0)
+
+
+def test_a_side_that_never_learns_is_named(caplog):
+    train({"blue": {"n_steps": 100}})
+    assert "before the first update of blue" in caplog.text
+    assert "of red" not in caplog.text
 
 
 def test_a_new_run_takes_the_sides_of_the_model_that_it_starts_from():

@@ -106,7 +106,7 @@ class EnvRecipe:
         is_id = isinstance(self.source, str)
         has_path = not is_id and self.source is not _unnamed_factory
         factory_path = path_of(self.source) if has_path else None
-        data = {
+        data: dict[str, Any] = {
             "id": self.source if is_id else None,
             "factory": factory_path and public_path(factory_path),
             "kwargs": self.kwargs,

@@ -78,6 +78,14 @@ class EachParty:
                     metrics[f"{section}/{member.label}/{rest}"] = value
         return metrics
 
+    def yet_to_learn(self) -> list[str]:
+        """Return the labels of the members that should learn, and have made no update."""
+        return [
+            member.label
+            for member in self.members.values()
+            if member.driven.updaters and not any(each.count for each in member.driven.updaters)
+        ]
+
     def replays(self) -> list[Replay]:
         return [replay for driven in self._driven for replay in driven.replays()]
 

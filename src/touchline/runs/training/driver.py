@@ -16,6 +16,7 @@ from touchline.models.evaluation import Evaluation
 from touchline.models.locating import FINAL_MODEL, REPLAY_BUFFER
 from touchline.parts.hardware import choose_device, keep_freed_memory, using_device, using_threads
 from touchline.parts.optimise.drivers.native import disperse
+from touchline.runs.assembly.parties import EachParty
 from touchline.runs.observers.callback_list import RunHandle
 from touchline.runs.observers.group import Observers
 from touchline.runs.progress import Progress
@@ -181,6 +182,13 @@ class Training:
                 "This run ended before its first update, so it learned nothing. "
                 "See learning_starts."
             )
+        elif is_finished and isinstance(self.loop.algorithm, EachParty):
+            for side in self.loop.algorithm.yet_to_learn():
+                logger.warning(
+                    "This run ended before the first update of %s, which learned nothing. "
+                    "See its n_steps or learning_starts.",
+                    side,
+                )
         self._checkpoint()
         self.save_model()
         if self.spec.options.save_replay_buffer:

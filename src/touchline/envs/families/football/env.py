@@ -67,6 +67,7 @@ class FootballEnv(DrawnEnv):
             DrawnMatch(scenario, n_agents, width) if is_drawn else Match(scenario, n_agents)
         )
         self.match.start(0)
+        self._observation_space: spaces.Space
         if self._representation in REPRESENTATIONS:
             self._observation_space = spaces.Box(-np.inf, np.inf, self._represent().shape[1:])
         else:
@@ -169,10 +170,11 @@ class FootballEnv(DrawnEnv):
 
 
 def _checked_representation(name: str, channel_dimensions: Any) -> str:
-    names = [*REPRESENTATIONS, *_MINIMAPS, *_PIXELS]
-    if name not in names:
-        listed = f"{', '.join(names[:-1])} or {names[-1]}"
-        raise InputError(f"representation must be {listed}, not {name!r}.")
+    if name not in [*REPRESENTATIONS, *_CHANNELS]:
+        raise InputError(
+            f"representation must be {' or '.join(REPRESENTATIONS)}, or an image "
+            f"({', '.join(_CHANNELS)}), not {name!r}."
+        )
     if channel_dimensions is not None and name in REPRESENTATIONS:
         raise InputError(f"channel_dimensions is the size of an image, and {name} is a vector.")
     return name

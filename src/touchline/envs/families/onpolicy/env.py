@@ -208,5 +208,6 @@ def _as_one_hot(action: Any, space: Any) -> Any:
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return action
     one_hot = np.zeros(sum(choice_counts(space)))
-    one_hot[np.ravel(action - space.start) + choice_starts(space)] = 1
+    chosen = np.ravel(action - space.start).astype(np.int64)
+    one_hot[chosen + np.array(choice_starts(space))] = 1
     return one_hot

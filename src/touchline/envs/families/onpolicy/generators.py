@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.random import mtrand
 
 
 class PrivateGlobals:
@@ -26,16 +27,16 @@ class PrivateGlobals:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Let `random` and `np.random` draw from these generators."""
-        others_numpy = np.random.get_bit_generator()
+        others_numpy = mtrand.get_bit_generator()
         others_python = random.getstate()
-        np.random.set_bit_generator(self._numpy)
+        mtrand.set_bit_generator(self._numpy)
         random.setstate(self._python)
         try:
             yield
         finally:
             self._python = random.getstate()
             random.setstate(others_python)
-            np.random.set_bit_generator(others_numpy)
+            mtrand.set_bit_generator(others_numpy)
 
     def state_dict(self) -> dict[str, Any]:
         """Return the state of both generators."""
