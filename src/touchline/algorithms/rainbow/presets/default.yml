@@ -37,5 +37,3 @@ minatar:
     features_extractor_class: SmallCNN
     features_extractor_kwargs: {channels: [16], kernels: [3], strides: [1], features_dim: 128}
     net_arch: []
-    v_min: 0
-    v_max: 25
