@@ -173,6 +173,11 @@ def test_it_learns_box_actions():
     assert run.summary["last_evaluation"]["mean_reward"] > -0.05
 
 
+def test_the_opening_lines_do_not_call_its_critic_local(train, capsys):
+    train(Relay, "mat", n_timesteps=4, n_steps=2, verbose=1, **SMALL)
+    assert "actions and values depend on all agents" in capsys.readouterr().out
+
+
 def test_opposed_roles_get_a_network_each(set_up):
     loop = set_up("mat", Rivals, share_reward="role", share_policy=True, **SMALL)
     assert list(loop.model.policies) == ["red", "blue"]

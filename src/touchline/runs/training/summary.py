@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from touchline.algorithms import find_algorithm
 from touchline.envs.adapters.global_state import critic_sees
 from touchline.models.evaluation import Evaluation
 from touchline.runs.storage.platform_facts import versions
@@ -71,6 +72,8 @@ def opening_lines(setup: Setup, summary: dict[str, Any]) -> str:
         parties = setup.spec.parties(setup.loop.pool.layout)
         for party in parties:
             line = f"the critic sees {critic_sees(party.layout)}"
+            if find_algorithm(party.spec.algo).algorithm.Network.reads_alive:
+                line = "actions and values depend on all agents that share a policy"
             if party.side is not None or setup.spec.settings.sides:
                 line = f"{', '.join(party.layout.sides)}: {party.spec.label}, and {line}"
             lines.append(line)
