@@ -116,6 +116,8 @@ def test_a_drawn_choice_is_legal_and_one_hot_with_the_gradient_of_its_softmax(se
 def test_a_box_and_a_multidiscrete_agent_each_find_their_answer(train, share_reward):
     env = partial(Unequal, actions=MIXED)
     given = {"share_reward": share_reward, "noise_std": 0.5, "learning_starts": 400}
+    # Actors that outrun their critics saturate on its first guesses.
+    given |= {"learning_rate": {0.4: 0, 0.5: 1e-2}, "critic_learning_rate": 1e-2}
     model = train(env, "maddpg", n_timesteps=1600, **QUICK | given).model
     assert touchline.evaluate(model, env, episodes=10).mean_reward > -0.05
     observation = np.float32([[1]])

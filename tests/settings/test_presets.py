@@ -15,6 +15,7 @@ STAND_INS = {
     "atari": "PongNoFrameskip-v4",
     "minatar": "MinAtar/Breakout-v1",
     "football": "football/5_vs_5",
+    "lbforaging": "lbforaging:Foraging-8x8-2p-2f-coop-v3",
 }
 FOR_BOX_ACTIONS = ("sac", "tqc", "crossq", "td3", "ddpg")
 ROUNDS = 3  # of learning
