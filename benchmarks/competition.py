@@ -44,7 +44,7 @@ def rps(seed, arguments):
 
 
 def tag(seed, arguments):
-    run = train("pettingzoo/mpe/simple_tag-v4", seed, arguments, self_play=True, save_freq=20_000)
+    run = train("pettingzoo/mpe/simple_tag-v4", seed, arguments, self_play=True, save_freq=4_800)
     print_ratings(run)
     has_passed = True
     for steps, early in list(checkpoints_in(run.path).items())[:2]:
