@@ -35,6 +35,7 @@ class Watch(touchline.callbacks.Callback):
         self.batches.append(batch)
 
 
+@pytest.mark.slow
 def test_one_policy_learns_both_seats_and_the_best_model_and_the_report_go_by_rating():
     run = train({"games": 20}, eval_freq=128, seed=0, **LEARNS | {"n_timesteps": 640})
     versions = json.loads((run.path / "ratings.json").read_text())["versions"]
@@ -89,6 +90,7 @@ def test_past_versions_are_frozen_and_the_latest_is_not(latest, is_ahead):
     assert (curves["self_play/lowest_score"][-1][1] > 0.8) == is_ahead
 
 
+@pytest.mark.slow
 def test_unlike_sides_each_learn_a_policy():
     settings = LEARNS | {"n_timesteps": 2048, "n_envs": 16, "eval_freq": 2048, "seed": 0}
     run = train({"games": 20}, env_kwargs={"unlike": True}, **settings)
@@ -104,9 +106,16 @@ def test_unlike_sides_each_learn_a_policy():
     [
         {"algo": "rmappo", "normalize": True, "frame_stack": 2},
         {"env_kwargs": {"unlike": True}, "algo": "happo"},
-        {"env_kwargs": FOUR | {"masked": True}, "algo": "qmix"},
-        {"env_kwargs": FOUR, "share_policy": "all", "share_reward": True},
-        {"per_team": {"player_1": {"algo": "iql"} | WITH_REPLAY}},
+        pytest.param(
+            {"env_kwargs": FOUR | {"masked": True}, "algo": "qmix"}, marks=pytest.mark.slow
+        ),
+        pytest.param(
+            {"env_kwargs": FOUR, "share_policy": "all", "share_reward": True},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            {"per_team": {"player_1": {"algo": "iql"} | WITH_REPLAY}}, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_a_resume_is_exact(settings):

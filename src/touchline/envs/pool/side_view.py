@@ -87,8 +87,8 @@ class SideView:
         for index, links in enumerate(self._links):
             rows = np.flatnonzero(chosen == index)
             for own, own_slots, pools, pool_slots in links if len(rows) else ():
-                own_index = np.ix_(rows, own_slots)
-                pool_index = np.ix_(self.envs[rows], pool_slots)
+                own_index = rows[:, None], np.array(own_slots)
+                pool_index = self.envs[rows, None], np.array(pool_slots)
                 self._copies.append(_Copy(own, own_index, pools, pool_index))
 
     def copy_observations(self) -> None:
