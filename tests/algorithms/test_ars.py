@@ -126,14 +126,16 @@ def test_it_keeps_to_the_masks(set_up):
         masks = feed.raw_masks.copy()
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{"frame_stack": 2}, pytest.param({"vec_env": "native"}, marks=pytest.mark.slow)],
-    ids=["stacked", "batched"],
-)
-def test_it_resumes_exactly_across_its_resets(options):
-    normalize = {"norm_reward": False}
-    verdict = check_algorithm(ARS, "CartPole-v1", n_envs=3, normalize=normalize, **options)
+def batch_without_a_snapshot(num_envs):
+    envs = [partial(gym.make, "CartPole-v1", max_episode_steps=40)] * num_envs
+    return gym.vector.VectorWrapper(gym.vector.SyncVectorEnv(envs, autoreset_mode="SameStep"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env", ["CartPole-v1", batch_without_a_snapshot])
+def test_it_resumes_exactly_across_its_resets(env):
+    settings = {"n_envs": 3, "frame_stack": 2, "normalize": {"norm_reward": False}}
+    verdict = check_algorithm(ARS, env, drivers=False, **settings)
     assert {check.name: check.outcome for check in verdict.checks}["resumes"] == "ok"
 
 

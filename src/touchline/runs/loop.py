@@ -152,7 +152,7 @@ class Loop:
             raise InputError(
                 "request_reset() does not go with a replay, which would join the two episodes."
             )
-        self.pool.reset()
+        self.pool.reseed(self.model.steps)
         self.pool.check(f"at the reset after step {self.model.steps}")
         if self.contest is not None:
             self.contest.restart()

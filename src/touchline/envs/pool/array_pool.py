@@ -13,6 +13,7 @@ import numpy as np
 
 from touchline.base.errors import InputError, RunError
 from touchline.base.processes import has_posix_calls, usable_cores
+from touchline.base.seeds import derive
 from touchline.envs.adapters.protocol import MakeEnv
 from touchline.envs.format.infos import Info
 from touchline.envs.format.misfit import Misfit
@@ -119,6 +120,15 @@ class ArrayPool:
         """Start new episodes. With a seed, env i gets seed + i."""
         self._prepare_to_move()
         self._ask(requests.reset, seed)
+
+    def reseed(self, steps: int) -> None:
+        """Start new episodes, from seeds that follow from the pool's and from a count of steps.
+
+        A batch without a snapshot can then be played again from here, unlike after `reset()`.
+        """
+        first = self._plan.seed
+        offset = derive(first, "reset", steps) % 2**30  # well short of evaluation's seeds
+        self.reset((first + offset) % 2**32)
 
     def step(self, when: str | None = None) -> Report:
         """Step each env on the actions in the arrays, and report the episodes that this ends.
