@@ -123,6 +123,8 @@ class ReplayBuffer(Replay):
         if self._make_native is not None and (native := self._native_for(count, noise or {})):
             for name in noise or ():
                 self._generator.standard_normal(dtype=np.float32, out=native.extras[name])
+            if type(self.sampler) is UniformSampler:
+                return native.build_uniform(self._generator)
             draw = self.sampler.draw(count, progress, self._generator)
             if draw.weights is not None:
                 native.extras["weights"][:] = draw.weights

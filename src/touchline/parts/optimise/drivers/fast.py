@@ -50,6 +50,7 @@ class FastDriver:
         self.shapes_seen = list(shapes_seen)
         self._driver: CompiledStep | GraphedStep | None = None
         self._steps: dict[object, Step] = {}
+        self._last_form: object = None
         self._measures: dict[object, Step] = {}
         self._audit = Audit(self._objective) if self._is_audited else None
 
@@ -67,10 +68,14 @@ class FastDriver:
             self._audit.check(
                 form, data.minibatch(rows), self._coefficients.as_tensors(coefficients)
             )
+        if form == self._last_form:  # which is quicker than hashing it
+            return self._last_step(data, rows, coefficients)
         step = self._steps.get(form)
         if step is None:
             self._count(form)
             step = self._steps[form] = self._step_for(data, rows, coefficients)
+        self._last_form = form
+        self._last_step: Step = step
         return step(data, rows, coefficients)
 
     def measure(self, data: Batch, rows: Tensor, coefficients: Mapping[str, float]) -> Metrics:

@@ -16,6 +16,7 @@ from touchline.parts.optimise.drivers.native import CannotCompile, load_handwrit
 from touchline.parts.settings.replay import ReplaySettings
 
 _FLOAT = np.dtype(np.float32)
+_LARGEST_INT = 2**31 - 1
 _COLUMNS = ("actions", "rewards", "terminated", "steps_to_end", "last_frame")
 
 
@@ -53,7 +54,9 @@ class NativeBatches:
         count: int,
         extra_shapes: Mapping[str, tuple[int, ...]],
     ) -> None:
-        self._gather = load_handwritten("replay").gather
+        library = load_handwritten("replay")
+        self._gather = library.gather
+        self._draw_and_gather = library.draw_and_gather
         self._store = store
         self._times = np.zeros(count, np.int64)
         self._envs = np.zeros(count, np.int64)
@@ -104,7 +107,9 @@ class NativeBatches:
         count: int,
         extra_shapes: Mapping[str, tuple[int, ...]],
     ) -> "NativeBatches | None":
-        """Return None where there is no compiler, as the builder then gives the same batches."""
+        """Return None if there is no compiler, say, as the builder gives the same batches."""
+        if store.capacity > _LARGEST_INT:
+            return None
         try:
             return cls(settings, store, count, extra_shapes)
         except CannotCompile:
@@ -114,13 +119,28 @@ class NativeBatches:
         """Return the steps that have been drawn, with what `extras` holds now."""
         self._times[:] = draw.times
         self._envs[:] = draw.envs
-        self._job.time = self._store.time
-        last_frames = self._store.last_frames
+        self._catch_up()
+        return self._batch(self._gather(self._reference))
+
+    def build_uniform(self, generator: np.random.Generator) -> ReplayBatch:
+        """Do as `build`, with the steps that a `UniformSampler` would draw. That is quicker."""
+        held = self._catch_up()
+        bits = generator.bit_generator.ctypes.bit_generator
+        return self._batch(self._draw_and_gather(self._reference, bits, held))
+
+    def _catch_up(self) -> int:
+        """Tell the code how the store stands, and return how many steps it holds of each env."""
+        store = self._store
+        self._job.time = store.time
+        last_frames = store.last_frames
         if last_frames[self._first_key] is not self._last_frames:  # they have grown, or been loaded
             self._last_frames = last_frames[self._first_key]
             self._point_at(last_frames)
-        if self._gather(self._reference):
-            raise IndexError("a step is outside the replay's store")
+        return min(store.time, store.capacity)
+
+    def _batch(self, has_failed: int) -> ReplayBatch:
+        if has_failed:
+            raise ValueError("a step that was drawn is not in the replay's store")
         return ReplayBatch.from_packing(self._packing)
 
     def _point_at(self, last_frames: Mapping[str, np.ndarray]) -> None:

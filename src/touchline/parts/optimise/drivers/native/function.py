@@ -22,7 +22,19 @@ from touchline.parts.optimise.drivers.native.tracing import Trace, trace
 # A value that two loops compute must be the same in both, so no product is fused with a sum.
 _FLAGS_FOR_LOOPS = ("-ffp-contract=off", "-fwrapv")
 _FLAGS_FOR_RUNTIME = ("-ffp-contract=fast",)
+_SHARED_ARENA_BYTES = 2**20
 _this_thread = threading.local()
+
+
+class _SharedArena(threading.local):
+    """A thread's small functions share their temporaries, so as to leave more of the cache."""
+
+    def __init__(self) -> None:
+        self.memory = torch.empty(_SHARED_ARENA_BYTES, dtype=torch.uint8, device="cpu")
+        self.pointer = ctypes.c_void_p(self.memory.data_ptr())
+
+
+_shared_arena = _SharedArena()
 
 
 class _Runtime(ctypes.Structure):
@@ -68,7 +80,9 @@ class NativeFunction:
         self._first_argument = len(self._numbers)
         self._slots = (ctypes.c_void_p * len(recording.slots))(*map(Tensor.data_ptr, self._numbers))
         arena = ctypes.c_void_p(self._arena.data_ptr())
-        self._parameters = (ctypes.byref(self._runtime), arena, self._slots)
+        self._runtime_pointer = ctypes.byref(self._runtime)
+        self._parameters = (self._runtime_pointer, arena, self._slots)
+        self._own_arena = arena if source.arena_bytes > _SHARED_ARENA_BYTES else None
         used = {buffer for step in steps for buffer in buffers_of(step)}
         self.is_used = [buffer in used for buffer in recording.slots[self._first_argument :]]
         written = {step.target.buffer for step in whole_steps if step.target is not None}
@@ -88,13 +102,14 @@ class NativeFunction:
         The arguments before them stay where they were. The caller answers for each one's form.
         """
         self._slots[-len(addresses) :] = addresses
+        arena = self._own_arena or _shared_arena.pointer
         if self._choice is None:
-            has_failed = self._run(*self._parameters)
+            has_failed = self._run(self._runtime_pointer, arena, self._slots)
         else:
             self._choice.arrange_for_native_code()
             self._runtime.threads = torch.get_num_threads() if self._choice.uses_threads else 1
             started = time.perf_counter()
-            has_failed = self._run(*self._parameters)
+            has_failed = self._run(self._runtime_pointer, arena, self._slots)
             self._choice.note(time.perf_counter() - started)
         if has_failed:
             raise IndexError("index out of range in a compiled function")

@@ -13,8 +13,8 @@ struct store {
     const float *rewards;
     const uint8_t *terminated;
     const int32_t *steps_to_end, *last_frame;
-    const int64_t *times, *envs;  // that have been drawn
-    const double *powers;         // of gamma, from 0 to n_steps
+    int64_t *times, *envs;  // that have been drawn
+    const double *powers;   // of gamma, from 0 to n_steps
     char *batch_actions;
     float *batch_rewards, *batch_discounts;
     const struct part *parts;
@@ -68,4 +68,28 @@ int gather(const struct store *store) {
         }
     }
     return 0;
+}
+
+struct bit_generator {  // as in NumPy's public header, bitgen.h
+    void *state;
+    uint64_t (*next_uint64)(void *state);
+    uint32_t (*next_uint32)(void *state);
+};
+
+// Draws below `bound` without bias (Lemire, 2019), from the same bits as NumPy's `integers`.
+static int64_t draw_below(const struct bit_generator *bits, uint32_t bound) {
+    if (bound == 1) return 0;
+    uint64_t scaled;
+    do scaled = (uint64_t)bits->next_uint32(bits->state) * bound;
+    while ((uint32_t)scaled < bound && (uint32_t)scaled < -bound % bound);
+    return scaled >> 32;
+}
+
+// Draws each of the newest `held` steps with the same chance, and gathers them.
+int draw_and_gather(const struct store *s, const struct bit_generator *bits, int held) {
+    if (held < 1) return 1;
+    for (int64_t row = 0; row < s->count; row++)
+        s->times[row] = s->time - held + draw_below(bits, held);
+    for (int64_t row = 0; row < s->count; row++) s->envs[row] = draw_below(bits, s->n_envs);
+    return gather(s);
 }
