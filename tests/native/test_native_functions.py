@@ -211,13 +211,16 @@ def test_the_compiler_is_the_one_in_the_environment(monkeypatch):
 @pytest.mark.slow
 def test_torchs_own_compiler_is_not_imported():
     program = """
-import sys, torch
+import sys, torch, touchline
 from touchline.parts.optimise.drivers.native import compile_natively
 def step(x):
     x.requires_grad_()
     return torch.autograd.grad(torch.layer_norm(x, [4]).log_softmax(1).abs().sum(), x)
 compile_natively(step, [torch.ones(2, 4)])
-print([name for name in ("torch._dynamo", "torch._inductor", "sympy") if name in sys.modules])
+assert "sympy" not in sys.modules
+options = {"compile": "on", "device": "cpu", "eval_freq": 0, "verbose": 0, "save_freq": 100}
+touchline.train("ppo", "CartPole-v1", n_timesteps=256, **options)
+print([name for name in ("torch._dynamo", "torch._inductor") if name in sys.modules])
 """
     answer = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert answer.stdout == "[]\n", answer.stderr

@@ -25,6 +25,7 @@ from touchline.parts.optimise import Loss, Target, Updater, WeightGroup, make_op
 from touchline.parts.optimise.drivers.acting import Acting, is_pure_network
 from touchline.parts.optimise.drivers.compiled import obstacle_to_compiling
 from touchline.parts.optimise.drivers.native_replay import NativeBatches
+from touchline.parts.optimise.drivers.no_dynamo import without_dynamo
 from touchline.parts.optimise.drivers.on_arrays import ArrayFunction
 from touchline.parts.settings import AlgorithmSettings, NetworkKwargs
 
@@ -327,6 +328,7 @@ class Trainer(ABC):
             if isinstance(module, Target):
                 module.compile_while(lambda: first.compiled and first.count > 0)
 
+    @without_dynamo()
     def _choose_acting(self) -> None:
         """Let the feeds act natively where that is safe, and have them do so where it pays."""
         plan = self.plan
@@ -355,6 +357,7 @@ class Trainer(ABC):
     def _has_traceable_encoder(self) -> bool:
         return bool(self._feeds[0].policy.settings.encoder.is_traceable)
 
+    @without_dynamo()
     def _should_compile(self, networks: nn.Module, optimiser: torch.optim.Optimizer) -> bool:
         if self.plan.compile != "auto":
             return self.plan.compile == "on"

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, optim
 
 from touchline.base.errors import InputError
+from touchline.parts.optimise.drivers.no_dynamo import without_dynamo
 from touchline.parts.settings.network import NetworkKwargs
 
 
@@ -43,7 +44,8 @@ def make_optimiser(
         for group in groups
     ]
     try:
-        return optimiser_class(name)(param_groups, lr=0.0, **arguments)
+        with without_dynamo():
+            return optimiser_class(name)(param_groups, lr=0.0, **arguments)
     except (TypeError, ValueError, IndexError, RuntimeError) as error:
         raise InputError(f"optimizer_kwargs: {error}") from error
 

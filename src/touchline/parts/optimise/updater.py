@@ -18,6 +18,7 @@ from touchline.parts.optimise.drivers.compiled import FADED
 from touchline.parts.optimise.drivers.fast import CannotCompile, FastDriver
 from touchline.parts.optimise.drivers.foreach import clip_gradients
 from touchline.parts.optimise.drivers.native import ThreadChoice
+from touchline.parts.optimise.drivers.no_dynamo import without_dynamo
 from touchline.parts.optimise.objective import Coefficients, Loss, Metrics, Objective
 
 # At Adam's usual decay of 0.9, a mean that has not faded stays a normal number for this long.
@@ -132,6 +133,7 @@ class Updater:
                 raise FloatingPointError(f"the {name.replace('_', ' ')} is {value}")
         return means
 
+    @without_dynamo()
     def state_dict(self) -> dict[str, Any]:
         """Return the optimiser's state, the count of updates, and the driver in use."""
         return {
@@ -141,6 +143,7 @@ class Updater:
             "shapes": self._fast.shapes_seen,
         }
 
+    @without_dynamo()
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from what `state_dict` returned."""
         self.optimiser.load_state_dict(state["optimiser"])

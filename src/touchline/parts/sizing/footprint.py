@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,15 +19,24 @@ from touchline.parts.experience.pipeline import Pipeline
 from touchline.parts.experience.policy import Policy
 from touchline.parts.networks.network import Network, NetworkSpec
 from touchline.parts.networks.view import Tensors, View
+from touchline.parts.optimise.drivers.compiled import plain_moments
 from touchline.parts.optimise.optimisers import WeightGroup, make_optimiser
 from touchline.parts.settings.network import NetworkKwargs
 from touchline.parts.settings.policy import PolicySettings
-from touchline.parts.sizing.shapes_only import META, Uncountable, build_on_meta, quick_to_build
+from touchline.parts.sizing.shapes_only import (
+    META,
+    Uncountable,
+    build_of_zeros,
+    build_on_meta,
+    quick_to_build,
+)
 
 FLOAT = 4
 """The bytes of a float32."""
 
 _STEPS = 3  # in the pass that is measured
+_SMALL_BYTES = 2**22  # of weights, or of a hundred views
+_CPU = torch.device("cpu")
 
 logger = logging.getLogger("touchline")
 
@@ -92,6 +101,12 @@ def weigh(
                 weights=_bytes_of(twin.network.parameters()) + FLOAT * weights_cut,
                 followed=_bytes_of(twin.network.followed_part.parameters()),
             )
+            if learning and _is_small(footprint, twin.network):
+                # A pass on the meta device imports torch's compiler, at a second and 70 MB.
+                with suppress(Exception):  # a network may need other numbers than zeros
+                    make_zeros = partial(build_of_zeros, make_network)
+                    of_zeros = Policy(group, twin_settings, make_zeros, _CPU, state_space)
+                    return _with_a_pass(footprint, of_zeros)
             return _with_a_pass(footprint, twin) if learning else footprint
     except Uncountable as error:
         return replace(footprint, weights=FLOAT * error.numbers)
@@ -108,6 +123,8 @@ def optimiser_copies(settings: NetworkKwargs) -> int:
     weight.grad = torch.ones(3)
     try:
         optimiser = make_optimiser(settings, [WeightGroup([weight])])
+        if moments := plain_moments(optimiser):  # a step would import torch's compiler
+            return len(moments)
         optimiser.step()
     except Exception:  # the real optimiser reports it
         return 0
@@ -128,6 +145,12 @@ def _encoded_bytes(space: spaces.Space) -> int:
 
 def _bytes_of(tensors: Iterable[Tensor]) -> int:
     return sum(tensor.nbytes for tensor in tensors)
+
+
+def _is_small(footprint: Footprint, network: Network) -> bool:
+    """On a CPU, convolutions and LSTMs keep other tensors than their shapes would suggest."""
+    has_own_kernels = any(isinstance(each, nn.Conv2d | nn.LSTM) for each in network.modules())
+    return max(footprint.weights, 100 * footprint.view) <= _SMALL_BYTES and not has_own_kernels
 
 
 def _with_a_pass(footprint: Footprint, twin: Policy) -> Footprint:
@@ -180,7 +203,7 @@ def _kept_by_autograd(forward: Callable[[View], Any], view: View) -> tuple[Any, 
 
 
 def _blank_view(twin: Policy, steps: int) -> View:
-    with META:
+    with twin.device:
         observations = _blank_inputs(twin.pipeline, steps * len(twin.group.agents))
         state = {} if twin.state_pipeline is None else _blank_inputs(twin.state_pipeline, steps)
         return View(observations, state=state, memory=twin.network.blank_memory(steps))
@@ -188,7 +211,7 @@ def _blank_view(twin: Policy, steps: int) -> View:
 
 def _blank_inputs(pipeline: Pipeline, rows: int) -> Tensors:
     return {
-        key: torch.empty(rows, *entry.shape, dtype=torch.uint8 if entry.is_bytes else torch.float32)
+        key: torch.zeros(rows, *entry.shape, dtype=torch.uint8 if entry.is_bytes else torch.float32)
         for key, entry in pipeline.inputs.items()
     }
 

@@ -50,6 +50,15 @@ def build_on_meta(make_network: Callable[[NetworkSpec], Network], spec: NetworkS
         return make_network(spec)
 
 
+def build_of_zeros(make_network: Callable[[NetworkSpec], Network], spec: NetworkSpec) -> Network:
+    """Build a network on the CPU whose weights are all 0, which must be known to be small."""
+    with _WithoutFilling():
+        network = make_network(spec)
+    for weight in network.parameters():
+        weight.detach().zero_()
+    return network
+
+
 def quick_to_build(settings: NetworkKwargs) -> tuple[NetworkKwargs, int]:
     """Return settings without what is slow to build, or is not ours to build twice.
 

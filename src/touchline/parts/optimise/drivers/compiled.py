@@ -27,9 +27,15 @@ _MOMENTS = {torch.optim.Adam: ("exp_avg_sq", "exp_avg"), torch.optim.RMSprop: ("
 _UNCOMPILED_OPTIONS = ("weight_decay", "amsgrad", "maximize", "momentum", "centered")
 
 
+def plain_moments(optimiser: torch.optim.Optimizer) -> tuple[str, ...]:
+    """Name what plain Adam or RMSprop keeps for each weight. Any other optimiser gets no names."""
+    is_plain = not any(map(optimiser.defaults.get, _UNCOMPILED_OPTIONS))
+    return _MOMENTS.get(type(optimiser), ()) if is_plain else ()
+
+
 def obstacle_to_compiling(network: nn.Module, optimiser: torch.optim.Optimizer) -> str | None:
     """Say why this network and optimiser cannot be traced, or return None if nothing is known."""
-    if type(optimiser) not in _MOMENTS or any(map(optimiser.defaults.get, _UNCOMPILED_OPTIONS)):
+    if not plain_moments(optimiser):
         return "only plain Adam and RMSprop are compiled"
     for module in network.modules():
         if isinstance(module, nn.LSTM):
