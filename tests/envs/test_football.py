@@ -222,7 +222,7 @@ def test_the_engines_own_view_is_filmed_without_a_display():
         ("academy_3v1_with_keeper", {}, f"Did you mean '{THREE_ON_ONE}'"),
         (THREE_ON_ONE, {"num_agents": 5}, "from 1 to 4"),
         (THREE_ON_ONE, {"rewards": "checkpoints"}, "rewards must be"),
-        (THREE_ON_ONE, {"representation": "pixels"}, "relative or simple115v2"),
+        (THREE_ON_ONE, {"representation": "raw"}, "relative or simple115v2"),
         (THREE_ON_ONE, {"agents": 2}, "agents"),
     ],
 )
