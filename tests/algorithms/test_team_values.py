@@ -9,7 +9,7 @@ from broken_runs import broken, resume
 from gymnasium import spaces
 from run_contents import contents_of
 from toy_callbacks import Mishap
-from toy_games import TwoStep
+from toy_games import Cue, TwoStep
 from toy_teams import Forbidden, Recall, Relay, Rivals, Toy, Unequal
 
 import touchline
@@ -142,6 +142,14 @@ def test_unlike_agents_each_find_their_answer(train, algo):
     model = train(Unequal, algo, n_timesteps=1200, **QUICK | PLAIN | UNIFORM).model
     assert len(model.policies) == 2
     assert touchline.evaluate(model, Unequal, episodes=10).mean_reward == 0
+
+
+@SLOW
+def test_recurrent_dqn_remembers_a_cue_from_before_its_sequence(train):
+    """The last step's sequence starts after the cue, which only its burn-in reaches."""
+    sizes = {"n_timesteps": 2400, "sequence_length": 3, "burn_in": 3}
+    model = train(Cue, "drqn", **QUICK | TINY | UNIFORM | sizes).model
+    assert touchline.evaluate(model, Cue, episodes=20).mean_reward == 1
 
 
 @SLOW

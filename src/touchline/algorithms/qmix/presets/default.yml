@@ -32,7 +32,8 @@ mpe/simple_spread: &particles
 mpe/simple_reference: *particles
 mpe/simple_speaker_listener: *particles
 
-# Level-based foraging, tuned with vdn on Foraging-8x8-2p-2f-coop-v3. An agent sees itself first, so it needs no id.
+# Level-based foraging. On Foraging-8x8-2p-2f-coop-v3, vdn learns to eat one of the two foods.
+# An agent sees itself first, so it needs no id.
 lbforaging:
   n_timesteps: 7e5
   n_envs: 32
