@@ -2,6 +2,8 @@
 
 rps:       trains against a fixed rock, and counts the rounds won of 15.
 tag:       self-play in simple_tag. Each side's last version must outdo its early ones.
+tictactoe: self-play. It may lose at most 1% of 500 games against perfect play.
+connect4:  self-play. It must win 99% of 500 against random, and 70% against a two-ply search.
 football:  self-play, about two hours on two cores. It rates, plays early and built-in, and films.
 """
 
@@ -9,6 +11,7 @@ import argparse
 import json
 import time
 
+from board_players import perfect, two_ply
 from harness import describe_machine
 
 import touchline
@@ -60,6 +63,26 @@ def tag(seed, arguments):
     return has_passed
 
 
+def against(run, player, name, seed):
+    """Play 500 games with the model's likeliest moves, half from each side."""
+    (pair,) = touchline.match([run, player], games=500, seed=seed, deterministic=True).pairs
+    print(f"against {name}: {pair.wins} wins, {pair.draws} draws, {pair.losses} losses")
+    return pair
+
+
+def tictactoe(seed, arguments):
+    run = train("pettingzoo/classic/tictactoe-v3", seed, arguments, self_play=True)
+    print_ratings(run)
+    return against(run, perfect, "perfect play", seed).losses <= 5
+
+
+def connect4(seed, arguments):
+    run = train("pettingzoo/classic/connect_four-v3", seed, arguments, self_play=True)
+    print_ratings(run)
+    beats_random = against(run, "random", "random", seed).wins >= 495
+    return against(run, two_ply, "a two-ply search", seed).wins >= 350 and beats_random
+
+
 def football(seed, arguments):
     run = train(
         f"football/{arguments.scenario}", seed, arguments, self_play=True, save_freq=200_000
@@ -73,7 +96,7 @@ def football(seed, arguments):
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (rps, tag, football)}
+    checks = {check.__name__: check for check in (rps, tag, tictactoe, connect4, football)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

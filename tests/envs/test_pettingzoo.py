@@ -102,8 +102,7 @@ def test_an_env_that_the_script_registers_reaches_a_worker(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("classic/chess-v6", "turn-based"),
-        ("pettingzoo.classic.chess_v6", "turn-based"),
+        ("classic/tictactoe-v2", "Did you mean 'pettingzoo/classic/tictactoe-v3'"),
         ("sisl/pursuit", "Did you mean 'pettingzoo/sisl/pursuit-v6'"),
         ("pettingzoo.sisl.pursuit_v4", "Did you mean 'pettingzoo/sisl/pursuit-v6'"),
     ],

@@ -126,10 +126,8 @@ def test_agents_are_grouped_by_role_and_spaces(share_policy, expected):
 @pytest.mark.parametrize(
     ("env", "message"),
     [
-        ("pettingzoo/pettingzoo.classic.tictactoe_v3", "no parallel_env.*turn-based"),
         ("pettingzoo/json", "'json' has no parallel_env"),
         ("pettingzoo/no_such_module", "Cannot import"),
-        (lambda: __import__("mpe2.simple_v3").simple_v3.env(), "AECEnv.*turn-based"),
         (lambda: Toy(possible_agents=()), "possible_agents"),
         (lambda: Toy(see=lambda agent: 0.0), "Agent 'agent_0' gave.*shape"),
     ],

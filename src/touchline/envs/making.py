@@ -6,13 +6,12 @@ from typing import Any
 import gymnasium as gym
 from pettingzoo import AECEnv, ParallelEnv
 
-from touchline.base.errors import InputError
 from touchline.base.references import import_package
 from touchline.envs.adapters.faults import not_an_env
 from touchline.envs.adapters.listed_team import TupleTeam, has_tuples_by_agent
 from touchline.envs.adapters.scoring import is_atari, keep_score
 from touchline.envs.adapters.team_scoring import scored_and_wrapped
-from touchline.envs.families.pettingzoo.ids import TURN_BASED
+from touchline.envs.adapters.turn_scoring import scored_game
 from touchline.envs.wrappers.applying import Wrapper
 
 
@@ -21,7 +20,7 @@ def make_env(
     wrappers: list[Wrapper],
     packages: tuple[str, ...],
     for_teams: bool = False,
-) -> gym.Env | ParallelEnv:
+) -> gym.Env | ParallelEnv | AECEnv:
     """Import the packages, call `make_bare`, and put the wrappers round its env.
 
     The scorecard goes beneath the wrappers, so that scores are raw. With `for_teams`, a
@@ -31,7 +30,7 @@ def make_env(
         import_package(package)
     env = make_bare()
     if isinstance(env, AECEnv):
-        raise InputError(f"The env is a PettingZoo AECEnv. {TURN_BASED}")
+        return scored_game(env, wrappers)
     if not isinstance(env, ParallelEnv) and isinstance(getattr(env, "action_space", None), list):
         from touchline.envs.families.onpolicy.env import OnPolicyEnv
 

@@ -15,7 +15,7 @@ from touchline.envs.registry import is_deterministic_by_default
 from touchline.models.competition.games import play_against_opponents
 from touchline.models.model import Model
 from touchline.models.moving import fitted_to
-from touchline.parts.experience.feed import Feed
+from touchline.parts.experience.turn_feed import feed_for
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,8 @@ def play(
     generator = None if deterministic else np.random.default_rng(seeds.derive(seed, "actions"))
     pool.check("at the start of an evaluation")
     feeds = [
-        Feed(pool.arrays, group, policy, learning=False) for group, policy in model.policies.items()
+        feed_for(pool.arrays, group, policy, learning=False)
+        for group, policy in model.policies.items()
     ]
     while True:
         for feed in feeds:

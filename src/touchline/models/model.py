@@ -91,6 +91,7 @@ class Model:
         """Return the action for an observation, or the actions for a batch, and the next state.
 
         For a team, observations, masks and actions are dicts by agent. Leave out the absent.
+        In a turn-based game, give only the agent whose turn it is.
 
         Args:
             observation: as the env gives it, or a batch [env, ...]; not normalised or stacked.
@@ -288,5 +289,6 @@ class Model:
             is_asked = any(agent in query.inputs for agent in policy.group.agents)
             # A central critic follows the episode even while all of its group's agents are away.
             follows_the_env = policy.state_space is not None and keeps_state(policy)
-            if is_asked or follows_the_env:
+            is_waiting = policy.group.takes_turns and keeps_state(policy)
+            if is_asked or follows_the_env or is_waiting:
                 yield group, GroupRows(policy, query, state.get(group))

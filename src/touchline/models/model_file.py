@@ -181,14 +181,19 @@ def read(
 
 def _describe(policy: Policy) -> dict[str, Any]:
     trained_ids = policy.network.team.trained_ids
-    return {
+    described = {
         "agents": list(policy.group.agents),
         "observation_space": space_to_data(policy.group.observation_space),
         "action_space": space_to_data(policy.group.action_space),
         "state_space": None if policy.state_space is None else space_to_data(policy.state_space),
         "masked": policy.group.masked,
         "policy": policy.settings.model_dump(mode="json"),
-    } | ({} if trained_ids is None else {"trained_ids": trained_ids})
+    }
+    if trained_ids is not None:
+        described["trained_ids"] = trained_ids
+    if policy.group.takes_turns:
+        described["takes_turns"] = True
+    return described
 
 
 def _read_description(metadata: dict[str, str], file: Path) -> dict[str, Any]:
@@ -228,7 +233,10 @@ def _build_policy(
     state_space = space_from_data(data["state_space"]) if data.get("state_space") else None
     agents = tuple(data["agents"])
     declared_sides = tuple(sides.assign(agents).values()) if sides.teams else ()
-    group = Group(agents, observation_space, action_space, data["masked"], declared_sides)
+    takes_turns = bool(data.get("takes_turns"))
+    group = Group(
+        agents, observation_space, action_space, data["masked"], declared_sides, takes_turns
+    )
     trained_ids = data.get("trained_ids")
     if trained_ids is not None and trained_ids not in range(_MOST_IDS + 1):
         raise ValueError(f"trained_ids must be from 0 to {_MOST_IDS}")

@@ -13,13 +13,14 @@ from touchline.envs.format.spaces import Leaves, choice_counts
 from touchline.models.inputs import blank_action
 from touchline.models.query import Query
 from touchline.parts.experience.policy import Policy
+from touchline.parts.experience.turn_feed import moved_on
 from touchline.parts.networks.view import Tensors, View, view_in
 
 State = dict[str, Tensors]
 """What `predict` hands from one step to the next, by group."""
 
 # Beside the columns of a view, a group's state has these.
-_ABSENT = "absent"  # [row], the agents that were not there
+_ABSENT = "absent"  # [row], the agents that were not there; with turns, those yet to move
 _MISSED_A_STATE = "missed_a_state"  # [env], where a central critic lacks part of the episode
 
 
@@ -45,6 +46,9 @@ class GroupRows:
 
         self.absent = self._rows({agent: inputs[agent].absent for agent in inputs}, True)
         starts = self._rows({agent: inputs[agent].starts for agent in inputs}, True)
+        self._takes_turns = policy.group.takes_turns
+        if self._takes_turns:  # an agent that waits starts afresh only with its game
+            starts = query.env_starts.repeat(len(self._agents)) | (state is None)
         memory = policy.network.blank_memory(query.n_envs)
         self._earlier: View | None = None
         self._missed_a_state = np.zeros(query.n_envs, bool)
@@ -62,6 +66,9 @@ class GroupRows:
 
         earlier_stacks = self._earlier and self._earlier.observations
         stacks = policy.pipeline(self._observations(), earlier_stacks, starts)
+        if self._takes_turns and earlier_stacks is not None:
+            stacks = moved_on(~self.absent, stacks, earlier_stacks)
+        self._starts = starts
         critic_starts = query.env_starts if policy.network.team.has_one_value else starts
         flags = {"actor": torch.from_numpy(starts), "critic": torch.from_numpy(critic_starts)}
         alive = torch.from_numpy(~self.absent) if policy.network.reads_alive else None
@@ -106,16 +113,24 @@ class GroupRows:
     def _next_state(self, actors_memory: Tensors) -> Tensors:
         """Keep the critic's history beside the actor's, so that any later step can be valued."""
         state = {_ABSENT: torch.from_numpy(self.absent)}
+        if self._takes_turns:
+            state[_ABSENT] = torch.from_numpy(self.absent & self._starts)
         view = self._with_global_state()
         if view is None:
             state[_MISSED_A_STATE] = torch.ones(self._query.n_envs, dtype=torch.bool)
-            return state | View(self.view.observations, memory=actors_memory).columns()
+            return state | View(self.view.observations, memory=self._kept(actors_memory)).columns()
         if self._missed_a_state.any():
             state[_MISSED_A_STATE] = torch.from_numpy(self._missed_a_state)
         memory = actors_memory
         if view.memory.keys() - memory.keys():
             memory = memory | self.policy.network.critic_memory(self.policy.on_device(view))
-        return state | View(view.observations, state=view.state, memory=memory).columns()
+        return (
+            state | View(view.observations, state=view.state, memory=self._kept(memory)).columns()
+        )
+
+    def _kept(self, memory: Tensors) -> Tensors:
+        """Return the new memory, but for that of agents who are waiting for their turn."""
+        return moved_on(~self.absent, memory, self.view.memory) if self._takes_turns else memory
 
     def _with_global_state(self) -> View | None:
         pipeline = self.policy.state_pipeline

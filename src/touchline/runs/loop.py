@@ -12,6 +12,7 @@ from touchline.base.errors import InputError, RunError
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models.model import Model
 from touchline.parts.experience.feed import Feed
+from touchline.parts.experience.turn_feed import feed_for
 from touchline.runs.competition.contest import Contest
 from touchline.runs.progress import Progress
 
@@ -44,7 +45,7 @@ class Loop:
         pool.check("at the first reset")
         arrays = dict.fromkeys(model.policies, pool.arrays) if contest is None else contest.arrays
         self.feeds = {
-            name: Feed(own, name, model.policies[name], learning=True)
+            name: feed_for(own, name, model.policies[name], learning=True)
             for name, own in arrays.items()
         }
         self.algorithm = build(self.feeds)

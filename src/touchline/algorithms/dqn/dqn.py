@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from touchline.algorithms import Learner, Plan
 from touchline.algorithms.dqn import settings as dqn_settings
-from touchline.parts.experience import Feed, Outcome, ReplayBatch, ReplayBuffer
+from touchline.parts.experience import Feed, Outcome, ReplayBatch, replay_for
 from touchline.parts.networks import (
     QNetwork,
     Tensors,
@@ -45,9 +45,9 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
 
     def __init__(self, settings: dqn_settings.DQNSettings, feed: Feed, plan: Plan) -> None:
         super().__init__(settings, feed, plan)
-        self._choices = np.zeros(plan.n_envs, np.int64)
+        self._choices = np.zeros(len(feed.present), np.int64)
         self._forward = self.acting(self.network.forward)
-        self.replay = ReplayBuffer(
+        self.replay = replay_for(
             settings, feed, self._choices, self.generator, plan.compute_reward, priorities=settings
         )
         self.target = Target(self.network)
@@ -61,13 +61,13 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
         if rate < 1:
             values = mean_values(self._forward.on(self.feed, self._acting_noise()))
         else:
-            values = np.zeros((self.plan.n_envs, self.network.space.n))
+            values = np.zeros((len(self._choices), self.network.space.n))
         self._choices = epsilon_greedy(values, self.feed.raw_masks, rate, self.generator)
         self.feed.submit(self.network.to_env(self._choices))
 
     def record(self, outcome: Outcome) -> None:
         self.replay.record(self._choices, outcome)
-        if self.replay.store.time % self._target_period == 0:
+        if self.replay.time % self._target_period == 0:
             self.target.follow(self.settings.tau)
 
     @property
@@ -203,7 +203,7 @@ class DQN(Learner[QNetwork], record=dqn_settings.DQN):
         """Return noise [env, size] if the network takes any, so that each env explores apart."""
         if not self.network.noise_size:
             return None
-        shape = (self.plan.n_envs, self.network.noise_size)
+        shape = (len(self._choices), self.network.noise_size)
         return self.generator.standard_normal(shape, np.float32)
 
 

@@ -81,7 +81,7 @@ DQN = Record(
     "touchline.algorithms.dqn.dqn:DQN",
     DQNSettings,
     DeepQPolicySettings,
-    Traits(replay=True, log_interval=4),
+    Traits(replay=True, log_interval=4, turns=True),
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),
     family="Q-learning",

@@ -36,6 +36,7 @@ HAPPO = replace(
     name="happo",
     source="touchline.algorithms.happo.happo:HAPPO",
     settings=HAPPOSettings,
+    traits=replace(MAPPO.traits, turns=False),
     defaults={
         **MAPPO.defaults,
         "share_policy": False,

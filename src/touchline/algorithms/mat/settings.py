@@ -84,6 +84,7 @@ MAT = replace(
     source="touchline.algorithms.mat.mat:MAT",
     settings=MATSettings,
     policy=TransformerSettings,
+    traits=replace(MAPPO.traits, turns=False),
     defaults={
         **{key: value for key, value in MAPPO.defaults.items() if key not in _UNLIKE_MAPPO},
         "share_policy": "all",

@@ -4,7 +4,7 @@ from typing import Any
 
 from touchline.algorithms.protocol.learner import Learner, NetworkKind
 from touchline.algorithms.protocol.trainer import Plan
-from touchline.parts.experience import Collector, Explorer, Feed, Outcome
+from touchline.parts.experience import Explorer, Feed, Outcome, collector_for
 
 
 class RolloutLearner(Learner[NetworkKind]):
@@ -16,7 +16,7 @@ class RolloutLearner(Learner[NetworkKind]):
 
     def __init__(self, settings: Any, feed: Feed, plan: Plan) -> None:
         super().__init__(settings, feed, plan)
-        self.collector = Collector(settings, feed, self.generator, self.acting)
+        self.collector = collector_for(settings, feed, self.generator, self.acting)
 
     def act(self) -> None:
         self.collector.act()

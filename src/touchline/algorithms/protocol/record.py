@@ -31,6 +31,7 @@ class Traits:
         for_teams: it is meant for teams, so that a Gymnasium env with Tuple spaces has an agent for
             each entry. For any other algorithm, such an env has one agent.
         offline: it learns from the run's `demonstrations` alone, and steps no env in training.
+        turns: it trains on turn-based games, through `collector_for` or `replay_for`.
     """
 
     teams: bool = False
@@ -40,6 +41,7 @@ class Traits:
     curves_name: str | None = None
     for_teams: bool = False
     offline: bool = False
+    turns: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from touchline.base.errors import InputError
 from touchline.base.global_generators import env_seed
@@ -15,6 +15,7 @@ from touchline.envs.adapters.gym_adapter import GymAdapter
 from touchline.envs.adapters.listed_team import ListedTeam
 from touchline.envs.adapters.protocol import AnyEnv, MakeEnv
 from touchline.envs.adapters.team_adapter import TeamAdapter
+from touchline.envs.adapters.turn_adapter import TurnAdapter
 from touchline.envs.format.infos import Info, InfoRequest, copy_info, select_info
 from touchline.envs.format.step_format import Layout, Needs, Report, StepArrays
 
@@ -147,6 +148,8 @@ def _adapt(env: AnyEnv, row: int, seed: int, needs: Needs) -> Adapter:
     adapter: Adapter
     if isinstance(env, ParallelEnv):
         adapter = TeamAdapter(env, row, seed, needs)
+    elif isinstance(env, AECEnv):
+        adapter = TurnAdapter(env, row, seed, needs)
     else:
         adapter = GymAdapter(env, row, seed, needs)
     _IN_USE[id(innermost)] = innermost

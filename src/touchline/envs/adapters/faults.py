@@ -90,7 +90,7 @@ def not_an_env(made: Any) -> InputError:
         fix = f" Return {made.__name__}(), not the class."
     return InputError(
         f"The env factory returned {type(made).__name__}, "
-        f"not a gymnasium.Env or a PettingZoo ParallelEnv.{fix}"
+        f"not a gymnasium.Env or a PettingZoo ParallelEnv or AECEnv.{fix}"
     )
 
 

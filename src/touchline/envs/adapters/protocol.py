@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import gymnasium as gym
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from touchline.envs.format.infos import Info, InfoRequest
 from touchline.envs.format.step_format import Layout, Needs, Report, StepArrays
 
-AnyEnv: TypeAlias = gym.Env | ParallelEnv
+AnyEnv: TypeAlias = gym.Env | ParallelEnv | AECEnv
 MakeEnv: TypeAlias = Callable[[], AnyEnv]
 
 

@@ -99,7 +99,7 @@ class TeamAdapter:
         self._observations, rewards, terminations, truncations, self.info = self.env.step(actions)
 
         self._alive = self._survivors(acted, terminations, truncations)
-        leaving = [agent for agent in acted if agent not in self._alive]
+        leaving = self._leaving(acted, terminations, truncations)
         for agent, seat in self._seats.items():
             reward = reward_of(agent, rewards.get(agent, 0.0))
             if agent in leaving:
@@ -236,6 +236,12 @@ class TeamAdapter:
             if is_present and not terminations.get(agent) and not truncations.get(agent):
                 survivors.append(agent)
         return survivors
+
+    def _leaving(
+        self, acted: list[Any], terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]
+    ) -> list[Any]:
+        """Return the agents whose episodes a step has ended, once the survivors are known."""
+        return [agent for agent in acted if agent not in self._alive]
 
     def _group_of_one(self, agent: Any) -> Group:
         action_space = self._action_spaces[agent]

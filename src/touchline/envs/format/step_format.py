@@ -34,6 +34,8 @@ class Group:
     Attributes:
         masked: Whether they have action masks.
         declared_sides: The side of each agent, if the setting `teams` declares any.
+        takes_turns: Whether the env is turn-based. One agent is then `alive` in a step, and the
+            others wait, with their episodes going on.
     """
 
     agents: tuple[str, ...]
@@ -41,6 +43,7 @@ class Group:
     action_space: spaces.Space
     masked: bool = False
     declared_sides: tuple[str, ...] = ()
+    takes_turns: bool = False
 
     @property
     def sides(self) -> tuple[str, ...]:
@@ -67,6 +70,11 @@ class Layout:
     is_team: bool = False
     state_space: spaces.Space | None = None
     joined_agents: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether the env is turn-based."""
+        return any(group.takes_turns for group in self.groups.values())
 
     @property
     def sides(self) -> dict[str, tuple[str, ...]]:

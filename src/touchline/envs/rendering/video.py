@@ -9,7 +9,8 @@ from typing import Any
 import cv2
 import gymnasium as gym
 import numpy as np
-from pettingzoo.utils import BaseParallelWrapper
+from pettingzoo import AECEnv
+from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
 from touchline.base.errors import InputError
 from touchline.envs.adapters.faults import RENDER_FIX
@@ -37,6 +38,8 @@ def filmed(env: Any, video: VideoFile, caption: Caption | None = None) -> AnyEnv
     """Wrap an env that has a scorecard, so that each of its steps adds a frame to the video."""
     if isinstance(env, gym.Env):
         return _FilmedEnv(env, video, env.get_wrapper_attr("scorecard"))
+    if isinstance(env, AECEnv):
+        return _FilmedGame(env, video, env.scorecard, caption)
     return _FilmedTeam(env, video, env.scorecard, caption)
 
 
@@ -59,7 +62,7 @@ def captioned(picture: np.ndarray, caption: str) -> np.ndarray:
 
 
 class _Camera:
-    """Films an env. It is mixed into either kind of wrapper.
+    """Films an env. It is mixed into each kind of wrapper.
 
     It sits inside the pool, so it sees each episode's last frame before the reset.
     """
@@ -104,3 +107,11 @@ class _FilmedEnv(_Camera, gym.Wrapper):
 
 class _FilmedTeam(_Camera, BaseParallelWrapper):
     pass
+
+
+class _FilmedGame(_Camera, BaseWrapper):
+    def step(self, action: Any) -> None:
+        if action is None:  # an agent that is done passes, which is no move
+            self.env.step(None)
+        else:
+            super().step(action)

@@ -6,14 +6,21 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-from pettingzoo import ParallelEnv
-from pettingzoo.utils import BaseParallelWrapper
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
 from touchline.base.errors import InputError
 from touchline.base.memory_limit import require_memory
 from touchline.base.references import import_object
 from touchline.envs.adapters.faults import cannot_make
 from touchline.envs.wrappers.black_death import EndingOnTime, is_black_death
+
+# Each kind of env, with the base of its wrappers, and its name.
+_GYM: tuple[Any, Any, str] = (gym.Env, gym.Wrapper, "gymnasium.Env")
+_KINDS = (
+    (ParallelEnv, BaseParallelWrapper, "PettingZoo ParallelEnv"),
+    (AECEnv, BaseWrapper, "PettingZoo AECEnv"),
+)
 
 
 class Wrapper(NamedTuple):
@@ -24,9 +31,8 @@ class Wrapper(NamedTuple):
     arguments: dict[str, Any]
 
     def around(self, env: Any) -> Any:
-        """Wrap a Gymnasium env or a parallel env. Any error names the wrapper."""
-        is_team = isinstance(env, ParallelEnv)
-        base = BaseParallelWrapper if is_team else gym.Wrapper
+        """Wrap a Gymnasium env or a PettingZoo env. Any error names the wrapper."""
+        kind, base, expected = next((each for each in _KINDS if isinstance(env, each[0])), _GYM)
         if isinstance(self.call, type) and not issubclass(self.call, base):
             raise self._refusal(f"this env takes a {base.__module__}.{base.__name__}.")
         if self.call is gym.wrappers.FrameStackObservation:
@@ -39,8 +45,7 @@ class Wrapper(NamedTuple):
         except (TypeError, ValueError, AssertionError, AttributeError) as error:
             raise cannot_make(f"the wrapper {self.name}", error) from error
 
-        if not isinstance(wrapped, ParallelEnv if is_team else gym.Env):
-            expected = "PettingZoo ParallelEnv" if is_team else "gymnasium.Env"
+        if not isinstance(wrapped, kind):
             raise self._refusal(
                 f"it returned {type(wrapped).__name__}, and must return the wrapped {expected}."
             )
@@ -56,7 +61,7 @@ def find_wrapper(path: str, arguments: dict[str, Any]) -> Wrapper:
     if not _can_wrap(found):
         raise InputError(
             f"The wrapper '{path}' is not a subclass of gymnasium.Wrapper or PettingZoo's "
-            "BaseParallelWrapper, nor a Python function that wraps an env."
+            "BaseParallelWrapper or BaseWrapper, nor a Python function that wraps an env."
         )
     name = path.rpartition(".")[2]
     return Wrapper(name, found, arguments)
@@ -64,7 +69,7 @@ def find_wrapper(path: str, arguments: dict[str, Any]) -> Wrapper:
 
 def _can_wrap(found: Any) -> bool:
     if isinstance(found, type):
-        return issubclass(found, gym.Wrapper | BaseParallelWrapper)
+        return issubclass(found, gym.Wrapper | BaseParallelWrapper | BaseWrapper)
     return callable(found) and not inspect.isbuiltin(found)
 
 

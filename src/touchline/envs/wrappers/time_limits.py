@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
-from pettingzoo.utils import BaseParallelWrapper
+from pettingzoo import AECEnv
+from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
 from touchline.envs.adapters.protocol import AnyEnv, BatchedFactory, MakeEnv
 from touchline.envs.adapters.scoring import is_atari, wrappers_of
@@ -33,6 +34,8 @@ def with_backstop(make_env: MakeEnv) -> MakeEnv:
 
 def _make_limited(make_env: MakeEnv, steps: int, is_backstop: bool) -> AnyEnv:
     env = make_env()
+    if isinstance(env, AECEnv):
+        return _LimitedGame(env, steps, warns=is_backstop)
     if not isinstance(env, gym.Env):
         return _LimitedTeam(env, steps, warns=is_backstop)
     if is_backstop and _has_time_limit(env):
@@ -47,7 +50,7 @@ def _has_time_limit(env: gym.Env) -> bool:
 
 
 class _StepLimit:
-    """Truncates episodes after some steps. It is mixed into either kind of wrapper."""
+    """Truncates episodes after some steps. It is mixed into each kind of wrapper."""
 
     env: Any
 
@@ -66,10 +69,7 @@ class _StepLimit:
         self._steps += 1
         if self._steps >= self._limit:
             truncated = self._all_truncated()
-            if self._warns:
-                logger.warning(
-                    "An episode was cut at %d steps, as the env has no time limit.", self._limit
-                )
+            self._warn()
         return observation, reward, terminated, truncated, info
 
     def state_dict(self) -> dict[str, Any]:
@@ -77,6 +77,12 @@ class _StepLimit:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._steps = state["steps"]
+
+    def _warn(self) -> None:
+        if self._warns:
+            logger.warning(
+                "An episode was cut at %d steps, as the env has no time limit.", self._limit
+            )
 
     def _all_truncated(self) -> Any:
         raise NotImplementedError
@@ -90,3 +96,20 @@ class _LimitedEnv(_StepLimit, gym.Wrapper):
 class _LimitedTeam(_StepLimit, BaseParallelWrapper):
     def _all_truncated(self) -> dict[str, bool]:
         return dict.fromkeys(self.env.possible_agents, True)
+
+
+class _LimitedGame(_StepLimit, BaseWrapper):
+    """Counts the moves of all players."""
+
+    def step(self, action: Any) -> None:
+        self.env.step(action)
+        if action is not None:
+            self._steps += 1
+            if self._steps == self._limit:
+                self._warn()
+
+    @property
+    def truncations(self) -> dict[Any, bool]:
+        if self._steps >= self._limit:
+            return dict.fromkeys(self.env.agents, True)
+        return dict(self.env.truncations)

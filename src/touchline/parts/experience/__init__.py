@@ -15,6 +15,7 @@ from touchline.parts.experience.replay.builder import ReplayBatch
 from touchline.parts.experience.replay.explorer import Explorer
 from touchline.parts.experience.replay.sequence_batch import SequenceBatch
 from touchline.parts.experience.replay.sequences import SequenceReplay
+from touchline.parts.experience.replay.turns import replay_for
 from touchline.parts.experience.rollout.collector import Collector
 from touchline.parts.experience.rollout.returns import (
     discounted_returns,
@@ -31,6 +32,7 @@ from touchline.parts.experience.rollout.samples import (
     minibatches,
 )
 from touchline.parts.experience.rollout.steps import Rollout, Steps
+from touchline.parts.experience.rollout.turns import collector_for
 
 __all__ = [
     "Batch",
@@ -53,11 +55,13 @@ __all__ = [
     "SequenceReplay",
     "Steps",
     "chunk_shape",
+    "collector_for",
     "discounted_returns",
     "explained_variance",
     "generalised_advantages",
     "lambda_returns",
     "masked_mean",
     "minibatches",
+    "replay_for",
     "standardised",
 ]

@@ -123,6 +123,8 @@ def _team_of(
     size = len(group.agents)
     scope = settings.share_reward
     has_one_reward = bool(scope) and len(set(circles_of(group, scope))) == 1
+    # Agents that take turns discount by their own moves, so their returns differ.
+    has_one_reward = has_one_reward and not group.takes_turns
     return Team(
         size,
         has_ids=settings.agent_ids and size > 1 if n_ids is None else n_ids > 0,

@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from touchline.algorithms import find_algorithm
+from touchline.algorithms import ALGORITHMS, find_algorithm
 from touchline.algorithms.protocol.offline import OfflinePlan
 from touchline.algorithms.protocol.trainer import Plan
 from touchline.base import seeds
@@ -106,7 +106,9 @@ def _require_trainable(spec: RunSpec, pool: ArrayPool) -> None:
             "The env normalises its own observations, with statistics that a model cannot keep. "
             "Remove NormalizeObservation, and set normalize: true."
         )
-    if pool.layout.is_team and not find_algorithm(spec.algo).traits.teams:
+    if pool.layout.takes_turns:
+        _require_taking_turns(spec)
+    elif pool.layout.is_team and not find_algorithm(spec.algo).traits.teams:
         raise InputError(
             f"{spec.algo} trains one agent, and this env has a team. Use mappo, rmappo or ippo."
         )
@@ -115,6 +117,14 @@ def _require_trainable(spec: RunSpec, pool: ArrayPool) -> None:
         raise InputError(
             "monitor_kwargs: info_keywords needs one agent's info, and this env has a team."
         )
+
+
+def _require_taking_turns(spec: RunSpec) -> None:
+    """Refuse an algorithm that would take a wait for a step, or for the end of an episode."""
+    for record in map(find_algorithm, spec.algos):
+        if not record.traits.turns:
+            others = ", ".join(name for name, each in ALGORITHMS.items() if each.traits.turns)
+            raise InputError(f"{record.label} cannot train on a turn-based game. Use {others}.")
 
 
 def _require_sides_known(spec: RunSpec, layout: Layout) -> None:

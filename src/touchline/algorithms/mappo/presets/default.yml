@@ -58,6 +58,30 @@ pettingzoo/mpe/simple_tag-v4:
   eval_episodes: 40
   n_eval_envs: 10
 
+# Turn-based games, for `self_play`. The entropy's weight is high, so that rare lines are played too.
+pettingzoo/classic/tictactoe-v3: &board_game
+  n_timesteps: 3e5
+  n_envs: 64
+  policy_kwargs: {net_arch: [128, 128]}
+  learning_rate: lin_3e-3
+  n_steps: 32
+  batch_size: 512
+  n_epochs: 4
+  gae_lambda: 0.7
+  ent_coef: 0.15
+  eval_freq: 1e5
+  eval_episodes: 100
+  n_eval_envs: 20
+pettingzoo/classic/connect_four-v3:  # not tuned
+  <<: *board_game
+  n_timesteps: 4e6
+  policy_kwargs: {net_arch: [256, 256]}
+  learning_rate: lin_1e-3
+  n_steps: 64
+  gamma: 0.95
+  ent_coef: lin_0.05_0.01
+  eval_freq: 4e5
+
 # Sized to fit in memory, as each of 20 agents sees 457x120x3 pixels. It is not tuned.
 pettingzoo/butterfly/pistonball-v6:
   n_timesteps: 1e6

@@ -1,1 +1,1 @@
-"""Parallel envs in PettingZoo's registry, or in a module of their own."""
+"""Envs in PettingZoo's registry, or in a module of their own."""

@@ -1,4 +1,4 @@
-"""The family of PettingZoo's parallel envs."""
+"""The family of PettingZoo's envs, parallel or turn-based."""
 
 import re
 from collections.abc import Callable

@@ -11,10 +11,6 @@ from touchline.base.errors import InputError, did_you_mean
 from touchline.base.references import import_package
 from touchline.envs.adapters.faults import cannot_make
 
-TURN_BASED = (
-    "Touchline needs agents that all act at once (PettingZoo's parallel API), "
-    "so turn-based games are out."
-)
 _OWN_MODULE = re.compile(r"pettingzoo\.(\w+)\.(\w+)_v(\d+)")
 
 
@@ -25,16 +21,15 @@ def registered_factory(name: str) -> Callable[..., Any]:
 
 
 def module_factory(name: str) -> Callable[..., Any]:
-    """Return the factory of a module that has `parallel_env`."""
+    """Return the factory of a module that has `parallel_env`, or else `env`."""
     own_module = _OWN_MODULE.fullmatch(name)
     if own_module and hasattr(pettingzoo, "parallel_registry"):
         # PettingZoo's own versioned modules are deprecated, and each stands for an id.
         namespace, game, version = own_module.groups()
         return partial(_make, name, _find_spec(f"{namespace}/{game}-v{version}").make)
     module = import_package(name)
-    if not hasattr(module, "parallel_env"):
-        reason = f" {TURN_BASED}" if hasattr(module, "env") else ""
-        raise InputError(f"Module '{name}' has no parallel_env().{reason}")
+    if not hasattr(module, "parallel_env") and not callable(getattr(module, "env", None)):
+        raise InputError(f"Module '{name}' has no parallel_env(), nor env() for a turn-based game.")
     return partial(_make, name, partial(_from_module, name))
 
 
@@ -51,14 +46,24 @@ def _find_spec(env_id: str) -> Any:
     if env_id in registry:
         return registry[env_id]
     if env_id in pettingzoo.aec_registry:
-        raise InputError(f"PettingZoo's {env_id} has no parallel_env(). {TURN_BASED}")
-    nearest = did_you_mean(env_id, registry).replace("'", "'pettingzoo/", 1)
+        return pettingzoo.aec_registry[env_id]
+    known = list(dict.fromkeys([*registry, *pettingzoo.aec_registry]))
+    nearest = did_you_mean(env_id, known).replace("'", "'pettingzoo/", 1)
     hint = nearest or " If a module registers it, name that with --gym-packages."
     raise InputError(f"There is no env '{env_id}' in PettingZoo's registry.{hint}")
 
 
-def _from_module(module: str, /, **kwargs: Any) -> Any:
-    return import_package(module).parallel_env(**kwargs)
+def _from_module(name: str, /, **kwargs: Any) -> Any:
+    module = import_package(name)
+    if not hasattr(module, "parallel_env"):
+        return module.env(**kwargs)
+    try:
+        return module.parallel_env(**kwargs)
+    except AssertionError as error:
+        # Many a turn-based game offers PettingZoo's conversion, which then refuses it.
+        if "is_parallelizable" not in str(error) or not hasattr(module, "env"):
+            raise
+    return module.env(**kwargs)
 
 
 def _make(name: str, factory: Callable[..., Any], /, **kwargs: Any) -> Any:
@@ -67,6 +72,4 @@ def _make(name: str, factory: Callable[..., Any], /, **kwargs: Any) -> Any:
     except (InputError, ImportError) as error:
         raise InputError(f"Cannot make pettingzoo/{name}: {error}") from error
     except (TypeError, ValueError, AssertionError) as error:
-        if "is_parallelizable" in str(error):
-            raise InputError(f"Cannot make pettingzoo/{name}: {TURN_BASED}") from error
         raise cannot_make(f"pettingzoo/{name}", error) from error

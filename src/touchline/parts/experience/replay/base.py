@@ -28,6 +28,11 @@ class Replay(ABC):
         self._inherited = 0  # steps of each env that came from another run
 
     @property
+    def time(self) -> int:
+        """The steps of each env that have been recorded, in this run or one that it inherits."""
+        return self.store.time
+
+    @property
     def steps(self) -> int:
         """The steps that this run has recorded, summed over envs."""
         return (self.store.time - self._inherited) * self.store.n_envs

@@ -58,10 +58,10 @@ class BatchBuilder:
         is_mirrored = is_plain and has_room_for(size, feed.policy.device)
         self._mirror = Mirror(store, feed.policy) if is_mirrored else None
 
-    def forget(self) -> None:
-        """Drop the copy on the device, as the store has been filled from elsewhere."""
+    def forget(self, since: int = 0) -> None:
+        """Drop the copy on the device from that time on, as the store has other frames."""
         if self._mirror is not None:
-            self._mirror.forget()
+            self._mirror.forget(since)
 
     def build(self, times: np.ndarray, envs: np.ndarray, generator: np.random.Generator) -> Tensors:
         """Return the columns [row, ...] of the steps at `times` [row] in `envs` [row]."""

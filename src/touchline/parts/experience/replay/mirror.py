@@ -26,9 +26,9 @@ class Mirror:
         }
         self._first_missing_time = 0
 
-    def forget(self) -> None:
-        """Have all frames copied again, as the store has been filled from elsewhere."""
-        self._first_missing_time = 0
+    def forget(self, since: int = 0) -> None:
+        """Have the frames from that time on copied again, as the store has other ones."""
+        self._first_missing_time = min(self._first_missing_time, since)
 
     def stacks(
         self, times: np.ndarray, envs: np.ndarray, after: bool

@@ -44,7 +44,7 @@ class Collector(Composite):
         self._policy = feed.policy
         self._network = network
         self._distribution = network.distribution
-        self.rollout = Rollout(feed, settings.n_steps)
+        self.rollout = self._make_rollout()
 
         # A shared encoder's work gives the value for free, and a recurrent critic must keep up.
         # Otherwise it is much quicker to value a whole rollout at once.
@@ -164,6 +164,9 @@ class Collector(Composite):
         nothing_held = LateRewards(self._feed.n_envs).state_dict()  # the first release held none
         super().load_state_dict({"late": nothing_held} | state)
 
+    def _make_rollout(self) -> Rollout:
+        return Rollout(self._feed, self._settings.n_steps)
+
     def _add_log_probs_and_values(self, steps: Tensors) -> None:
         if not self._values_while_acting:
             steps["values"] = self._values_of(steps)
@@ -176,10 +179,22 @@ class Collector(Composite):
         self, steps: Tensors, values: np.ndarray, last_values: np.ndarray
     ) -> dict[str, float]:
         """Add `advantages` and `returns`. Both arrays are [time, value], in units of returns."""
-        truncated = steps["truncated"].numpy()
         upcoming = self._as_returns(self._values(self._feed.view))
+        advantages = self._advantages(steps, values, last_values, upcoming)
+        returns = advantages + values
+        team = self._network.team
+        steps["advantages"] = torch.from_numpy(advantages.repeat(team.size // team.values, 1))
+        steps["returns"] = torch.from_numpy(returns)
+        valued = steps["valued"].numpy()
+        return {"explained_variance": explained_variance(values[valued], returns[valued])}
+
+    def _advantages(
+        self, steps: Tensors, values: np.ndarray, last_values: np.ndarray, upcoming: np.ndarray
+    ) -> np.ndarray:
+        """Return GAE [time, value]. `upcoming` [value] is for the view after the rollout."""
+        truncated = steps["truncated"].numpy()
         next_values = np.where(truncated, last_values, np.concatenate([values[1:], upcoming[None]]))
-        advantages = generalised_advantages(
+        return generalised_advantages(
             steps["rewards"].numpy(),
             values,
             next_values,
@@ -188,12 +203,6 @@ class Collector(Composite):
             self._settings.gamma,
             self._settings.gae_lambda,
         )
-        returns = advantages + values
-        team = self._network.team
-        steps["advantages"] = torch.from_numpy(advantages.repeat(team.size // team.values, 1))
-        steps["returns"] = torch.from_numpy(returns)
-        valued = steps["valued"].numpy()
-        return {"explained_variance": explained_variance(values[valued], returns[valued])}
 
     def _settle_late_rewards(
         self, steps: Tensors, values: np.ndarray, last_values: np.ndarray

@@ -100,9 +100,8 @@ class Rollout:
     def take(self) -> Steps:
         """Return the steps, after any `on_rollout` has seen them. The rollout is then empty."""
         feed = self._feed
-        columns = {name: each.to(feed.policy.device) for name, each in self.state_dict().items()}
-        self._columns.clear()
-        steps = Steps(_with_whole_next_observations(columns))
+        columns = {name: each.to(feed.policy.device) for name, each in self._empty().items()}
+        steps = Steps(columns)
         if feed.rollout_hooks:
             self._show_to_hooks(steps)
         if feed.keeps_next_observations:
@@ -120,6 +119,12 @@ class Rollout:
         for name, column in state.items():
             if keeps_next or not _is_next_observation(name):
                 self._columns[name] = list(column)
+
+    def _empty(self) -> Tensors:
+        """Return the columns [time, row, ...] of a full rollout, and begin the next."""
+        columns = self.state_dict()
+        self._columns.clear()
+        return _with_whole_next_observations(columns)
 
     def _show_to_hooks(self, steps: Steps) -> None:
         vars(steps)["group"] = self._feed.name
