@@ -8,7 +8,6 @@ import numpy as np
 
 from touchline.envs.families.football.engines import drawing_engine
 from touchline.envs.families.football.match import Match
-from touchline.envs.families.football.scenario import scenario_config
 
 # A picture depends on this many before it. gfootball draws every step, even in a stoppage, and
 # drawing only these gives the same pixels.
@@ -18,13 +17,13 @@ _TRAIL = 2
 class DrawnMatch(Match):
     """Plays in the process's one drawing engine, in turns with any other match that is drawn."""
 
-    def __init__(self, scenario: str, n_agents: int, width: int) -> None:
+    def __init__(self, scenario: str, n_agents: int, width: int, n_right: int = 0) -> None:
         self._shared = drawing_engine(width)
         self._parked: bytes | None = None  # the engine's state, while another match has it
         self._trail: deque[bytes] = deque(maxlen=_TRAIL)  # the states before the latest
         self._undrawn = _TRAIL  # how many of those the engine has not drawn just now
         self._picture: np.ndarray | None = None
-        super().__init__(scenario, n_agents)
+        super().__init__(scenario, n_agents, n_right)
 
     def start(self, seed: int) -> None:
         """Start an episode, all of which the seed decides."""
@@ -99,6 +98,6 @@ class DrawnMatch(Match):
         self._shared.user = self
         if self._parked is not None:
             # A state leaves out the light and the pitch's grass, which a reset draws from the seed.
-            self._reset_engine(scenario_config(self._scenario, self._n_agents, self._seed))
+            self._reset_engine(self._new_rules(self._seed))
             self._engine.set_state(self._parked)
             self._parked = None

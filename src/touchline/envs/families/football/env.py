@@ -1,5 +1,6 @@
-"""Football as a parallel env: agents steer the left team's players against the built-in team."""
+"""Football as a parallel env: agents steer the left team's players, or both teams'."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from touchline.envs.families.football.pitch import draw_pitch
 from touchline.envs.families.football.representations import REPRESENTATIONS, whole_pitch
 from touchline.envs.families.football.rewards import Rewards
 from touchline.envs.families.football.scenario import scenario_config
-from touchline.envs.families.football.scene import ACTIONS
+from touchline.envs.families.football.scene import ACTIONS, BUILTIN, Scene
 from touchline.envs.format.masks import MASK_KEY
 from touchline.envs.rendering.team_env import DrawnEnv
 
@@ -32,6 +33,7 @@ _MINIMAPS = ("minimap", "extracted")  # the second is gfootball's name for it
 _PIXELS = ("pixels", "pixels_gray")
 _CHANNELS = {"minimap": 4, "extracted": 4, "pixels": 3, "pixels_gray": 1}
 _WIDTHS = range(160, 3841, 16)
+_REWARDS = ("rewards", "right_rewards")  # the keys of each team's, in a state
 
 
 class FootballEnv(DrawnEnv):
@@ -48,37 +50,44 @@ class FootballEnv(DrawnEnv):
         render_mode: str | None = None,
         channel_dimensions: Any = None,
         render_resolution_x: int | None = None,
+        both_sides: bool = False,
     ) -> None:
         super().__init__(scenario, render_mode)
         n_agents = _count_agents(scenario, num_agents)
-        self._rewards = Rewards(rewards, n_agents)
+        n_right = _count_right_agents(scenario, n_agents, both_sides)
+        self._rewards = [Rewards(rewards, count) for count in (n_agents, n_right) if count]
         self._representation = _checked_representation(representation, channel_dimensions)
         self._image_size = images.checked_size(channel_dimensions)
         if view not in ("pitch", "3d"):
             raise InputError(f"view must be pitch or 3d, not {view!r}.")
-        self.possible_agents = [f"player_{index}" for index in range(n_agents)]
+        teams = {"left": n_agents, "right": n_right} if both_sides else {"player": n_agents}
+        self.possible_agents = [f"{team}_{index}" for team in teams for index in range(teams[team])]
+        if both_sides:
+            self.builtin_action = BUILTIN
+        self._last_action = BUILTIN if both_sides else len(ACTIONS) - 1
         self._in_3d = view == "3d" and render_mode is not None
         has_pixels = self._representation in _PIXELS
+        if has_pixels and both_sides:
+            raise InputError("both_sides: pixels cannot be turned round for the right team.")
         width = _checked_width(render_resolution_x, is_used=has_pixels or view == "3d")
 
         # The spaces' sizes depend on the teams, so they are taken from a first scene.
         is_drawn = self._in_3d or has_pixels
         self.match: Any = (
-            DrawnMatch(scenario, n_agents, width) if is_drawn else Match(scenario, n_agents)
+            DrawnMatch(scenario, n_agents, width, n_right)
+            if is_drawn
+            else Match(scenario, n_agents, n_right)
         )
         self.match.start(0)
-        self._observation_space: spaces.Space
-        if self._representation in REPRESENTATIONS:
-            self._observation_space = spaces.Box(-np.inf, np.inf, self._represent().shape[1:])
-        else:
-            shape = (*self._image_size[::-1], _CHANNELS[self._representation])
-            self._observation_space = spaces.Box(0, 255, shape, np.uint8)
-        self._action_spaces = self._by_agent(spaces.Discrete(len(ACTIONS)) for _ in range(n_agents))
+        self._observation_spaces = self._by_agent(map(self._space_of, self._represent()))
+        self._action_spaces = self._by_agent(
+            spaces.Discrete(len(ACTIONS)) for _ in self.possible_agents
+        )
         self.state_space = spaces.Box(-np.inf, np.inf, self.state().shape)
 
     def observation_space(self, agent: str) -> spaces.Space:
-        """Return the observation space, which all agents share."""
-        return self._observation_space
+        """Return the observation space, which a team's agents share."""
+        return self._observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space:
         """Return the agent's space of gfootball's 19 default actions."""
@@ -95,15 +104,16 @@ class FootballEnv(DrawnEnv):
             self._generator = np.random.default_rng(seed)
             engine_seed = int(seed % 2**32)
         self.match.start(engine_seed)
-        self._rewards.start(self.match.scene)
+        for scene, rewards in self._teams():
+            rewards.start(scene)
         self.agents = list(self.possible_agents)
-        return self._observations(), self._infos()
+        return self._observations(), self._infos(None)
 
     def step(self, actions: dict[str, Any]) -> Any:
         """Step on every agent's action. Running out of time is a truncation."""
         self._require_running()
         chosen = [int(actions[agent]) for agent in self.agents]
-        if min(chosen) < 0 or max(chosen) >= len(ACTIONS):
+        if min(chosen) < 0 or max(chosen) > self._last_action:
             raise InputError(f"Football's actions are 0 to {len(ACTIONS) - 1}, not {chosen}.")
         lead_before = self._lead()
         is_decided, time_is_up = self.match.play(chosen)
@@ -111,17 +121,17 @@ class FootballEnv(DrawnEnv):
         if is_decided or time_is_up:
             self.agents = []
 
-        lead = self._lead()
-        goal = lead - lead_before
-        rewards = self._by_agent(self._rewards.pay(self.match.scene, goal).tolist())
+        goal = self._lead() - lead_before
+        paid = []
+        for (scene, rewards), own_goal in zip(self._teams(), (goal, -goal), strict=False):
+            paid += rewards.pay(scene, own_goal).tolist()
         terminated = self._for_all(is_decided)
         truncated = self._for_all(time_is_up and not is_decided)
-        infos = self._infos(score_reward=goal, is_success=lead > 0)
-        return self._observations(), rewards, terminated, truncated, infos
+        return self._observations(), self._by_agent(paid), terminated, truncated, self._infos(goal)
 
     def state(self) -> np.ndarray:
-        """Return what a central critic sees, [size]."""
-        return whole_pitch(self.match.scene, self._rewards)
+        """Return what a central critic sees, [size]: the pitch from each team that has agents."""
+        return np.concatenate([whole_pitch(scene, rewards) for scene, rewards in self._teams()])
 
     def draw(self) -> np.ndarray:
         """Draw the chosen view in RGB, [height, width, 3]."""
@@ -136,14 +146,15 @@ class FootballEnv(DrawnEnv):
         """Return the state of the match, of the rewards, and of the episodes' seeds."""
         return {
             "match": self.match.state_dict(),
-            "rewards": self._rewards.state_dict(),
+            **{key: own.state_dict() for key, own in zip(_REWARDS, self._rewards, strict=False)},
             "generator": self._generator.bit_generator.state,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restore what `state_dict` returned."""
         self.match.load_state_dict(state["match"])
-        self._rewards.load_state_dict(state["rewards"])
+        for key, rewards in zip(_REWARDS, self._rewards, strict=False):
+            rewards.load_state_dict(state[key])
         self._generator.bit_generator.state = state["generator"]
         self.agents = list(self.possible_agents)
 
@@ -154,19 +165,39 @@ class FootballEnv(DrawnEnv):
     def _observations(self) -> dict[str, np.ndarray]:
         return self._by_agent(self._represent())
 
-    def _represent(self) -> np.ndarray:
-        """Return all agents' observations, [agent, ...]."""
+    def _teams(self) -> Iterator[tuple[Scene, Rewards]]:
+        """Yield the scene and the rewards of each team that has agents."""
+        return zip(self.match.scenes, self._rewards, strict=True)
+
+    def _space_of(self, observation: np.ndarray) -> spaces.Space:
         if self._representation in REPRESENTATIONS:
-            return REPRESENTATIONS[self._representation](self.match.scene)
+            return spaces.Box(-np.inf, np.inf, observation.shape)
+        return spaces.Box(0, 255, observation.shape, np.uint8)
+
+    def _represent(self) -> list[np.ndarray]:
+        """Return each agent's observation."""
+        return [each for scene in self.match.scenes for each in self._represent_team(scene)]
+
+    def _represent_team(self, scene: Scene) -> np.ndarray:
+        """Return the observations of one team's agents, [agent, ...]."""
+        if self._representation in REPRESENTATIONS:
+            return REPRESENTATIONS[self._representation](scene)
         if self._representation in _MINIMAPS:
-            return images.minimap(self.match.scene, self._image_size)
+            return images.minimap(scene, self._image_size)
         is_grey = self._representation == "pixels_gray"
         picture = images.shrunk(self.match.picture(), self._image_size, is_grey)
         return picture[None].repeat(len(self.possible_agents), 0)
 
-    def _infos(self, **common: Any) -> dict[str, Any]:
-        masks = sensible_actions(self.match.scene).view(np.int8)
-        return self._by_agent({MASK_KEY: mask, **common} for mask in masks)
+    def _infos(self, goal: int | None) -> dict[str, Any]:
+        """Return the infos of a reset, or of a step with this `goal` for the left team."""
+        infos = []
+        for scene, sign in zip(self.match.scenes, (1, -1), strict=False):
+            ours, theirs = scene.goals
+            score = (
+                {} if goal is None else {"score_reward": sign * goal, "is_success": ours > theirs}
+            )
+            infos += [{MASK_KEY: mask, **score} for mask in sensible_actions(scene).view(np.int8)]
+        return self._by_agent(infos)
 
 
 def _checked_representation(name: str, channel_dimensions: Any) -> str:
@@ -191,6 +222,18 @@ def _checked_width(width: int | None, is_used: bool) -> int:
             f"not {width!r}."
         )
     return width
+
+
+def _count_right_agents(scenario: str, n_left: int, both_sides: bool) -> int:
+    """Give the right team as many agents as the left, as far as it has players for them."""
+    if type(both_sides) is not bool:
+        raise InputError(f"both_sides must be true or false, not {both_sides!r}.")
+    if not both_sides:
+        return 0
+    most = scenario_config(scenario, n_agents=1, seed=0).controllable_right_players
+    if not most:
+        raise InputError(f"{scenario} has no controllable player in the right team.")
+    return min(n_left, most)
 
 
 def _count_agents(scenario: str, num_agents: int | None) -> int:

@@ -18,6 +18,9 @@ class Football(Family):
         require_scenario(scenario)
         return partial(_make_env, scenario)
 
+    def with_all_sides(self, env_id: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+        return {"both_sides": True} | kwargs
+
     def modules_called_in(self, env_id: str) -> list[str]:
         scenario = env_id.removeprefix("football/")
         is_a_users = env_id.startswith("football/") and is_own_scenario(scenario)

@@ -8,44 +8,79 @@ import numpy as np
 from touchline.envs.families.football import engines
 from touchline.envs.families.football.installation import engine_module
 from touchline.envs.families.football.scenario import scenario_config
-from touchline.envs.families.football.scene import ACTIONS, HELD, LEFT, NOBODY, OPEN_PLAY, Scene
+from touchline.envs.families.football.scene import (
+    ACTIONS,
+    BUILTIN,
+    HELD,
+    LEFT,
+    NOBODY,
+    OPEN_PLAY,
+    OPPOSITE,
+    RIGHT,
+    Scene,
+)
 
 _PATIENCE = 20  # steps for which agents may hold up a set piece
+_BOT = "builtin_ai"
 
 
 class Match:
-    """Plays one scenario in an engine of its own. `scene` is the latest moment."""
+    """Plays one scenario in an engine of its own, with `n_right` agents in the right team.
 
-    scene: Scene
+    Attributes:
+        scenes: the latest moment as the left team sees it, and as the right does if it has agents.
+    """
 
-    def __init__(self, scenario: str, n_agents: int) -> None:
+    scenes: list[Scene]
+
+    def __init__(self, scenario: str, n_agents: int, n_right: int = 0) -> None:
         self._scenario = scenario
         self._n_agents = n_agents
+        self._n_right = n_right
         backend_actions = engine_module().e_BackendAction
-        self._actions = {name: getattr(backend_actions, name) for name in ACTIONS}
-        self._held_actions = [self._actions[name] for name in HELD]
+        # For each team, the engine's action for each name that the team's own view gives it.
+        self._actions = [
+            {name: getattr(backend_actions, names.get(name, name)) for name in (*ACTIONS, _BOT)}
+            for names in ({}, OPPOSITE)
+        ]
+        self._held_actions = [[actions[name] for name in HELD] for actions in self._actions]
         self._engine = self._take_engine()
+
+    @property
+    def scene(self) -> Scene:
+        """The latest moment, as the left team sees it."""
+        return self.scenes[LEFT]
 
     def start(self, seed: int) -> None:
         """Start an episode, all of which the seed decides."""
         self._seed = seed
-        self._rules = scenario_config(self._scenario, self._n_agents, seed)
+        self._rules = self._new_rules(seed)
         self._reset_engine(self._rules)
         self._last_mode: int | None = None
         self._last_owner_team = NOBODY
         self._waited = 0  # steps of the current set piece
-        self.scene = self._next_scene_in_play()
+        self.scenes = self._next_scenes_in_play()
 
     def play(self, actions: Sequence[int]) -> tuple[bool, bool]:
-        """Play one step, and say whether the scenario is decided and whether time is up."""
-        for agent, action in enumerate(actions):
-            name = ACTIONS[action] if self._waited < _PATIENCE else self._forced_action(agent)
-            self._engine.perform_action(self._actions[name], True, agent)
+        """Play one step, and say whether the scenario is decided and whether time is up.
+
+        The left team's `actions` come first. Each team's are in the directions of its own scene.
+        """
+        for index, action in enumerate(actions):
+            team = int(index >= self._n_agents)
+            agent = index - team * self._n_agents
+            if action == BUILTIN:
+                name = _BOT
+            elif self._waited < _PATIENCE:
+                name = ACTIONS[action]
+            else:
+                name = self._forced_action(self.scenes[team], agent)
+            self._engine.perform_action(self._actions[team][name], team == LEFT, agent)
         self._step_engine()
-        scene = self._next_scene_in_play()
+        self.scenes = self._next_scenes_in_play()
+        scene = self.scene
         is_decided = self._is_decided(scene)
 
-        self.scene = scene
         self._last_mode = scene.mode
         if scene.owner_team != NOBODY:
             self._last_owner_team = scene.owner_team
@@ -69,13 +104,16 @@ class Match:
         self._last_mode = state["mode"]
         self._last_owner_team = state["owner"]
         self._waited = state["waited"]
-        self.scene = self._read_scene(self._engine.get_info())
+        self.scenes = self._read_scenes(self._engine.get_info())
 
     def close(self) -> None:
         """Hand the engine on to a later match."""
         if self._engine is not None:
             engines.hand_on(self._engine)
             self._engine = None
+
+    def _new_rules(self, seed: int) -> Any:
+        return scenario_config(self._scenario, self._n_agents, seed, self._n_right)
 
     def _take_engine(self) -> Any:
         return engines.take_engine()
@@ -97,29 +135,47 @@ class Match:
         changed_hands = scene.owner_team != NOBODY and self._last_owner_team == 1 - scene.owner_team
         return changed_hands and bool(rules.end_episode_on_possession_change)
 
-    def _forced_action(self, agent: int) -> str:
+    def _forced_action(self, scene: Scene, agent: int) -> str:
         """Get a stalled set piece going: by a pass, or else by a turn each way."""
         if self._waited == _PATIENCE:
             return "short_pass"
-        scene = self.scene
         has_ball = scene.owner_team == LEFT and scene.owner == scene.controlled[agent]
         if not has_ball:
             return "idle"
         return "right" if self._waited < _PATIENCE + 10 else "left"
 
-    def _next_scene_in_play(self) -> Scene:
-        """Step through any stoppage, and read the scene in which the agents act next."""
+    def _next_scenes_in_play(self) -> list[Scene]:
+        """Step through any stoppage, and read the scenes in which the agents act next."""
         info = self._engine.get_info()
         while not info.is_in_play:
             self._step_engine()
             info = self._engine.get_info()
-        return self._read_scene(info)
+        return self._read_scenes(info)
+
+    def _read_scenes(self, info: Any) -> list[Scene]:
+        scene = self._read_scene(info)
+        if not self._n_right:
+            return [scene]
+        return [
+            scene,
+            scene.turned(*self._read_agents(RIGHT, self._n_right, info.right_controllers)),
+        ]
+
+    def _read_agents(
+        self, team: int, count: int, controllers: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the player [agent] of each of a team's agents, and what it holds [agent, HELD]."""
+        is_held = self._engine.sticky_action_state
+        is_left = team == LEFT
+        controlled = [controllers[agent].controlled_player for agent in range(count)]
+        held = [
+            [is_held(action, is_left, agent) for action in self._held_actions[team]]
+            for agent in range(count)
+        ]
+        return np.array(controlled), np.array(held)
 
     def _read_scene(self, info: Any) -> Scene:
-        agents = range(self._n_agents)
-        controllers = info.left_controllers
-        is_held = self._engine.sticky_action_state
-        held = [[is_held(action, True, agent) for action in self._held_actions] for agent in agents]
+        controlled, held = self._read_agents(LEFT, self._n_agents, info.left_controllers)
         place = info.ball_position
         change = info.ball_direction
         return Scene(
@@ -128,8 +184,8 @@ class Match:
             ball=np.array([place[0], place[1], place[2], change[0], change[1], change[2]]),
             owner_team=info.ball_owned_team,
             owner=info.ball_owned_player,
-            controlled=np.array([controllers[agent].controlled_player for agent in agents]),
-            held=np.array(held),
+            controlled=controlled,
+            held=held,
             mode=int(info.game_mode),
             goals=(info.left_goals, info.right_goals),
             step=info.step,

@@ -15,7 +15,7 @@ _TEAM_SIZE = 11
 _FARTHEST = (1.1, 0.5)  # in x and in y. A set piece is taken from just off the pitch
 
 
-def scenario_config(name: str, n_agents: int, seed: int) -> Any:
+def scenario_config(name: str, n_agents: int, seed: int, n_right: int = 0) -> Any:
     """Return the engine's description of one episode. The seed even decides who kicks off."""
     engine = engine_module()
     builder = _Builder(episode=seed // 2)
@@ -32,6 +32,7 @@ def scenario_config(name: str, n_agents: int, seed: int) -> Any:
             keeper = engine.e_PlayerRole.e_PlayerRole_GK
             team.append(engine.FormationEntry(-1.0, 0.42, keeper, True, True))
     config.left_agents = n_agents
+    config.right_agents = n_right
     if not config.deterministic:
         config.game_engine_random_seed = seed
         config.reverse_team_processing = bool(seed % 2)

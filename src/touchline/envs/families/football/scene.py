@@ -28,6 +28,11 @@ ACTIONS = (
     "release_dribble",
 )
 HELD = (*DIRECTIONS, "sprint", "dribble")  # these last until they are released
+BUILTIN = len(
+    ACTIONS
+)  # as in gfootball's second set, it leaves an agent's step to the engine's bot
+# Each direction's name on a pitch that is turned round.
+OPPOSITE = dict(zip(DIRECTIONS, DIRECTIONS[4:] + DIRECTIONS[:4], strict=True))
 
 NOBODY = -1  # in place of a team or a player
 LEFT = 0
@@ -37,13 +42,14 @@ N_MODES = 7
 
 METRES = np.array([54.4, 83.6])  # in a unit of x, and in a unit of y
 GOAL = np.array([1.0, 0.0])  # the one that the agents attack
+_TURNED_BALL = np.array([-1.0, -1.0, 1.0, -1.0, -1.0, 1.0])
 
 
 @dataclass(frozen=True)
 class Scene:
     """Where everything is, on a pitch with x in [-1, 1] and y in [-0.42, 0.42].
 
-    The agents play for the left team.
+    The agents play for the left team. The right team's agents are shown a `turned` scene.
     """
 
     left: np.ndarray  # [player, 4]: x, y, and their change in a step
@@ -56,6 +62,21 @@ class Scene:
     mode: int
     goals: tuple[int, int]  # the left team's, and the right team's
     step: int
+
+    def turned(self, controlled: np.ndarray, held: np.ndarray) -> "Scene":
+        """Return the scene turned by 180 degrees, for the agents of the right team."""
+        return Scene(
+            left=-self.right,
+            right=-self.left,
+            ball=self.ball * _TURNED_BALL,
+            owner_team=NOBODY if self.owner_team == NOBODY else 1 - self.owner_team,
+            owner=self.owner,
+            controlled=controlled,
+            held=held,
+            mode=self.mode,
+            goals=(self.goals[1], self.goals[0]),
+            step=self.step,
+        )
 
 
 def metres_to(target: np.ndarray, places: np.ndarray) -> np.ndarray:
