@@ -34,6 +34,12 @@ def train(env, seed, arguments, **settings):
     return run
 
 
+def early_versions(run):
+    """Return the files that `save_freq` kept, by their steps. Rolling checkpoints come and go."""
+    files = checkpoints_in(run.path)
+    return [(steps, file) for steps, file in files.items() if file.name.startswith("step-")]
+
+
 def print_ratings(run):
     versions = json.loads((run.path / "ratings.json").read_text())["versions"]
     print("ratings:", ", ".join(f"{version['rating']:.1f}" for version in versions))
@@ -50,7 +56,7 @@ def tag(seed, arguments):
     run = train("pettingzoo/mpe/simple_tag-v4", seed, arguments, self_play=True, save_freq=4_800)
     print_ratings(run)
     has_passed = True
-    for steps, early in list(checkpoints_in(run.path).items())[:2]:
+    for steps, early in early_versions(run)[:2]:
         (pair,) = touchline.match([run, early], games=arguments.games, seed=seed).pairs
         # The early version against itself shows what each side earned before it had learned.
         (before,) = touchline.match([early, early], games=arguments.games, seed=seed).pairs
@@ -88,7 +94,7 @@ def football(seed, arguments):
         f"football/{arguments.scenario}", seed, arguments, self_play=True, save_freq=200_000
     )
     print_ratings(run)
-    early = next(iter(checkpoints_in(run.path).values()))
+    _, early = early_versions(run)[0]
     film = run.path / "self-play.gif"
     result = touchline.match([run, early, "builtin"], games=arguments.games, seed=seed, video=film)
     print(f"{result}\n\nVideo: {film}")
