@@ -15,7 +15,7 @@ from toy_envs import Bits, Faulty, Masked, OneState, Signal
 import touchline
 from touchline import InputError, RunError
 from touchline.envs.format.spaces import Leaves
-from touchline.parts.networks.q_network import epsilon_greedy
+from touchline.parts.networks.values.q_network import epsilon_greedy
 from touchline.parts.networks.view import View
 
 DISCRETE, CONTINUOUS = ["dqn", "qrdqn", "pqn"], ["sac", "tqc", "td3", "ddpg"]

@@ -11,7 +11,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 
 import touchline
-from touchline.parts.networks.actors import SdeActor
+from touchline.parts.networks.control.actors import SdeActor
 from touchline.parts.optimise import optimisers
 
 ORACLES = {"a2c": sb3.A2C, "ppo": sb3.PPO, "ppo_lstm": sb3_contrib.RecurrentPPO}

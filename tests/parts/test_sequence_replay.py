@@ -11,8 +11,8 @@ from toy_teams import Forbidden, Recall, Relay
 
 import touchline
 from touchline.parts import InputError, lambda_returns
+from touchline.parts.experience.replay.sequences.windows import draw_starts, windows_from
 from touchline.parts.experience.replay.store import Store
-from touchline.parts.experience.replay.windows import draw_starts, windows_from
 
 SMALL = {"buffer_size": 100, "policy_kwargs": {"net_arch": [], "gru_hidden_size": 4}}
 

@@ -26,7 +26,7 @@ from touchline.interop.sb3.vec_normalize import VecNormalizeFile, find_vec_norma
 from touchline.interop.sb3.weights import copy_weights
 from touchline.interop.sb3.zoo_folder import ZooFolder
 from touchline.parts.experience.policy import Policy
-from touchline.parts.networks.q_network import QNetwork
+from touchline.parts.networks.values.q_network import QNetwork
 from touchline.parts.settings import PolicySettings
 from touchline.parts.sizing.stored_size import require_room_for_policy
 from touchline.settings.entries import Entry

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from touchline.algorithms.ars.network import ARSNetwork
 from touchline.algorithms.crossq.network import RenormalisedCritics
 from touchline.parts.networks.actor_critic import ActorCritic
-from touchline.parts.networks.actors import GaussianActor, SdeActor
-from touchline.parts.networks.continuous_control import ContinuousControl, Critics
+from touchline.parts.networks.control.actors import GaussianActor, SdeActor
+from touchline.parts.networks.control.continuous_control import ContinuousControl, Critics
 from touchline.parts.networks.encoders import ConvNet
 from touchline.parts.networks.network import Network
-from touchline.parts.networks.q_network import QNetwork
+from touchline.parts.networks.values.q_network import QNetwork
 
 # These are the beginnings of the names of SB3's weights, from input to output.
 SHARED_LAYERS = "mlp_extractor.shared_net."

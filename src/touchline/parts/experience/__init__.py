@@ -13,8 +13,8 @@ from touchline.parts.experience.replay.base import Replay
 from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.parts.experience.replay.builder import ReplayBatch
 from touchline.parts.experience.replay.explorer import Explorer
-from touchline.parts.experience.replay.sequence_batch import SequenceBatch
-from touchline.parts.experience.replay.sequences import SequenceReplay
+from touchline.parts.experience.replay.sequences.batch import SequenceBatch
+from touchline.parts.experience.replay.sequences.sequence_replay import SequenceReplay
 from touchline.parts.experience.replay.turns import replay_for
 from touchline.parts.experience.rollout.collector import Collector
 from touchline.parts.experience.rollout.returns import (

@@ -6,12 +6,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from touchline.parts.networks.encoders import make_encoder, store_channels_last
-from touchline.parts.networks.greedy import GreedyNetwork
 from touchline.parts.networks.layers import Mlp
 from touchline.parts.networks.memory import GruMlp
 from touchline.parts.networks.network import NetworkSpec, in_space
-from touchline.parts.networks.q_network import epsilon_greedy, legal_values
 from touchline.parts.networks.towers import OwnObservation
+from touchline.parts.networks.values.greedy import GreedyNetwork
+from touchline.parts.networks.values.q_network import epsilon_greedy, legal_values
 from touchline.parts.networks.view import Tensors, View
 from touchline.parts.settings.team_values import RecurrentQSettings
 

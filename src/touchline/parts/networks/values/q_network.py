@@ -5,11 +5,11 @@ import torch
 from torch import Tensor, nn
 
 from touchline.parts.networks.encoders import make_encoder, store_channels_last
-from touchline.parts.networks.greedy import GreedyNetwork
 from touchline.parts.networks.layers import Mlp, layer_norm_for
 from touchline.parts.networks.network import NetworkSpec, in_space
 from touchline.parts.networks.noisy import NoisyMlp
-from touchline.parts.networks.returns import Atoms, QuantileEmbedding, even_levels
+from touchline.parts.networks.values.greedy import GreedyNetwork
+from touchline.parts.networks.values.returns import Atoms, QuantileEmbedding, even_levels
 from touchline.parts.networks.view import Tensors, View
 from touchline.parts.settings.off_policy import DeepQKwargs, QPolicySettings
 

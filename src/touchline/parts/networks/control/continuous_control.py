@@ -11,8 +11,8 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from touchline.base.errors import InputError
-from touchline.parts.networks.actors import Actor, GaussianActor, SdeActor
-from touchline.parts.networks.densities import squashed_log_density
+from touchline.parts.networks.control.actors import Actor, GaussianActor, SdeActor
+from touchline.parts.networks.distributions.densities import squashed_log_density
 from touchline.parts.networks.encoders import Encoder, make_encoder, store_channels_last
 from touchline.parts.networks.network import (
     Network,

@@ -1,0 +1,1 @@
+"""Networks of off-policy algorithms that have an actor and critics."""
