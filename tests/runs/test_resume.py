@@ -120,6 +120,14 @@ def test_global_random_numbers_and_callbacks_states_come_back(train):
     assert contents_of(run.path) == contents_of(unbroken.path)
 
 
+def test_an_env_may_say_that_it_does_not_resume_exactly(train, monkeypatch):
+    path = broken(train)
+    target = "gymnasium.envs.classic_control.CartPoleEnv.resume_doubt"
+    monkeypatch.setattr(target, "its wind is not saved", raising=False)
+    (resumed,) = resume(path).summary["resumes"]
+    assert (resumed["exact"], resumed["reasons"]) == (False, ["its wind is not saved"])
+
+
 def test_a_moved_run_resumes_and_a_copy_leaves_its_original_alone(train):
     unbroken, path = train(n_timesteps=256), broken(train)
     before = {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}

@@ -48,6 +48,8 @@ def _restore_learning(setup: Setup, saved: dict[str, Any]) -> list[str]:
         reasons.append(
             f"envs {lost_envs} did not return to their saved state, so their episodes are cut short"
         )
+    if setup.loop.pool.has("resume_doubt"):
+        reasons += filter(None, dict.fromkeys(setup.loop.pool.call("resume_doubt")))
     if names := setup.loop.lost_attributes:
         reasons.append(f"the algorithm's {', '.join(names)} could not be restored")
     return reasons

@@ -69,6 +69,7 @@ class FootballEnv(DrawnEnv):
         has_pixels = self._representation in _PIXELS
         if has_pixels and both_sides:
             raise InputError("both_sides: pixels cannot be turned round for the right team.")
+        self.resume_doubt = "football's pixels may differ by one level" if has_pixels else None
         width = _checked_width(render_resolution_x, is_used=has_pixels or view == "3d")
 
         # The spaces' sizes depend on the teams, so they are taken from a first scene.
