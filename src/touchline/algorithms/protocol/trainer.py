@@ -24,6 +24,7 @@ from touchline.parts.networks.encoders import OwnEncoder
 from touchline.parts.optimise import Loss, Target, Updater, WeightGroup, make_optimiser
 from touchline.parts.optimise.drivers.acting import Acting, is_pure_network
 from touchline.parts.optimise.drivers.compiled import obstacle_to_compiling
+from touchline.parts.optimise.drivers.native import find_compiler
 from touchline.parts.optimise.drivers.native_replay import NativeBatches
 from touchline.parts.optimise.drivers.no_dynamo import without_dynamo
 from touchline.parts.optimise.drivers.on_arrays import ArrayFunction
@@ -219,7 +220,7 @@ class Trainer(ABC):
         # Nothing audits acting, so a network is replayed only if it is declared pure.
         is_safe = self._has_traceable_encoder and self.Network.pure
         owner = getattr(function, "__self__", None)
-        modules = self._modules if self.pure else None
+        modules: Callable[[], Iterable[nn.Module]] | None = self._modules if self.pure else None
         if isinstance(owner, Network):
             modules = owner.modules if is_pure_network(owner) else None
         return Acting(function, self._feeds, modules, wants_graphs and is_safe)
@@ -340,6 +341,7 @@ class Trainer(ABC):
         operations = sum(feed.policy.operations for feed in self._feeds)
         compiles = plan.compile == "on" or any(updater.compiled for updater in self.updaters)
         pays = repays_native_acting(operations, plan.n_envs, plan.n_timesteps, compiles)
+        pays = pays and find_compiler() is not None  # NumPy is quicker than torch
         for feed in self._feeds:
             feed.offer_compiler(ArrayFunction, is_used=pays)
 

@@ -98,7 +98,7 @@ class _BoundStep:
         used = compress(driver.held, native.is_used)
         self._watched = driver.trained + [each for each in used if isinstance(each, nn.Parameter)]
         self._addresses: list[int] = []
-        self._coefficients = (ctypes.c_float * coefficients)()
+        self._coefficients: Any = (ctypes.c_float * coefficients)()
         self._names = names.scalars, names.vectors
         self._places = self._places_for_metrics()
 

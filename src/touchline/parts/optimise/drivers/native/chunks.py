@@ -247,8 +247,8 @@ class _Group:
             for buffer in set(buffers_of(step)):
                 own_uses[buffer] += 1
         local: dict[Buffer | None, Buffer] = {}
-        for buffer, touches in self._touched.items():
-            assert buffer is not None
+        for buffer in own_uses:
+            touches = self._touched[buffer]
             size = buffer.size // self._count
             is_cut = all(
                 access.per_chunk == size > access.offset + reach_of(access, shape)

@@ -78,7 +78,9 @@ class NativeFunction:
             torch.tensor(numbers, dtype=dtype) for dtype, numbers in recording.numbers.items()
         ]
         self._first_argument = len(self._numbers)
-        self._slots = (ctypes.c_void_p * len(recording.slots))(*map(Tensor.data_ptr, self._numbers))
+        self._slots: Any = (ctypes.c_void_p * len(recording.slots))(
+            *map(Tensor.data_ptr, self._numbers)
+        )
         arena = ctypes.c_void_p(self._arena.data_ptr())
         self._runtime_pointer = ctypes.byref(self._runtime)
         self._parameters = (self._runtime_pointer, arena, self._slots)

@@ -165,7 +165,7 @@ def with_accesses(step: AnyStep, change: Callable[[Access], Access]) -> AnyStep:
             return substituted(field, changed)
         return tuple(map(changed, field)) if type(field) is tuple else field
 
-    return type(step)(*map(changed, step))  # type: ignore[return-value]
+    return type(step)(*map(changed, step))
 
 
 def substituted(value: Value, change: Callable[[Access], Value]) -> Value:

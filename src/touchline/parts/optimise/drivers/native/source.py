@@ -43,7 +43,7 @@ def write_source(steps: list[Step | Chunked]) -> Source:
     places, arena_bytes = _plan_arena(steps, is_local=False)
     writer = _CallWriter(places)
     shared_bytes = arena_bytes
-    groups = []
+    groups: list[str] = []
     calls = []
     for step in steps:
         if not isinstance(step, Chunked):
