@@ -34,6 +34,7 @@ class Scripted(AECEnv):
         return np.full((8, 8, 3), 40 * self.time, np.uint8)
 
     def reset(self, seed=None, options=None):
+        assert seed is None or seed < 2**31  # as in OpenSpiel
         self.time = 0
         self.agents = [A, B]
         self.rewards = dict.fromkeys(self.agents, 0)

@@ -204,7 +204,7 @@ def test_every_preset_is_valid_and_survives_the_config_file(algo, preset):
     for key, values in read_yaml(preset).items():
         resolved = resolve(algo, Entry(values, "preset", key), {})
         assert read(resolved.to_yaml("CartPole-v1"), algo=algo) == resolved.to_data()
-        is_for_teams = ALGORITHMS[algo].traits.for_teams
+        is_for_teams = ALGORITHMS[algo].traits.for_teams or key.startswith("pettingzoo/")
         assert key in ("default", "atari", "minatar") or is_for_teams or find_spec(key).id == key
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from pettingzoo import AECEnv
 
 from touchline.envs.adapters.team_adapter import TeamAdapter
@@ -12,6 +13,7 @@ from touchline.envs.format.misfit import Misfit
 from touchline.envs.format.step_format import Group, Needs
 
 ByAgent = dict[Any, Any]
+_SEEDS = 2**31  # OpenSpiel's games, such as Hanabi, take no larger one
 
 
 class TurnAdapter(TeamAdapter):
@@ -47,6 +49,8 @@ class _MoveByMove:
         return getattr(self._game, name)
 
     def reset(self, seed: int) -> tuple[ByAgent, ByAgent]:
+        if seed >= _SEEDS:  # an evaluation's may be. Hashed, it stays apart from training's
+            seed = int(np.random.default_rng(seed).integers(_SEEDS))
         self._game.reset(seed=seed)
         observations, _, _, infos = self._go_to_next_move()
         return observations, infos

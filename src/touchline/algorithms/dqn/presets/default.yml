@@ -72,3 +72,30 @@ minatar:
   policy_kwargs:
     features_extractor_class: SmallCNN
     features_extractor_kwargs: {channels: [16], kernels: [3], strides: [1], features_dim: 128}
+
+# Turn-based games, for `self_play`. These are not the Zoo's, and are not tuned.
+pettingzoo/classic/tictactoe-v3: &board_game
+  n_timesteps: 3e5
+  n_envs: 64
+  policy_kwargs: {net_arch: [128, 128]}
+  learning_rate: lin_1e-3
+  batch_size: 128
+  buffer_size: 1e5
+  learning_starts: 2000
+  train_freq: 1
+  gradient_steps: 2
+  target_update_interval: 2000
+  exploration_fraction: 0.3
+  exploration_final_eps: 0.2
+  evaluation_eps: 0.05
+  eval_freq: 1e5
+  eval_episodes: 100
+  n_eval_envs: 20
+pettingzoo/classic/connect_four-v3:
+  <<: *board_game
+  n_timesteps: 3e6
+  policy_kwargs: {net_arch: [256, 256]}
+  buffer_size: 5e5
+  gamma: 0.95
+  exploration_final_eps: 0.1
+  eval_freq: 4e5
