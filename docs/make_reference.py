@@ -12,7 +12,7 @@ from touchline.runs.options import RunOptions, SettingsSource
 from touchline.settings.entries import Entry
 from touchline.settings.resolve import ResolvedSettings, resolve, setting_fields
 from touchline.settings.run_settings import SETTINGS_WITH_FLAGS, RunSettings
-from touchline.studies.options import TuningOptions
+from touchline.studies.options import ReportOptions, TuningOptions
 
 INTRODUCTION = """# Every setting and option
 
@@ -123,7 +123,7 @@ def nested_sections() -> list[str]:
 
 
 def option_sections() -> list[str]:
-    """Return the options of a run, and those of tuning."""
+    """Return the options of a run, those of tuning, and those of a report."""
     fields = RunSettings.model_fields
     flags = [flag for name in SETTINGS_WITH_FLAGS for flag in spellings(name, fields[name])]
     return [
@@ -131,6 +131,8 @@ def option_sections() -> list[str]:
         options_table(SettingsSource, RunOptions),
         "## Options of tuning",
         options_table(TuningOptions),
+        "## Options of a report",
+        options_table(ReportOptions),
     ]
 
 

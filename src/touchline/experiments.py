@@ -62,11 +62,12 @@ def tune(algo: str | type, env: str | EnvFactory, *misplaced: Any, **options: An
 
 
 def report(*sources: Any, **options: Any) -> Report:
-    """Compare runs on one self-contained page, with CSV and figure files beside it.
+    """Compare runs on one self-contained page, with CSV, LaTeX and figure files beside it.
 
     Each source is a folder, a run, the result of `sweep` or `tune`, or a list of these. The options
-    are `output` ("report.html"), `title`, and `figures` ("png" or "pdf"). No code that a run names
-    is imported.
+    are `output` ("report.html"), `title`, `metric`, `lower_is_better`, `smoothing`, `lines` ("iqm"
+    or "mean"), `figures` ("png", "pdf" or "svg"), `single_figures` and `figure_width`. No code that
+    a run names is imported.
     """
     checked = validated(ReportOptions, options)
     folders = list(_folders_of(sources))

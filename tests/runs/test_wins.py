@@ -143,8 +143,8 @@ def test_the_report_ranks_by_wins_and_shows_them_first(train):
     ]
     report = touchline.report(runs)
     heading, *rows = table_of(report)
-    assert heading[2:6] == ["Win rate", "95% interval", "", "Mean reward"]
-    assert [(row[0], row[2], row[5]) for row in rows] == [
+    assert heading[2:7] == ["Win rate (IQM)", "95% interval", "", "Mean ± SD", "Mean reward (IQM)"]
+    assert [(row[0], row[2], row[6]) for row in rows] == [
         ("mappo · wins", "100%", "0.1"),
         ("mappo · loses", "0%", "0.3"),
     ]

@@ -106,7 +106,7 @@ def scores(command, monkeypatch):
 
     def rows(draws=False):
         if not draws:
-            monkeypatch.setattr("touchline.studies.report.page.draw_curves", lambda *_: "")
+            monkeypatch.setattr("touchline.studies.report.outputs.page.draw_curves", lambda *_: "")
         command("report", "logs")
         with Path("report_files/scores.csv").open(newline="") as file:
             found = [row for row in csv.DictReader(file) if row["seeds"]]

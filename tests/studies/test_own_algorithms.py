@@ -33,7 +33,7 @@ class Mine(PPO):
 @pytest.fixture(autouse=True)
 def _modules_and_no_charts(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr("touchline.studies.report.page.draw_curves", lambda *_: "")
+    monkeypatch.setattr("touchline.studies.report.outputs.page.draw_curves", lambda *_: "")
     for name in ("own_named", "own_stranger"):
         Path(f"{name}.py").write_text(MODULE)
     yield

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import bootstrap, trim_mean
 
+from touchline.studies.options import ReportOptions
 from touchline.studies.report.comparison import across_envs, compare
 from touchline.studies.report.curves import Curve
 from touchline.studies.report.records import Record
@@ -150,5 +151,7 @@ def test_groups_are_pooled_over_envs_by_their_settings_and_not_by_their_order():
             None,
         )
 
-    comparisons, _ = compare([record("x", 1), record("x", 2), record("y", 2), record("y", 1)])
-    assert [score.value for score in across_envs(comparisons).values()] == [1, 0]
+    comparisons, _ = compare(
+        [record("x", 1), record("x", 2), record("y", 2), record("y", 1)], ReportOptions()
+    )
+    assert [summary.mean for summary in across_envs(comparisons).summaries.values()] == [1, 0]

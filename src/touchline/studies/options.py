@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from touchline.base.errors import InputError
 from touchline.base.fields import Count, Integer, NonNegative, Settings, one_message, option
 
 AS_MANY_AS_FIT = -1
 EMBEDDED = "local"  # the address of a Ray that Touchline starts itself
+_COLUMN_INCHES = 3.25  # the width of a column in a paper that has two
 
 
 def _count_of_jobs(count: int) -> int:
@@ -92,8 +93,42 @@ class TuningOptions(Resources):
 
 
 class ReportOptions(Settings):
-    """Where a report goes, and how it looks."""
+    """Where a report goes, what it scores runs by, and how it looks."""
 
     output: Path = option(Path("report.html"), "the page to write", short="-o", metavar="FILE")
     title: str = option("Training report", "the page's heading")
-    figures: Literal["png", "pdf"] = option("png", "the format of the figure files")
+    metric: Annotated[str, Field(min_length=1)] | None = option(
+        None,
+        "the score that ranks the runs, such as `success_rate`, a key of `log_info`, or "
+        "`rollout/mean_reward`. Unset, it is the win rate or else the reward",
+        metavar="NAME",
+    )
+    lower_is_better: bool = option(False, "the metric is a cost, so the lowest is the best")
+    smoothing: Annotated[NonNegative, Field(le=1)] = option(
+        0.0,
+        "average each run's curves over a window of this share of their length, such as 0.1. "
+        "Scores are never smoothed",
+        metavar="SHARE",
+    )
+    lines: Literal["iqm", "mean"] = option(
+        "iqm", "draw the interquartile mean in its 95% interval, or the mean and one deviation"
+    )
+    figures: Literal["png", "pdf", "svg"] = option("png", "the format of the figure files")
+    single_figures: bool = option(False, "also write each plot as a file of its own, for a paper")
+    figure_width: Annotated[NonNegative, Field(ge=2, le=20)] = option(
+        _COLUMN_INCHES, "the width of those files", metavar="INCHES"
+    )
+
+    @field_validator("lower_is_better")
+    @classmethod
+    def _require_a_metric(cls, is_lower: bool, info: ValidationInfo) -> bool:
+        if is_lower and info.data.get("metric") is None:
+            raise ValueError("this needs a metric, which says what is to be low")
+        return is_lower
+
+    @field_validator("figure_width")
+    @classmethod
+    def _require_single_figures(cls, width: float, info: ValidationInfo) -> float:
+        if width != _COLUMN_INCHES and not info.data.get("single_figures"):
+            raise ValueError("this has no effect without single_figures")
+        return width

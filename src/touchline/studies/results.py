@@ -170,10 +170,11 @@ class Report:
 
     Attributes:
         path: the page.
-        files: the folder of its CSV files and figures.
+        files: the folder of its CSV files, its LaTeX table and its figures.
         rows: the rows of `scores.csv`, one for each group of runs.
         runs: the rows of `runs.csv`, one for each run.
         remarks: what was left out or kept apart, and why.
+        improvements: the rows of `improvement.csv`, one for each ordered pair of groups.
     """
 
     path: Path
@@ -181,6 +182,7 @@ class Report:
     rows: list[dict[str, Any]] = field(repr=False)
     runs: list[dict[str, Any]] = field(repr=False)
     remarks: list[str] = field(repr=False)
+    improvements: list[dict[str, Any]] = field(repr=False, default_factory=list)
 
     def _repr_html_(self) -> str:
         page = html.escape(self.path.read_text(encoding="utf-8"))

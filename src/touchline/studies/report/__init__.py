@@ -1,5 +1,5 @@
-"""One page that compares runs.
+"""One page that compares runs, and the same as files for a paper.
 
-`records` reads the runs, `labels` tells them apart, and `comparison` groups and scores them.
-`writing` does all that in turn, and hands the result to `page` and `csv_files`.
+`records` reads the runs, `labels` tells them apart, and `comparison` groups them and scores them by
+the `metric`. `writing` does all that in turn, and hands the result to each of the `outputs`.
 """

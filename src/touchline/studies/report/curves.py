@@ -88,6 +88,24 @@ def read_curves(
     return Curves(curves, float(rewards[recent].mean()), last)
 
 
+def smoothed(curve: Curve, share: float) -> Curve:
+    """Average each point with those in a window round it, which spans this share of the curve.
+
+    Towards either end the window narrows, so as to stay centred. A rising curve then neither lags
+    nor starts too high, and it ends on its own last point.
+    """
+    if not share:
+        return curve
+    x = curve.x
+    span = x[-1] - x[0]
+    reach = np.minimum(share * span / 2, np.minimum(x - x[0], x[-1] - x))
+    reach = reach + 1e-9 * span  # lest rounding drop a point at one edge of a window
+    starts = np.searchsorted(x, x - reach, "left")
+    ends = np.searchsorted(x, x + reach, "right")
+    sums = np.concatenate([[0], np.cumsum(curve.y, dtype=float)])
+    return Curve(x, (sums[ends] - sums[starts]) / (ends - starts))
+
+
 def _with_draws(name: str, values: np.ndarray) -> np.ndarray:
     """Count a side's episodes without a result as not won, once any has had a result."""
     has_results = name.startswith("win_rate/") and not np.isnan(values).all()

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from touchline.studies.report.curves import smoothed
 from touchline.studies.report.records import Record
-from touchline.studies.report.statistics import Estimate, estimate, interquartile_mean
+from touchline.studies.report.statistics import Summary, interquartile_mean, summarise
 
 # These say how a run is watched, and do not change what it learns.
 _IGNORED_SETTINGS = (
@@ -35,7 +36,7 @@ class Band(NamedTuple):
     """A curve estimated over seeds. `x` and the parts of `y` are [point]."""
 
     x: np.ndarray
-    y: Estimate
+    y: Summary
 
 
 @dataclass
@@ -44,9 +45,8 @@ class Group:
 
     runs: list[Record]
     settings: dict[str, str]  # flat, and as text
+    smoothing: float  # the share of a curve over which each of its points is averaged
     name: str = ""
-    scores: np.ndarray | None = None  # [run]
-    wins: Estimate | None = None  # the win rate, from the same episodes as the scores
 
     @property
     def algo(self) -> str:
@@ -57,11 +57,6 @@ class Group:
     def is_finished(self) -> bool:
         """Whether the runs have finished. Unfinished runs form groups of their own."""
         return self.runs[0].status == "finished"
-
-    @cached_property
-    def score(self) -> Estimate | None:
-        """The interquartile mean of the runs' scores, if they have any."""
-        return None if self.scores is None else estimate([self.scores])
 
     @cached_property
     def info(self) -> dict[str, float]:
@@ -79,6 +74,7 @@ class Group:
         bands = {}
         for kind in dict.fromkeys(kind for run in self.runs for kind in run.curves):
             curves = [run.curves[kind] for run in self.runs if kind in run.curves]
+            curves = [smoothed(curve, self.smoothing) for curve in curves]
             first = max(curve.x[0] for curve in curves)
             last = min(curve.x[-1] for curve in curves)
             is_of_evaluations = kind.startswith("eval")
@@ -86,22 +82,23 @@ class Group:
             x = x[(first <= x) & (x <= last)]
             if len(x):
                 y = np.stack([np.interp(x, curve.x, curve.y) for curve in curves], 1)
-                bands[kind] = Band(x, estimate([y], _RESAMPLES_FOR_A_BAND))
+                bands[kind] = Band(x, summarise([y], _RESAMPLES_FOR_A_BAND))
         return bands
 
 
 class Grouper:
     """Groups the runs of one env after another, so that a name means the same on every env."""
 
-    def __init__(self, shows_programs: bool) -> None:
+    def __init__(self, shows_programs: bool, smoothing: float) -> None:
         self.remarks: list[str] = []  # on the runs that do not count
         self._shows_programs = shows_programs
+        self._smoothing = smoothing
         self._numbers: dict[Hashable, int] = {}  # of settings that are too long for a name
 
     def group(self, runs: list[Record]) -> list[Group]:
         """Return the named groups of one env's runs."""
         groups = [
-            Group(self._one_run_a_seed(same), _flat(same[0].settings))
+            Group(self._one_run_a_seed(same), flat_settings(same[0].settings), self._smoothing)
             for same in split_by(_work_of, runs)
         ]
         for siblings in split_by(lambda group: (group.algo, group.runs[0].name), groups):
@@ -168,11 +165,11 @@ def split_by(key: Callable[[Item], Hashable], items: Iterable[Item]) -> list[lis
 
 
 def _work_of(run: Record) -> Hashable:
-    settings = tuple(sorted(_flat(run.settings).items()))
+    settings = tuple(sorted(flat_settings(run.settings).items()))
     return run.program, run.algo, run.name, run.status == "finished", settings
 
 
-def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, str]:
+def flat_settings(settings: dict[str, Any], prefix: str = "") -> dict[str, str]:
     """Turn the settings that affect learning into text, under dotted keys."""
     flat: dict[str, str] = {}
     for key, value in settings.items():
@@ -182,7 +179,7 @@ def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, str]:
             key in ("policy_kwargs", "env_kwargs", "per_team", "self_play") or prefix == "per_team."
         )
         if isinstance(value, dict) and has_parts:
-            flat |= _flat(value, f"{prefix}{key}.")
+            flat |= flat_settings(value, f"{prefix}{key}.")
         elif prefix == "env_kwargs." and _is_ambiguous_unquoted(value):
             flat[f"{prefix}{key}"] = json.dumps(value)
         elif isinstance(value, str):

@@ -1,4 +1,4 @@
-"""Interquartile means with stratified bootstrap intervals (Agarwal et al., 2021)."""
+"""Statistics over seeds, with stratified bootstrap intervals (Agarwal et al., 2021)."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,6 +14,14 @@ class Estimate(NamedTuple):
     value: Any
     low: Any
     high: Any
+
+
+class Summary(NamedTuple):
+    """The runs' interquartile mean, and their mean and sample standard deviation."""
+
+    iqm: Estimate
+    mean: Any
+    std: Any  # NaN for one run
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
@@ -43,3 +51,38 @@ def estimate(strata: Sequence[np.ndarray], resamples: int = _RESAMPLES) -> Estim
     means = interquartile_mean(np.concatenate(drawn, -1))  # [..., resample]
     low, high = np.percentile(means, [2.5, 97.5], axis=-1)
     return Estimate(value, low, high)
+
+
+def summarise(strata: Sequence[np.ndarray], resamples: int = _RESAMPLES) -> Summary:
+    """Summarise all runs of the strata, which are as in `estimate`."""
+    scores = np.concatenate(strata, -1)
+    mean = scores.mean(-1)
+    std = scores.std(-1, ddof=1) if scores.shape[-1] > 1 else mean * np.nan
+    return Summary(estimate(strata, resamples), mean, std)
+
+
+def improvement(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Estimate:
+    """Estimate the chance that a run of `first` scores higher than a run of `second`.
+
+    Each has its scores [run] on the same envs, and every env counts equally. A tie counts a half.
+    The interval comes from resampling each side on each env by itself.
+    """
+    generator = np.random.default_rng(0)
+    chances = []
+    drawn = []
+    for ours, theirs in zip(first, second, strict=True):
+        wins = (np.sign(ours[:, None] - theirs) + 1) / 2  # [our run, their run]
+        our_shares = _resampled_shares(len(ours), generator)
+        their_shares = _resampled_shares(len(theirs), generator)
+        chances.append(wins.mean())
+        drawn.append((our_shares @ wins * their_shares).sum(1))
+    chance = float(np.mean(chances))
+    if any(all(len(scores) == 1 for scores in side) for side in (first, second)):
+        return Estimate(chance, np.nan, np.nan)
+    low, high = np.percentile(np.mean(drawn, 0), [2.5, 97.5]).clip(0, 1)
+    return Estimate(chance, low, high)
+
+
+def _resampled_shares(n_runs: int, generator: np.random.Generator) -> np.ndarray:
+    """Draw runs with replacement, and return each one's share of the draws: [resample, run]."""
+    return generator.multinomial(n_runs, np.full(n_runs, 1 / n_runs), _RESAMPLES) / n_runs

@@ -2,8 +2,7 @@
 
 import base64
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from datetime import date, timedelta
 from pathlib import Path
 from statistics import median
@@ -12,61 +11,38 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from touchline import __version__
-from touchline.runs.storage.run_folder import folder_name
-from touchline.studies.history import History
+from touchline.studies.options import ReportOptions
 from touchline.studies.report.comparison import EnvComparison
-from touchline.studies.report.figures import (
+from touchline.studies.report.groups import Group
+from touchline.studies.report.metric import REWARD, is_rate
+from touchline.studies.report.outputs.content import Content
+from touchline.studies.report.outputs.figures import (
     COLOURS,
     REWARD_PANELS,
+    FigureFiles,
+    colours_by_env,
     draw_curves,
     draw_history,
+    drawn_groups,
     info_panels,
-    is_rate,
 )
-from touchline.studies.report.groups import Group
-from touchline.studies.report.records import Record
-from touchline.studies.report.statistics import Estimate
 
 MOST_VIDEO_BYTES = 30 * 2**20
 _VIDEO_TYPES = {".mp4": "video/mp4", ".gif": "image/gif"}
-_LONGEST_STEM = 100
 
 
-@dataclass(frozen=True)
-class Content:
-    """All that a report says."""
-
-    runs: list[Record]
-    comparisons: list[EnvComparison]
-    overall: dict[str, Estimate]  # the score across envs, by the group's name
-    studies: list[History]
-    remarks: list[str]  # on what was left out
-
-
-@dataclass(frozen=True)
-class FigureFiles:
-    """The folder that gets a file of each chart, and those files' format."""
-
-    folder: Path
-    format: str
-
-    def path(self, stem: str, name: str) -> Path:
-        """Return the file of one chart. `stem` must be unique, and `name` may be any text."""
-        return self.folder / f"{stem}-{folder_name(name)[:_LONGEST_STEM]}.{self.format}"
-
-
-def render_page(content: Content, title: str, files: FigureFiles) -> str:
+def render_page(content: Content, files: FigureFiles, options: ReportOptions) -> str:
     """Draw the charts, and return the page. A video that is left out adds a remark to `content`."""
     videos = _Videos(content.remarks)
-    colours = _colours(content.comparisons)
+    colours = colours_by_env(content.comparisons)
     sections = []
     for number, comparison in enumerate(content.comparisons, start=1):
         colour_of = colours[comparison.env]
-        drawn = {colour_of[group.name]: group for group in _drawn_groups(comparison)}
+        drawn = drawn_groups(comparison, colour_of)
         section = {
             "comparison": comparison,
             "colours": colour_of,
-            "charts": _charts(comparison, number, drawn, files),
+            "charts": _charts(comparison, number, drawn, files, options.lines),
             "videos": list(filter(None, map(videos.embed, drawn.values()))),
         }
         sections.append(section)
@@ -75,7 +51,8 @@ def render_page(content: Content, title: str, files: FigureFiles) -> str:
         for number, study in enumerate(content.studies, start=1)
     ]
     return _template().render(
-        title=title,
+        title=options.title,
+        options=options,
         version=__version__,
         today=date.today(),
         palette=COLOURS,
@@ -88,29 +65,19 @@ def render_page(content: Content, title: str, files: FigureFiles) -> str:
 
 
 def _charts(
-    comparison: EnvComparison, number: int, groups: dict[str, Group], files: FigureFiles
+    comparison: EnvComparison, number: int, groups: dict[str, Group], files: FigureFiles, lines: str
 ) -> list[str]:
-    """Draw an env's rating and win rate, its rewards, and then each other score."""
+    """Draw an env's chosen metric, its rating and win rate, its rewards, and each other score."""
     env = comparison.env
-    charts = [draw_curves(groups, REWARD_PANELS, env, files.path(f"curves-{number}", env))]
+    path = files.path(f"curves-{number}", env)
+    charts = {REWARD: draw_curves(groups, REWARD_PANELS, env, path, lines)}
     for key_number, key in enumerate(comparison.info_keys, start=1):
         path = files.path(f"info-{number}-{key_number}", f"{env}-{key}")
-        chart = draw_curves(groups, info_panels(key), env, path)
-        charts.insert(0 if key in ("win_rate", "rating") else len(charts), chart)
-    return charts
-
-
-def _drawn_groups(comparison: EnvComparison) -> list[Group]:
-    return comparison.groups[: len(COLOURS)]
-
-
-def _colours(comparisons: Sequence[EnvComparison]) -> dict[str, dict[str, str]]:
-    """Choose colours by env and name. A name keeps its colour across envs, if there are enough."""
-    names = {each.env: [group.name for group in _drawn_groups(each)] for each in comparisons}
-    everyone = sorted({name for on_env in names.values() for name in on_env})
-    if len(everyone) <= len(COLOURS):
-        names = dict.fromkeys(names, everyone)
-    return {env: dict(zip(on_env, COLOURS, strict=False)) for env, on_env in names.items()}
+        charts[key] = draw_curves(groups, info_panels(key), env, path, lines)
+    first = ["rating", "win_rate"]
+    if comparison.metric.name != REWARD:
+        first.insert(0, comparison.metric.name)
+    return [charts[key] for key in dict.fromkeys([*first, *charts]) if key in charts]
 
 
 class _Videos:
@@ -175,7 +142,9 @@ def _number(value: Any) -> str:
 
 
 def _percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}".replace(".0%", "%")
+    if share is None or math.isnan(share):
+        return ""
+    return f"{share:.1%}".replace(".0%", "%")
 
 
 def _median(values: Iterable[float | None]) -> float | None:

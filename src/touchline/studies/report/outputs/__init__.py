@@ -1,0 +1,1 @@
+"""The forms that a report's `content` is written in: a page, figures, CSV and LaTeX."""
