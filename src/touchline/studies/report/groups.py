@@ -79,7 +79,7 @@ class Group:
             last = min(curve.x[-1] for curve in curves)
             is_of_evaluations = kind.startswith("eval")
             x = curves[0].x if is_of_evaluations else np.linspace(first, last, _POINTS_IN_A_BAND)
-            x = x[(first <= x) & (x <= last)]
+            x = np.unique(x[(first <= x) & (x <= last)])
             if len(x):
                 y = np.stack([np.interp(x, curve.x, curve.y) for curve in curves], 1)
                 bands[kind] = Band(x, summarise([y], _RESAMPLES_FOR_A_BAND))
