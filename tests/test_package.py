@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import pickle
 import re
 import runpy
 import shutil
@@ -10,6 +11,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import cloudpickle
 import pytest
 
 import touchline
@@ -159,3 +161,10 @@ def test_the_manuals_python_runs(page):
     assert blocks
     Path("snippets.py").write_text("\n".join(blocks))
     run(sys.executable, "snippets.py")
+
+
+def test_a_scripts_function_that_names_the_package_can_be_sent_to_another_process():
+    def version():
+        return touchline.__version__
+
+    assert pickle.loads(cloudpickle.dumps(version))() == touchline.__version__

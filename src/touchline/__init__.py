@@ -98,5 +98,9 @@ class _Package(ModuleType):
         if not (name == "train" and isinstance(value, ModuleType)):
             super().__setattr__(name, value)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A script's function that names the package must reach other processes, as with any."""
+        return import_module, (self.__name__,)
+
 
 sys.modules[__name__].__class__ = _Package
