@@ -43,6 +43,10 @@ class TurnFeed(Feed):
         open: [row], the agents whose latest move is still open.
     """
 
+    open: np.ndarray
+    _earned: np.ndarray
+    _starts: np.ndarray
+
     def __init__(self, arrays: StepArrays, name: str, policy: Policy, *, learning: bool) -> None:
         super().__init__(arrays, name, policy, learning=learning)
         self._agents = arrays[name].group.agents

@@ -72,6 +72,7 @@ class Batch(Protocol):
 
     def keep_tensors(self) -> None:
         """Leave observations on the GPU from now on, if they come from one."""
+        return  # most batches are on the host
 
     def reset(self, seed: int | None) -> Seen:
         """Start a new episode in every env."""
