@@ -90,9 +90,9 @@ def connect4(seed, arguments):
 
 
 def football(seed, arguments):
-    run = train(
-        f"football/{arguments.scenario}", seed, arguments, self_play=True, save_freq=200_000
-    )
+    few_games = {"games": 20, "rivals": 1}  # each takes 500 steps
+    env = f"football/{arguments.scenario}"
+    run = train(env, seed, arguments, self_play=few_games, save_freq=50_000)
     print_ratings(run)
     _, early = early_versions(run)[0]
     film = run.path / "self-play.gif"

@@ -153,8 +153,8 @@ football/academy_3_vs_1_with_keeper: &near_the_goal
   n_timesteps: 1e6
   training_time_limit: 80
 
-# For self-play, whose evaluations also play the games of a rating. It has not been run.
-football/1_vs_1_easy: {<<: *football, eval_freq: 5e5, eval_episodes: 40}
+# For self-play, whose evaluations also play the games of a rating.
+football/1_vs_1_easy: {<<: *football, n_timesteps: 8e5, eval_freq: 1.6e5, eval_episodes: 10}
 
 # The paper's other five scenarios. None of these has been run.
 football/academy_pass_and_shoot_with_keeper: {<<: *near_the_goal, n_timesteps: 2e6}
