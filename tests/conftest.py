@@ -5,6 +5,7 @@ import signal
 import pytest
 import torch
 from hypothesis import settings
+from rank_processes import Launcher
 from toy_datasets import random_dataset
 
 import touchline
@@ -117,3 +118,11 @@ def same_weights():
         return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)
 
     return compare
+
+
+@pytest.fixture(scope="session")
+def on_ranks():
+    """Runs a function on each of some ranks, and returns what each returned or raised."""
+    launcher = Launcher()
+    yield launcher
+    launcher.close()

@@ -20,7 +20,10 @@ def contents_of(folder):
         contents[path.name] = [row[:2] + row[3:] for row in rows]
     for path in folder.glob("evaluations.npz"):
         with np.load(path) as arrays:
-            contents[path.name] = {name: array.tolist() for name, array in arrays.items()}
+            contents[path.name] = {
+                name: np.where(array == array, array, None).tolist()  # as NaN equals nothing
+                for name, array in arrays.items()
+            }
     events = EventAccumulator(str(folder), {"scalars": 0}).Reload()
     tags = set(events.Tags()["scalars"]) - {"time/fps"}
     return contents | {

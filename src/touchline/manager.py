@@ -16,6 +16,7 @@ from touchline.envs.families.protocol import Family
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.registry import family_of, find_source
 from touchline.runs.options import RunOptions, SettingsSource
+from touchline.runs.ranks.checks import check_for_ranks
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
 from touchline.settings import per_team
@@ -25,7 +26,7 @@ from touchline.settings.named_objects import as_list
 from touchline.settings.resolve import ResolvedSettings, resolve, setting_names
 from touchline.settings.run_settings import SETTINGS_WITH_FLAGS
 from touchline.settings.zoo import sb3_habits
-from touchline.studies.options import TuningOptions
+from touchline.studies.options import Resources, TuningOptions
 
 if TYPE_CHECKING:
     from touchline.envs.pool.gym_style import Pool
@@ -149,9 +150,9 @@ class ExperimentManager:
             )
         self._tuning.require_unused()
         spec = self.spec()
-        from touchline.runs.training import Training
+        from touchline.runs.ranks.restarts import start
 
-        self._training = Training(spec, self.callbacks)
+        self._training = start(spec, self.callbacks, self._has_seed)
         return self._training.model
 
     def learn(self, model: "Model") -> None:
@@ -187,7 +188,23 @@ class ExperimentManager:
                 # A misspelt id is likelier than a bad setting, and may be its cause.
                 find_source(env, self._options.gym_packages)
         settings, _ = self.read_hyperparameters()
-        return self._spec_with(settings)
+        spec = self._spec_with(settings)
+        check_for_ranks(spec)
+        return spec
+
+    @property
+    def is_for_ray(self) -> bool:
+        """Whether it has one run, whose ranks are to be Ray's tasks."""
+        is_one_run = not self._tuning.optimize_hyperparameters
+        return is_one_run and self._tuning.ray is not None and self._options.ranks is not None
+
+    def train_on_ray(self, stop_request: StopRequest) -> Path:
+        """Carry out the run on Ray, until its end or a signal, and return its folder."""
+        self._tuning.model_copy(update={"ray": None, "cpus_per_run": None}).require_unused()
+        spec = self.spec()
+        from touchline.studies.runners.ranks_on_ray import start_on_ray
+
+        return start_on_ray(spec, self.callbacks, self._tuning, stop_request)
 
     def tune(self, stop_request: StopRequest) -> "Tuned | None":
         """Carry out the search. One that is stopped before a trial has finished gives None."""
@@ -259,6 +276,11 @@ def train(algo: str | type, env: str | EnvFactory, *misplaced: Any, **options: A
     course.
     """
     manager = ExperimentManager(algo, env, *misplaced, **options)
+    if manager.is_for_ray:
+        stop_request = StopRequest()
+        folder = manager.train_on_ray(stop_request)
+        stop_request.pass_on()
+        return _stored_run(folder, manager.spec().trusted, algo)
     if manager.setup_experiment() is None:
         raise InputError("train() makes one run. To tune, call touchline.tune(...).")
     return _carry_out(manager.training())
@@ -275,18 +297,21 @@ def resume(
     trust: str | Iterable[str] = (),
     verbose: int = 1,
     device: str | None = None,
+    ranks: int | None = None,
+    ray: str | bool | None = None,
     **sb3_spellings: Any,
 ) -> Run:
     """Go on with a run from its newest whole checkpoint, in its own folder.
 
-    `n_timesteps` raises its total, and `device` replaces the recorded one. Give again what a file
-    cannot name: `callbacks` that were objects, an `env` or `eval_env` that was a function, and an
-    `algo` that was a class of a notebook or a function.
+    `n_timesteps` raises its total, `device` and `ranks` replace the recorded ones, and `ray` puts
+    the ranks on Ray. Give again what a file cannot name: `callbacks` that were objects, an `env` or
+    `eval_env` that was a function, and an `algo` that was a class of a notebook or a function.
     """
     given = {"n_timesteps": n_timesteps, "verbose": verbose, "device": device, **sb3_spellings}
     given = sb3_habits.respelt(given)
     n_timesteps = given.pop("n_timesteps")
     options = _without_none({key: given.pop(key) for key in ("verbose", "device")})
+    options |= _without_none({"ranks": ranks})
     objects = _checked_callbacks([*as_list(callbacks), *as_list(given.pop("callback", None))])
     if given:
         raise InputError(
@@ -299,17 +324,32 @@ def resume(
         sb3_habits.check_env(eval_env, "eval_env")
     trusted = [trust] if isinstance(trust, str) else list(trust)
 
-    from touchline.models.loading import load
     from touchline.runs.resuming import is_finished, reopen
-    from touchline.runs.storage.run_folder import read_summary
 
     folder = Path(path)
     if is_finished(folder, n_timesteps):
-        return Run(folder, load(folder, trust=trusted, algo=algo), read_summary(folder))
+        return _stored_run(folder, trusted, algo)
+    if ray:
+        from touchline.runs.assembly.recorded import recorded_spec
+        from touchline.studies.runners.ranks_on_ray import resume_on_ray
+
+        spec = recorded_spec(folder, tuple(trusted), env, eval_env, algo).with_options(**options)
+        stop_request = StopRequest()
+        resources = validated(Resources, {"ray": ray})
+        resume_on_ray(folder, spec, objects, resources, stop_request, n_timesteps)
+        stop_request.pass_on()
+        return _stored_run(folder, trusted, algo)
     training = reopen(
         folder, n_timesteps, env, trusted, objects, eval_env=eval_env, algo=algo, **options
     )
     return _carry_out(training)
+
+
+def _stored_run(folder: Path, trust: Iterable[str], algo: str | type | None) -> Run:
+    from touchline.models.loading import load
+    from touchline.runs.storage.run_folder import read_summary
+
+    return Run(folder, load(folder, trust=list(trust), algo=algo), read_summary(folder))
 
 
 def _carry_out(training: "Training") -> Run:

@@ -8,7 +8,8 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
@@ -24,6 +25,19 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         cores = len(os.sched_getaffinity(0))
     return min(cores, int(os.environ.get("TOUCHLINE_CORES", cores)))
+
+
+@contextmanager
+def with_environment(**values: str) -> Iterator[None]:
+    """Set environment variables, and afterwards put them back as they were."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def has_posix_calls() -> bool:
@@ -94,6 +108,11 @@ class Child:
             if time.monotonic() > deadline:
                 return False
         return True
+
+    @property
+    def exit_code(self) -> int | None:
+        """The child's, which is minus the signal if one killed it, or None while it runs."""
+        return self._process.poll()
 
     def signal(self, number: int) -> None:
         """Send the child a signal."""

@@ -18,6 +18,11 @@ def derive(seed: int, *purpose: str | int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=words).generate_state(1)[0])
 
 
+def for_rank(seed: int, rank: int) -> int:
+    """Return a rank's own seed. That of rank 0 is the run's, so one rank changes nothing."""
+    return derive(seed, "rank", rank) if rank else seed
+
+
 def for_evaluation(seed: int, *purpose: str | int) -> int:
     """Return the first of a block of env seeds, half the range away from those of training."""
     return (seed + 2**31 + derive(seed, "evaluation", *purpose) % 2**30) % 2**32

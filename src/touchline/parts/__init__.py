@@ -20,7 +20,7 @@ _PACKAGES = ("settings", "networks", "experience", "optimise")
 def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
         return import_module(f"{__name__}.{name}")
-    if not name.startswith("_") and name != "hardware":
+    if not name.startswith("_") and name not in ("hardware", "ranks"):
         for package in map(__getattr__, _PACKAGES):
             if name in package.__all__:
                 return getattr(package, name)

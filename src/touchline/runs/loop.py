@@ -12,7 +12,9 @@ from touchline.base.errors import InputError, RunError
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models.model import Model
 from touchline.parts.experience.feed import Feed
+from touchline.parts.experience.normalisers import RunningMoments
 from touchline.parts.experience.turn_feed import feed_for
+from touchline.parts.ranks import current_ranks
 from touchline.runs.competition.contest import Contest
 from touchline.runs.progress import Progress
 
@@ -25,7 +27,11 @@ class Loop:
     """Steps the envs for an algorithm, which `build` makes from the groups' feeds.
 
     Its state, taken between any two steps, is with the replays' stores the whole state of training.
-    With a `contest`, the feeds read its arrays, and `layout` has only the sides that learn.
+    With a `contest`, the feeds read its arrays, and `layout` has only the sides that learn. On
+    several `ranks` the pool is this one's, and steps count the envs of all.
+
+    Attributes:
+        first_moments: a snapshot of each of the model's normalisers, from before the first reset.
     """
 
     def __init__(
@@ -42,6 +48,10 @@ class Loop:
         self.model = model
         self.n_timesteps = n_timesteps
         self.finished = False
+        self.ranks = current_ranks()
+        self.n_envs = pool.n_envs * self.ranks.count
+        modules = (module for policy in model.policies.values() for module in policy.modules())
+        self.first_moments = {x: x.snapshot() for x in modules if isinstance(x, RunningMoments)}
         pool.check("at the first reset")
         arrays = dict.fromkeys(model.policies, pool.arrays) if contest is None else contest.arrays
         self.feeds = {
@@ -58,16 +68,24 @@ class Loop:
     def __iter__(self) -> Iterator[Progress]:
         """Yield after each step of the envs, until an update reaches `n_timesteps`."""
         while not self.finished:
-            self._act()
-            progress = self._step_envs()
-            self.algorithm.record({name: feed.advance() for name, feed in self.feeds.items()})
-            if self.algorithm.ready:
-                self._learn(progress)
-            elif progress.steps >= self._overdue_at:
-                self._warn_of_overrun()
-            progress.is_last = progress.learned and progress.steps >= self.n_timesteps
-            self.finished = progress.is_last
-            yield progress
+            yield self.conclude(self.collect())
+
+    def collect(self) -> Progress:
+        """Act, step the envs and record the outcome."""
+        self._act()
+        progress = self._step_envs()
+        self.algorithm.record({name: feed.advance() for name, feed in self.feeds.items()})
+        return progress
+
+    def conclude(self, progress: Progress) -> Progress:
+        """Learn after the latest step, if the algorithm is ready, and see if that ends the run."""
+        if self.algorithm.ready:
+            self._learn(progress)
+        elif progress.steps >= self._overdue_at:
+            self._warn_of_overrun()
+        progress.is_last = progress.learned and progress.steps >= self.n_timesteps
+        self.finished = progress.is_last
+        return progress
 
     @property
     def is_compiled(self) -> bool:
@@ -118,6 +136,27 @@ class Loop:
             torch.cuda.set_rng_state_all(state["cuda_generators"][: torch.cuda.device_count()])
         return lost_envs
 
+    def restart_from(self, state: dict[str, Any]) -> None:
+        """Take what was learned from the state of a rank with other envs, and start new episodes.
+
+        The replays' stores must have been filled.
+        """
+        for name, policy in self.model.policies.items():
+            policy.load_state_dict(state["policies"][name])
+        for name, feed in self.feeds.items():
+            if feed.scaler is not None:
+                feed.scaler.moments.load_state_dict(state["feeds"][name]["scaler"]["moments"])
+        for trainer in self.algorithm.trainers():
+            trainer.expect_other_envs()
+        self.lost_attributes = self.algorithm.load_state_dict(state["algorithms"]) or []
+        if self.contest is not None:
+            self.contest.take_over(state["contest"])
+        self.model.steps = state["steps"]
+        self.finished = state["finished"]
+        self._start_new_episodes()
+        for replay in self.replays:
+            replay.take_over(self.model.steps // self.n_envs)
+
     def _act(self) -> None:
         self.algorithm.act()
         if not self._has_acted:  # a user's algorithm may have passed over a group
@@ -126,7 +165,7 @@ class Loop:
                 feed.require_use()
 
     def _step_envs(self) -> Progress:
-        steps = self.model.steps + self.pool.n_envs
+        steps = self.model.steps + self.n_envs
         when = f"at step {steps}"
         if self.contest is not None:
             self.contest.act()
@@ -144,6 +183,7 @@ class Loop:
             self._reset_envs()
         progress.learned = True
         if self.contest is not None:
+            self.contest.share(self.ranks)
             metrics = metrics | self.contest.metrics()
         for name, value in metrics.items():
             progress.figures[name if "/" in name else f"train/{name}"] = value
@@ -153,6 +193,9 @@ class Loop:
             raise InputError(
                 "request_reset() does not go with a replay, which would join the two episodes."
             )
+        self._start_new_episodes()
+
+    def _start_new_episodes(self) -> None:
         self.pool.reseed(self.model.steps)
         self.pool.check(f"at the reset after step {self.model.steps}")
         if self.contest is not None:

@@ -14,6 +14,7 @@ from touchline.base.fields import Count, Integer, Names, Positive, Settings, opt
 from touchline.settings.faults import validated
 
 _LONGEST_NAME = 100
+_MOST_RANKS = 4096
 
 
 def _draw_if_negative(seed: int) -> int:
@@ -86,6 +87,12 @@ class MachineOptions(Settings):
     compile: Literal["auto", "on", "off"] = option(
         "auto", "compile the update, or on a GPU use CUDA graphs; `auto` compiles where it pays"
     )
+    ranks: Annotated[Count, Field(le=_MOST_RANKS)] | None = option(
+        None, "spread the run over this many processes; sizes and steps stay totals"
+    )
+    exchange: Literal["auto", "gradients", "rollouts"] = option(
+        "auto", "what ranks exchange; `auto` takes rollouts where the network is small"
+    )
 
 
 class OutputOptions(Settings):
@@ -126,6 +133,9 @@ class Safeguards(Settings):
     )
     env_timeout: Annotated[Positive, Field(le=1e6)] | None = option(
         None, "after this long a silent worker counts as hung. Unset, 600", metavar="SECONDS"
+    )
+    rank_timeout: Annotated[Positive, Field(le=1e6)] | None = option(
+        None, "after this long a silent rank counts as lost. Unset, 600", metavar="SECONDS"
     )
     restart_workers: Annotated[Integer, Field(ge=0)] = option(
         0, "replace failed workers, up to this many times"

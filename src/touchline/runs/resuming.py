@@ -14,6 +14,9 @@ from touchline.models.model import Model
 from touchline.parts.hardware import choose_device
 from touchline.runs.assembly.recorded import recorded_spec
 from touchline.runs.identity.marks import NOTE
+from touchline.runs.ranks.launching import follow, lead
+from touchline.runs.ranks.links import USUAL_TIMEOUT
+from touchline.runs.ranks.places import Place, launched_place
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
 from touchline.runs.storage.checkpoints import newest_whole
@@ -39,6 +42,8 @@ def reopen(
     algo: str | type | None = None,
     trained_model: Model | None = None,
     marks: dict[str, Any] | None = None,
+    place: Place | None = None,
+    command: str | None = None,
     **options: Any,
 ) -> Training:
     """Return the run in `path`, ready to go on from its newest whole checkpoint.
@@ -46,8 +51,15 @@ def reopen(
     `env`, `eval_env` and `algo` stand in for what the record cannot name. `trained_model` is the
     model in memory that the run starts from, if it has not begun. `patience` is the seconds to
     wait for another process to let go of the run. `options` replace the recorded ones. `marks`
-    are those of `RunSpec`.
+    are those of `RunSpec`, and `place` and `command` those of `lead`.
     """
+    recorded = read_record(path)["options"]
+    place = place or launched_place(options.get("ranks", recorded.get("ranks")))
+    if place is not None and place.rank > 0:
+        objects: dict[str, Any] = {"env": env, "eval_env": eval_env, "algo": algo}
+        return follow(place, callbacks, stop_request, trust=tuple(trust), **objects)
+    if place is not None:  # rank 0 of the launch before may be waiting behind a dead link
+        patience = 2 * (recorded.get("rank_timeout") or USUAL_TIMEOUT)
     notes = read_notes(path)  # before a lock is put into what may be no run
     with ExitStack() as on_failure:
         folder = on_failure.enter_context(RunFolder(path, patience))
@@ -65,7 +77,8 @@ def reopen(
             spec = _starting_from(spec, trained_model, path)
         if n_timesteps is not None:
             spec = _stretched(spec, n_timesteps, saved["steps"] if saved else 0)
-        training = Training(spec, callbacks, Reopened(folder, saved, missing_device), stop_request)
+        reopened = Reopened(folder, saved, missing_device)
+        training = lead(spec, callbacks, reopened, stop_request, place, command)
         on_failure.pop_all()
     return training
 

@@ -108,6 +108,7 @@ class WarmStart:
 
     def give_replays(self, replays: list["Replay"]) -> None:
         """Fill the `replays` from a file that was saved beside the model, as the Zoo does."""
+        from touchline.parts.ranks import current_ranks
         from touchline.runs.storage.state_file import load_state
 
         if self._path is None:
@@ -117,6 +118,10 @@ class WarmStart:
         pickled = folder / "replay_buffer.pkl"
         if ours.exists() and self._has_other_agents:
             logger.warning("%s is of other agents, so the replay buffer starts empty.", ours)
+        elif ours.exists() and current_ranks().count > 1:
+            raise InputError(
+                f"{ours} cannot be shared among ranks. Move it away to start without it."
+            )
         elif ours.exists():
             state = load_state(ours)
             states = [state, *state.get("other_replays", ())]

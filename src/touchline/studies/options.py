@@ -38,7 +38,10 @@ class Resources(Settings):
         "where it is 1",
     )
     ray: Annotated[str | None, BeforeValidator(_ray_address)] = option(
-        None, "run on Ray: an embedded one, or that cluster", metavar="ADDRESS", bare=EMBEDDED
+        None,
+        "put runs, or with `ranks` those of one run, on Ray: an embedded one, or that cluster",
+        metavar="ADDRESS",
+        bare=EMBEDDED,
     )
     cpus_per_run: Count | None = option(
         None, "cores for each run; 1 unless given, but in tuning without Ray an equal share"
@@ -89,6 +92,8 @@ class TuningOptions(Resources):
             given = [key for key in given if key not in ("trial_id", "storage", "study_name")]
         if given:
             flags = ", ".join(f"--{key.replace('_', '-')}" for key in given)
+            if given == ["ray"]:
+                advice += " To spread one run over Ray, add --ranks."
             raise InputError(f"{flags}: this is for tuning, and has no effect on one run. {advice}")
 
 

@@ -61,7 +61,7 @@ A2C = Record(
     "touchline.algorithms.a2c.a2c:A2C",
     A2CSettings,
     ActorCriticSettings,
-    Traits(teams=True, rollouts=True, log_interval=100, turns=True),
+    Traits(teams=True, rollouts=True, log_interval=100, turns=True, exchange="either"),
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),
     family="PPO, A2C and teams",

@@ -109,7 +109,7 @@ ARS = Record(
     "touchline.algorithms.ars.ars:ARS",
     ARSSettings,
     ARSPolicySettings,
-    Traits(),
+    Traits(exchange=None),
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),
     family="ARS",

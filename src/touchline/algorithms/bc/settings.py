@@ -49,7 +49,7 @@ BC = Record(
     "touchline.algorithms.bc.bc:BC",
     BCSettings,
     ActorCriticSettings,
-    Traits(offline=True, log_interval=100),
+    Traits(offline=True, log_interval=100, exchange=None),
     defaults={"normalize_values": True, "eval_freq": 2_000},
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),

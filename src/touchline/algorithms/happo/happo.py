@@ -19,6 +19,7 @@ from touchline.parts.experience import (
     RolloutBatch,
     Samples,
     chunk_shape,
+    current_ranks,
     masked_mean,
     minibatches,
     standardised,
@@ -85,11 +86,13 @@ class HAPPO(Algorithm, record=happo_settings.HAPPO):
         rollouts, metrics = self._take_rollouts()
 
         factor = torch.ones_like(rollouts[self.first].advantages)
-        order = self.order()
+        ranks = current_ranks()
+        agents = list(self.feeds)
+        order = [agents[place] for place in ranks.of_first(list(map(agents.index, self.order())))]
         for agent in order:
             samples = rollouts[agent].add(factor=factor)
-            if not samples.present.any():  # Adam's momentum would move its weights even so
-                continue
+            if not ranks.any(samples.present.any()):
+                continue  # Adam's momentum would move its weights even so
             for name, value in self.update_actor(agent, samples, coefficients).items():
                 metrics[f"train/{agent}/{name}"] = value
             if agent != order[-1]:

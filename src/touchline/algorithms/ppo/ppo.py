@@ -17,6 +17,7 @@ from touchline.parts.experience import (
     RolloutBatch,
     Samples,
     chunk_shape,
+    current_ranks,
     masked_mean,
     minibatches,
     standardised,
@@ -69,7 +70,7 @@ class PPO(RolloutLearner[ActorCritic], record=ppo_settings.PPO):
             standardise=self.settings.normalize_advantage == "rollout",
             value_scale=self.turns.next_value_scale(),
         )
-        size = self._samples_in_batch(len(samples))
+        size = self._samples_in_batch(len(samples) * current_ranks().shards)
         epochs = self.settings.n_epochs
         order: Any = minibatches(len(samples), size, epochs, self.generator, self.device)
         if self.turns.lags:

@@ -81,7 +81,7 @@ PPO = Record(
     "touchline.algorithms.ppo.ppo:PPO",
     PPOSettings,
     ActorCriticSettings,
-    Traits(teams=True, rollouts=True, turns=True),
+    Traits(teams=True, rollouts=True, turns=True, exchange="either"),
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),
     family="PPO, A2C and teams",

@@ -33,6 +33,8 @@ class Driven(Protocol):
 
     def replays(self) -> list[Replay]: ...
 
+    def trainers(self) -> list[Trainer]: ...
+
     def batch_sizes(self) -> dict[str, int]: ...
 
     def state_dict(self) -> dict[str, Any]: ...
@@ -82,6 +84,10 @@ class Algorithm(Trainer):
             policy.carried = {k: each for k, each in policy.carried.items() if k not in earlier}
         for key, weight in weights.items():
             policy.carry(key, weight)
+
+    def trainers(self) -> list[Trainer]:
+        """Return the algorithm itself, as it drives all groups."""
+        return [self]
 
     def batch_sizes(self) -> dict[str, int]:
         """Return the env steps in a minibatch, for each group."""

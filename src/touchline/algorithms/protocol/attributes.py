@@ -11,6 +11,7 @@ from copy import copy, deepcopy
 from enum import Enum
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -18,7 +19,11 @@ from touchline.algorithms.protocol import kinds
 from touchline.algorithms.protocol.kinds import ABSENT
 from touchline.parts.experience import (
     Batch,
+    Collector,
+    Explorer,
+    Replay,
     ReplayBatch,
+    Rollout,
     RolloutBatch,
     Samples,
     SequenceBatch,
@@ -43,11 +48,16 @@ class Attributes:
     """The attributes of `holder`. Make it when the holder's constructor has ended.
 
     `saved_elsewhere` has, by name, the objects that the run saves itself, such as the policy.
+
+    Attributes:
+        has_other_envs: a state to load is of a rank with other envs, so that experience, random
+            numbers and arrays of other shapes stay as they are.
     """
 
     def __init__(
         self, holder: Any, saved_elsewhere: Mapping[str, Any], device: torch.device
     ) -> None:
+        self.has_other_envs = False
         self._holder = holder
         self._device = device
         self._first_values = dict(vars(holder))
@@ -87,6 +97,8 @@ class Attributes:
     def load(self, saved: dict[str, Any]) -> list[str]:
         """Restore what `save` returned. Returns the paths of whatever could not be restored."""
         self._lost: list[str] = []
+        if self.has_other_envs:
+            saved = self._without_the_envs(saved)
         for path, state in saved["originals"].items():
             if path in self._originals:
                 self._load_contents(self._originals[path], state, path)
@@ -97,6 +109,19 @@ class Attributes:
             if not kinds.restore_marks(self._originals.get(path), marks, self._device):
                 self._lost.append(path)
         return list(dict.fromkeys(self._lost))
+
+    def _without_the_envs(self, saved: dict[str, Any]) -> dict[str, Any]:
+        def fits(current: Any, state: Saved) -> bool:
+            if isinstance(current, Collector | Explorer | Replay | Rollout | np.random.Generator):
+                return False
+            are_arrays = state["kind"] == "array" and kinds.is_array(current)
+            return not are_arrays or current.shape == state["state"].shape
+
+        places = {"originals": self._originals, "assigned": vars(self._holder)}
+        return saved | {
+            part: {key: x for key, x in saved.get(part, {}).items() if fits(current.get(key), x)}
+            for part, current in places.items()
+        }
 
     def _register(self, value: Any, path: str, depth: int) -> None:
         if kinds.is_scalar(value) or id(value) in self._paths:

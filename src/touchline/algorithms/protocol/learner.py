@@ -89,6 +89,9 @@ class EachGroup:
     def replays(self) -> list[Replay]:
         return [replay for learner in self.learners.values() for replay in learner.replays()]
 
+    def trainers(self) -> list[Trainer]:
+        return list(self.learners.values())
+
     def batch_sizes(self) -> dict[str, int]:
         return {name: learner.batch_size for name, learner in self.learners.items()}
 

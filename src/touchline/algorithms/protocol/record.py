@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from touchline.parts.settings import AlgorithmSettings, Fault, PolicySettings
 
@@ -32,6 +32,8 @@ class Traits:
             each entry. For any other algorithm, such an env has one agent.
         offline: it learns from the run's `demonstrations` alone, and steps no env in training.
         turns: it trains on turn-based games, through `collector_for` or `replay_for`.
+        exchange: what several ranks may exchange for it: its updaters' "gradients", a
+            `Collector`'s "rollouts", or "either". With None, it cannot have several.
     """
 
     teams: bool = False
@@ -42,6 +44,14 @@ class Traits:
     for_teams: bool = False
     offline: bool = False
     turns: bool = False
+    exchange: Literal["gradients", "rollouts", "either"] | None = "gradients"
+
+    @property
+    def exchanges(self) -> tuple[str, ...]:
+        """Each of the things that its ranks may exchange."""
+        if self.exchange == "either":
+            return ("gradients", "rollouts")
+        return () if self.exchange is None else (self.exchange,)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from touchline.algorithms.protocol.attributes import Attributes
 from touchline.algorithms.protocol.declarations import record_from
 from touchline.algorithms.protocol.record import Record, Traits, script_name
 from touchline.base.errors import InputError
-from touchline.parts.experience import Explorer, Feed, Replay, ReplayBuffer, Steps
+from touchline.parts.experience import Explorer, Feed, Replay, ReplayBuffer, Steps, current_ranks
 from touchline.parts.hardware import repays_compiling, repays_native_acting
 from touchline.parts.networks import Network
 from touchline.parts.networks.encoders import OwnEncoder
@@ -41,8 +41,8 @@ class Plan:
 
     Attributes:
         n_timesteps: the run's length, summed over envs.
-        n_envs: the envs that step together.
-        seed: the algorithm's own, derived from the run's.
+        n_envs: the envs that step together. On several ranks, a feed has its share of them.
+        seed: the algorithm's own, derived from the run's. Each rank has another.
         compile: "auto", "on" or "off".
         compute_reward: a goal env's method of that name, or None.
     """
@@ -275,6 +275,7 @@ class Trainer(ABC):
             elsewhere[f"policy of {feed.name}"] = feed.policy
         self._attributes = Attributes(self, elsewhere, self.device)
         self._warn_of_untrained_weights()
+        self._require_fit_for_ranks()
         self._choose_acting()
         self._offer_native_learning()
 
@@ -292,6 +293,29 @@ class Trainer(ABC):
             for name, part in state.items()
         }
         return self._attributes.load({"originals": parts})
+
+    def expect_other_envs(self) -> None:
+        """Have `load_state_dict` take a state from another number of ranks, as far as it fits."""
+        self._attributes.has_other_envs = True
+
+    def held_modules(self) -> list[nn.Module]:
+        """Return every module that the constructor has made, wherever it is kept."""
+        originals = self._attributes.originals().values()
+        return [each for each in originals if isinstance(each, nn.Module)]
+
+    def _require_fit_for_ranks(self) -> None:
+        if current_ranks().count == 1 or (self.traits and self.traits.exchange == "rollouts"):
+            return
+        optimisers = {id(updater.optimiser) for updater in self.updaters}
+        has_others = any(
+            isinstance(each, torch.optim.Optimizer) and id(each) not in optimisers
+            for each in self._attributes.originals().values()
+        )
+        if has_others or not self.updaters:
+            raise InputError(
+                f"{type(self).__name__} cannot train on several ranks, as only the gradients of "
+                "an updater are averaged. Have all of its learning go through make_updater."
+            )
 
     def _warn_of_untrained_weights(self) -> None:
         originals = self._attributes.originals()

@@ -59,7 +59,7 @@ TRPO = Record(
     "touchline.algorithms.trpo.trpo:TRPO",
     TRPOSettings,
     ActorCriticSettings,
-    Traits(teams=True, rollouts=True, turns=True),
+    Traits(teams=True, rollouts=True, turns=True, exchange="rollouts"),
     presets=Path(__file__).with_name("presets"),
     search_space=Path(__file__).with_name("search.yml"),
     family="TRPO",

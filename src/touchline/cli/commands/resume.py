@@ -4,10 +4,13 @@ import argparse
 from pathlib import Path
 
 from touchline.cli import flags
-from touchline.cli.commands.train import carry_out
+from touchline.cli.commands.train import carry_out, report_from_ray
 from touchline.cli.option_flags import add_options, given_options
 from touchline.cli.start_up import import_the_trainer
 from touchline.runs.options import MachineOptions, RunOptions, Safeguards
+from touchline.runs.ranks.places import launched_ranks
+from touchline.runs.signals import StopRequest
+from touchline.studies.options import Resources
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TOTAL",
         help="raise the run's total to this",
     )
-    add_options(parser, MachineOptions, "device", unset_means="as recorded")
+    add_options(parser, MachineOptions, "device", "ranks", unset_means="as recorded")
+    add_options(parser, Resources, "ray")
     add_options(parser, Safeguards, unset_means="as recorded")
     flags.add_trust(parser)
     flags.add_display(parser)
@@ -34,5 +38,15 @@ def run(arguments: argparse.Namespace) -> int:
     if is_finished(arguments.run, arguments.n_timesteps):
         print(f"{arguments.run} has finished already. To train on, raise its total with -n.")
         return 0
+    arguments.ranks = arguments.ranks or launched_ranks()
     options = given_options(arguments, RunOptions)
+    if arguments.ray is not None:
+        from touchline.runs.assembly.recorded import recorded_spec
+        from touchline.studies.runners.ranks_on_ray import resume_on_ray
+
+        spec = recorded_spec(arguments.run, tuple(arguments.trust)).with_options(**options)
+        stop_request = StopRequest()
+        resources = Resources(ray=arguments.ray)
+        resume_on_ray(arguments.run, spec, (), resources, stop_request, arguments.n_timesteps)
+        return report_from_ray(arguments.run, stop_request, arguments.verbose)
     return carry_out(reopen(arguments.run, arguments.n_timesteps, **options))

@@ -3,12 +3,15 @@
 import argparse
 import shlex
 import sys
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from touchline.cli import flags, run_flags
 from touchline.cli.commands import tune
 from touchline.cli.option_flags import add_options
 from touchline.cli.start_up import import_the_trainer
+from touchline.runs.ranks.places import launched_ranks
+from touchline.runs.signals import StopRequest
 from touchline.studies.options import TuningOptions
 
 if TYPE_CHECKING:
@@ -29,6 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.optimize_hyperparameters:
         return tune.run(arguments)
+    arguments.ranks = arguments.ranks or launched_ranks()
     manager = ExperimentManager(**run_flags.manager_options(arguments))
     spec = manager.spec()  # bad settings are refused here, before the wait for torch
     import_the_trainer()
@@ -38,6 +42,9 @@ def run(arguments: argparse.Namespace) -> int:
         print(manager.dry_run(), end="", flush=True)
         print(memory_report(spec), file=sys.stderr)  # so that the output stays a settings file
         return 0
+    if manager.is_for_ray:
+        stop_request = StopRequest()
+        return report_from_ray(manager.train_on_ray(stop_request), stop_request, arguments.verbose)
     manager.setup_experiment()
     return carry_out(manager.training())
 
@@ -50,12 +57,29 @@ def carry_out(training: "Training") -> int:
     return flags.exit_status(training.stop_request.signal)
 
 
+def report_from_ray(folder: Path, stop_request: StopRequest, verbose: int) -> int:
+    """Say how a run on Ray ended, and return the exit status."""
+    from touchline.models.locating import FINAL_MODEL
+    from touchline.runs.storage.run_folder import read_summary
+
+    summary = read_summary(folder)
+    if verbose > 0 and summary:
+        print(_outcome_in(summary))
+        if last := summary["last_evaluation"]:
+            print(f"Score at {last['steps']:,} steps: mean reward {last['mean_reward']:.2f}")
+        print(f"Model: {folder / FINAL_MODEL}")
+    return flags.exit_status(stop_request.signal)
+
+
+def _outcome_in(summary: dict[str, Any]) -> str:
+    status = summary["status"].capitalize()
+    return f"{status} after {summary['steps']:,} steps, in {summary['wall_seconds']:.0f} s."
+
+
 def _print_outcome(training: "Training") -> None:
     from touchline.models.locating import FINAL_MODEL
 
-    summary = training.summary()
-    status = summary["status"].capitalize()
-    print(f"{status} after {summary['steps']:,} steps, in {summary['wall_seconds']:.0f} s.")
+    print(_outcome_in(training.summary()))
     if last := training.last_evaluation():
         steps, evaluation = last
         print(f"Score at {steps:,} steps: {evaluation}")

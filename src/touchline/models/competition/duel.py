@@ -46,16 +46,18 @@ def duel(
     seed: int,
     is_even: bool,
     watch: Watch = iter,
+    play: Callable[..., list[Episode]] = play_half,
 ) -> Pair | None:
     """Play `games` games, half from each side. Return None if `watch` ends them early.
 
     Unless the env names a winner or the game `is_even`, a side's higher return is no win. Each
-    game then goes to the player who earned more on that side, from the same start.
+    game then goes to the player who earned more on that side, from the same start. `play` may stand
+    in for `play_half`.
     """
     each = (games + 1) // 2
     halves = {}
     for side in pool.layout.sides:
-        halves[side] = play_half(pool, player, side, rival, each, seed, watch)
+        halves[side] = play(pool, player, side, rival, each, seed, watch)
         if len(halves[side]) < each:
             return None
     return _result((player.name, rival.name), halves, games, is_even)

@@ -33,6 +33,7 @@ from touchline.parts.experience.rollout.samples import (
 )
 from touchline.parts.experience.rollout.steps import Rollout, Steps
 from touchline.parts.experience.rollout.turns import collector_for
+from touchline.parts.ranks import Ranks, current_ranks
 
 __all__ = [
     "Batch",
@@ -44,6 +45,7 @@ __all__ = [
     "Feed",
     "Outcome",
     "Policy",
+    "Ranks",
     "Replay",
     "ReplayBatch",
     "ReplayBuffer",
@@ -56,6 +58,7 @@ __all__ = [
     "Steps",
     "chunk_shape",
     "collector_for",
+    "current_ranks",
     "discounted_returns",
     "explained_variance",
     "generalised_advantages",

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from touchline.parts.networks.network import clipped
+from touchline.parts.ranks import current_ranks
 from touchline.parts.settings.policy import NormalizeSettings
 
 _LEAST_VALUE_VARIANCE = 0.01
@@ -33,19 +34,46 @@ class RunningMoments(nn.Module):
         """Take in rows [n, *shape]. Of a tensor on a GPU, only two sums come to the host."""
         if not len(rows):
             return
-        mean, var, count = self._arrays()
+        if len(rows) > 1 or not isinstance(rows, np.ndarray):
+            self.take_in(len(rows), *self._sums_about_the_mean(rows))
+            return
+        mean, var, count = self._arrays()  # for one row, the same in half as many calls
         before = count.item()
-        total = before + len(rows)
-        if isinstance(rows, np.ndarray) and len(rows) == 1:  # the same in half as many calls
-            offset = rows[0] - mean
-            shift = offset / total
-            var[...] = (var + offset * shift) * (before / total)
-        else:
-            offsets, squares = self._sums_about_the_mean(rows)
-            shift = offsets / total
-            var[...] = (var * before + squares) / total - shift * shift
+        total = before + 1
+        offset = rows[0] - mean
+        shift = offset / total
+        var[...] = (var + offset * shift) * (before / total)
         mean += shift
         count[...] = total
+
+    def take_in(self, rows: float, offsets: np.ndarray, squares: np.ndarray) -> None:
+        """Take in rows by the sums [*shape] of their offsets from the mean, and of the squares."""
+        mean, var, count = self._arrays()
+        before = count.item()
+        total = before + rows
+        shift = offsets / total
+        var[...] = (var * before + squares) / total - shift * shift
+        mean += shift
+        count[...] = total
+
+    def update_on_all_ranks(self, rows: np.ndarray) -> None:
+        """Take in the rows [n, *shape] that each rank passes, so that all stay equal."""
+        ranks = current_ranks()
+        if ranks.count == 1:
+            self.update(rows)
+            return
+        offsets, squares = self._sums_about_the_mean(rows)
+        counts, offsets, squares = ranks.total([np.full_like(offsets, len(rows)), offsets, squares])
+        self.take_in(counts.max(), offsets, squares)
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """Return a copy of the mean, the variance and the count."""
+        return {name: buffer.numpy().copy() for name, buffer in self.named_buffers()}
+
+    def go_back_to(self, snapshot: dict[str, np.ndarray]) -> None:
+        """Take the values of a snapshot."""
+        for name, buffer in self.named_buffers():
+            buffer.numpy()[...] = snapshot[name]
 
     def traced_update(self, rows: Tensor, counted: Tensor | None = None) -> None:
         """Do what `update` does in torch alone, for the rows that are `counted` [n], or for all."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from touchline.base.errors import InputError
 from touchline.parts.experience.batch import Batch
 from touchline.parts.networks.view import Tensors
+from touchline.parts.ranks import current_ranks
 
 Loss = Callable[[Any, Tensors], Tensor | tuple[Tensor, Mapping[str, Tensor]]]
 """From a minibatch and 0-d coefficients, to a 0-d loss and perhaps metrics by name.
@@ -139,6 +140,7 @@ class Objective(nn.Module):
         self.name = name
         self.names = MetricNames()
         self.loss = loss
+        self.ranks = current_ranks()
         self._switched = tuple(switched)
 
     def forward(self, batch: Batch, coefficients: Tensors) -> tuple[Tensor, Tensor]:

@@ -14,12 +14,14 @@ from torch.nn import functional
 from touchline.base.errors import InputError
 from touchline.parts.experience.batch import Batch
 from touchline.parts.networks.view import Tensors
+from touchline.parts.optimise.averaging import average_gradients, averaged
 from touchline.parts.optimise.drivers.compiled import FADED
 from touchline.parts.optimise.drivers.fast import CannotCompile, FastDriver
 from touchline.parts.optimise.drivers.foreach import clip_gradients
 from touchline.parts.optimise.drivers.native import ThreadChoice
 from touchline.parts.optimise.drivers.no_dynamo import without_dynamo
 from touchline.parts.optimise.objective import Coefficients, Loss, Metrics, Objective
+from touchline.parts.ranks import as_a_shard
 
 # At Adam's usual decay of 0.9, a mean that has not faded stays a normal number for this long.
 _UPDATES_BETWEEN_FLUSHES = 100
@@ -30,7 +32,8 @@ logger = logging.getLogger("touchline")
 class Updater:
     """Trains the weights that its optimiser has, on one loss. An algorithm makes it.
 
-    All drivers keep their state in the one optimiser, so any can take over from another.
+    All drivers keep their state in the one optimiser, so any can take over from another. On
+    several ranks, gradients and 0-d metrics are averaged before clipping, so all make one step.
 
     Args:
         loss: see `Loss`.
@@ -107,8 +110,12 @@ class Updater:
             except CannotCompile as reason:
                 self._give_up(reason)
         tensors = self._coefficients.as_tensors(coefficients)
-        with torch.no_grad(), self._objective.in_training_mode():
+        ranks = self._objective.ranks
+        sharing = (ranks.shards, ranks.add_up_in_update)
+        with torch.no_grad(), self._objective.in_training_mode(), as_a_shard(*sharing):
             _, packed = self._objective.forward(data.minibatch(rows), tensors)
+        if ranks.shards > 1:
+            _, packed = averaged(packed[:0], packed, len(self._objective.names.scalars), *sharing)
         return self._objective.unpack(packed)
 
     def log(self, metrics: Metrics) -> Metrics:
@@ -172,12 +179,17 @@ class Updater:
 
     def _step(self, batch: Batch, coefficients: Tensors) -> Tensor:
         """The eager update, which is also what a CUDA graph records. Returns the packed metrics."""
-        with self._objective.in_training_mode():
+        ranks = self._objective.ranks
+        sharing = (ranks.shards, ranks.add_up_in_update)
+        with self._objective.in_training_mode(), as_a_shard(*sharing):
             loss, metrics = self._objective.forward(batch, coefficients)
             for weight in self.weights:
                 weight.grad = None
             if self._trained:
                 loss.backward(inputs=self._trained)
+        if ranks.shards > 1:
+            scalars = len(self._objective.names.scalars)
+            metrics = average_gradients(self._trained, metrics, scalars, *sharing)
         for group in self.optimiser.param_groups:
             if group["max_norm"] is not None:
                 clip_gradients(group["params"], group["max_norm"])

@@ -10,6 +10,7 @@ from touchline.interop.minari.header import read_header
 from touchline.models.competition.opponents import require_findable
 from touchline.parts.settings import ReplaySettings
 from touchline.runs.observers.callback_checks import gather_callbacks
+from touchline.runs.ranks.checks import check_for_ranks
 from touchline.runs.spec import RunSpec
 
 
@@ -24,6 +25,7 @@ def check_before_starting(spec: RunSpec, callbacks: Sequence[Any] = ()) -> None:
 
 def check_spec(spec: RunSpec) -> None:
     """Refuse a run whose envs, wrappers, encoder, tracker or device cannot be had."""
+    check_for_ranks(spec)
     _check_demonstrations(spec)
     spec.training_recipe().factory()
     spec.workers(spec.settings.run.n_envs)

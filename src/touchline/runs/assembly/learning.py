@@ -14,6 +14,7 @@ from touchline.envs.format.step_format import Layout
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.models.model import Model
 from touchline.parts.hardware import choose_device, using_threads
+from touchline.parts.ranks import current_ranks
 from touchline.runs.assembly.demonstrations import (
     Bf16OfflineLoop,
     OfflineLoop,
@@ -62,9 +63,8 @@ def build_loop(
     compute_reward = None
     if pool.has("compute_reward"):
         compute_reward = partial(pool.call_first, "compute_reward")
-    plan = Plan(
-        run.n_timesteps, run.n_envs, spec.options.seed, spec.options.compile, compute_reward
-    )
+    seed = seeds.for_rank(spec.options.seed, current_ranks().rank)
+    plan = Plan(run.n_timesteps, run.n_envs, seed, spec.options.compile, compute_reward)
     is_offline = find_algorithm(spec.algo).traits.offline
     if is_offline:
         plan = OfflinePlan(**vars(plan), demonstrations=read_for(spec, pool.layout))

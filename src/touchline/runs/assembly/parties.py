@@ -6,7 +6,7 @@ from typing import Any
 
 from touchline.algorithms import find_algorithm
 from touchline.algorithms.protocol.algorithm import Driven
-from touchline.algorithms.protocol.trainer import Plan
+from touchline.algorithms.protocol.trainer import Plan, Trainer
 from touchline.base import seeds
 from touchline.parts.experience import Feed, Outcome, Replay
 from touchline.runs.spec import Party
@@ -88,6 +88,9 @@ class EachParty:
 
     def replays(self) -> list[Replay]:
         return [replay for driven in self._driven for replay in driven.replays()]
+
+    def trainers(self) -> list[Trainer]:
+        return [trainer for driven in self._driven for trainer in driven.trainers()]
 
     def batch_sizes(self) -> dict[str, int]:
         sizes: dict[str, int] = {}

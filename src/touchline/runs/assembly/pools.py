@@ -1,5 +1,6 @@
 """Starts a run's pools of envs, one for training and one for evaluation."""
 
+import math
 from dataclasses import replace
 
 from touchline.algorithms import find_algorithm
@@ -14,6 +15,7 @@ from touchline.interop import fit
 from touchline.models.model import Model
 from touchline.models.moving import fitted_to
 from touchline.parts.hardware import choose_device
+from touchline.parts.ranks import current_ranks
 from touchline.runs.memory.checks import limit_for, require_room_for_envs
 from touchline.runs.spec import RunSpec
 
@@ -24,7 +26,9 @@ def training_pool(spec: RunSpec, *, trains: bool = True) -> ArrayPool:
     A run that is only built, as a check, and never `trains`, needs no room for learning.
     """
     run = spec.settings.run
-    seed = spec.options.seed
+    ranks = current_ranks()
+    n_envs = run.n_envs // ranks.count
+    seed = (spec.options.seed + ranks.rank * n_envs) % 2**32  # an env's seed goes by its number
     seed_globals(seed)
     needs = spec.needs(learning=True)
     traits = find_algorithm(spec.algo).traits
@@ -37,7 +41,7 @@ def training_pool(spec: RunSpec, *, trains: bool = True) -> ArrayPool:
     needs = replace(needs, takes_tensors=is_on_gpu and traits.rollouts and not keeps_on_host)
     make_env = with_time_limit(spec.training_recipe().factory(), run.training_time_limit)
     require_room_for_envs(spec, make_env, needs, trains)
-    return _pool(spec, make_env, run.n_envs, "n_envs", seed, needs)
+    return _pool(spec, make_env, n_envs, "n_envs", seed, needs)
 
 
 def evaluation_pool(spec: RunSpec) -> ArrayPool:
@@ -45,7 +49,7 @@ def evaluation_pool(spec: RunSpec) -> ArrayPool:
     run = spec.settings.run
     seed = seeds.for_evaluation(spec.options.seed)
     needs = replace(spec.needs(learning=False), allows_absence=True)
-    n_envs = min(run.n_eval_envs, run.eval_episodes)
+    n_envs = math.ceil(min(run.n_eval_envs, run.eval_episodes) / current_ranks().count)
     with seeds.borrowing_globals(seed):
         make_env = with_backstop(spec.recipe(eval_env=True).factory())
         return _pool(spec, make_env, n_envs, "n_eval_envs", seed, needs)

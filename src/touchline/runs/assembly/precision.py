@@ -33,14 +33,13 @@ class Bf16Loop(Loop):
         with self._in_bf16():
             super().__init__(*arguments)
 
-    def __iter__(self) -> Iterator[Progress]:
-        steps = super().__iter__()
-        while True:
-            with self._in_bf16():
-                progress = next(steps, None)
-            if progress is None:
-                return
-            yield progress
+    def collect(self) -> Progress:
+        with self._in_bf16():
+            return super().collect()
+
+    def _learn(self, progress: Progress) -> None:
+        with self._in_bf16():
+            super()._learn(progress)
 
     @contextmanager
     def _in_bf16(self) -> Iterator[None]:

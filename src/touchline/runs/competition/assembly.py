@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from touchline.base import seeds
+from touchline.base.errors import InputError
 from touchline.envs.format.step_format import Needs
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.interop.env_choice import layout_of
@@ -10,6 +11,7 @@ from touchline.models.competition.games import opponents_of
 from touchline.models.competition.opponents import Opponents, digests_of
 from touchline.models.competition.sides import find_teams
 from touchline.models.model import Model
+from touchline.parts.ranks import current_ranks
 from touchline.runs.competition.contest import Contest, FixedOpponents
 from touchline.runs.competition.layouts import learners_layouts
 from touchline.runs.competition.self_play import SelfPlay, for_both_sides
@@ -33,7 +35,13 @@ def join_contest(spec: RunSpec, pool: ArrayPool, model: Model) -> tuple[Model, C
     if not run.has_contest:
         return model, None
     layouts = learners_layouts(run, pool.layout)
-    seed = spec.options.seed
+    ranks = current_ranks()
+    seed = seeds.for_rank(spec.options.seed, ranks.rank)
+    if pool.n_envs % len(layouts):
+        raise InputError(
+            "In self-play each side learns in half of a rank's envs, so n_envs must be a multiple "
+            f"of {2 * ranks.count}."
+        )
     if run.self_play is None:
         digests = digests_of(run.opponents.values())
         model.opponents = Opponents(dict(run.opponents), digests, spec.trusted)

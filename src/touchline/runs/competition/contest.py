@@ -10,6 +10,7 @@ from touchline.envs.pool.side_view import SideView
 from touchline.models.competition.games import seat_all
 from touchline.models.competition.players import Player
 from touchline.models.competition.sides import seen_by
+from touchline.parts.ranks import Ranks
 
 
 class Contest(ABC):
@@ -46,6 +47,12 @@ class Contest(ABC):
     @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from what `state_dict` returned. The pool must have been restored first."""
+
+    def take_over(self, state: dict[str, Any]) -> None:  # noqa: B027 (there may be nothing)
+        """Take from the state of a rank with other envs what does not belong to an episode."""
+
+    def share(self, ranks: Ranks) -> None:  # noqa: B027
+        """After a round of learning, join what the ranks know of the other players."""
 
     def metrics(self) -> dict[str, float]:
         """Return what is to be logged beside the algorithm's metrics."""

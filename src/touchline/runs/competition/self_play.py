@@ -20,6 +20,7 @@ from touchline.models.competition.sides import (
     seen_from_either,
 )
 from touchline.models.model import Model
+from touchline.parts.ranks import Ranks
 from touchline.runs.competition.contest import Contest
 from touchline.runs.competition.versions import Tallies, Versions, thinned
 from touchline.settings.players import SelfPlaySettings
@@ -137,6 +138,16 @@ class SelfPlay(Contest):
         self._versions.load_state_dict(state["versions"])
         for arena, saved in zip(self._arenas, state["arenas"], strict=True):
             arena.load_state_dict(saved)
+
+    def take_over(self, state: dict[str, Any]) -> None:
+        self._pool = list(state["pool"])
+        self._versions.load_state_dict(state["versions"])
+        for arena, saved in zip(self._arenas, state["arenas"], strict=True):
+            arena.tallies.load_state_dict(saved["tallies"])
+
+    def share(self, ranks: Ranks) -> None:
+        for arena in self._arenas if ranks.count > 1 else ():
+            arena.tallies.average(ranks)
 
     def _add_version(self, steps: int) -> None:
         self._versions.add(steps)

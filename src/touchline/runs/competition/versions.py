@@ -8,6 +8,7 @@ import numpy as np
 
 from touchline.models.competition.model_player import Policies
 from touchline.parts.networks.encoders import ConvNet
+from touchline.parts.ranks import Ranks
 
 _REMEMBERED_GAMES = 100  # a score follows about so many games, since the learner keeps changing
 _LEAST_WEIGHT = 0.01  # so that a version that is always beaten is still met now and then
@@ -82,6 +83,13 @@ class Tallies:
                 score + (points - score) / min(games + 1, _REMEMBERED_GAMES),
                 games + 1,
             )
+
+    def average(self, ranks: Ranks) -> None:
+        """Replace each score by the mean of all ranks', weighted by their games."""
+        scores, games = np.array(list(self._tallies.values())).T
+        points, all_games = ranks.total([scores * games, games])
+        for steps, mean in zip(self._tallies, points / all_games, strict=True):
+            self._tallies[steps] = (float(mean), self._tallies[steps][1])
 
     @property
     def scores(self) -> np.ndarray:

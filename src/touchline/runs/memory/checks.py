@@ -14,10 +14,12 @@ from touchline.envs.adapters.protocol import BatchedFactory, MakeEnv
 from touchline.envs.format.step_format import Layout, Needs
 from touchline.envs.pool.metering import resident_bytes
 from touchline.parts.hardware import choose_device
+from touchline.parts.ranks import current_ranks
 from touchline.parts.sizing.footprint import Footprint, unbuilt, weigh
 from touchline.runs.memory.estimate import Estimate, Place, Share
 from touchline.runs.memory.learning import GroupShares, joint_shares
 from touchline.runs.memory.processes import process_shares
+from touchline.runs.ranks.checks import as_one_rank_has_it
 from touchline.runs.spec import Party, RunSpec
 
 logger = logging.getLogger("touchline")
@@ -70,7 +72,11 @@ def estimate(
 def limit_for(spec: RunSpec) -> Limit:
     """Return the host's limit, for the run's process and the workers of its two pools."""
     run = spec.settings.run
-    return memory_limit(1 + spec.workers(run.n_envs) + spec.workers(run.n_eval_envs))
+    limit = memory_limit(1 + spec.workers(run.n_envs) + spec.workers(run.n_eval_envs))
+    sharers = current_ranks().count_on_host
+    if sharers == 1:
+        return limit
+    return Limit(limit.size // sharers, f"for each of {sharers} ranks, {limit.whose}")
 
 
 def _judged(found: Estimate, trains: bool) -> Estimate:
@@ -84,6 +90,7 @@ def _estimate(
     measured: Mapping[str, int],
     weighs: bool = False,
 ) -> Estimate:
+    spec = as_one_rank_has_it(spec, current_ranks().count)
     device = choose_device(spec.options.device)
     place: Place = "gpu" if device.type == "cuda" else "host"
     shares = process_shares(spec, layout, measured)

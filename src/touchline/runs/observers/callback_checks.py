@@ -37,6 +37,11 @@ def defines(callback: Any, method: str) -> bool:
     return found is not None and getattr(found, "__module__", None) != _OUR_CALLBACKS
 
 
+def runs_on_every_rank(callback: Any) -> bool:
+    """Tell whether it must see each rank's rollouts. Any other runs on rank 0 alone."""
+    return defines(callback, "on_rollout")
+
+
 def needs_infos(callback: Any) -> bool:
     """Follow the callback's `needs_infos`. Without one, any `on_step` of a user's may read them."""
     declared = getattr(callback, "needs_infos", None)

@@ -12,7 +12,13 @@ from touchline.envs.format.step_format import Episode
 from touchline.models.model import Model
 from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.rollout.steps import Steps
-from touchline.runs.observers.callback_checks import defines, gather_callbacks, needs_infos
+from touchline.parts.ranks import current_ranks
+from touchline.runs.observers.callback_checks import (
+    defines,
+    gather_callbacks,
+    needs_infos,
+    runs_on_every_rank,
+)
 from touchline.runs.observers.infos import as_number
 from touchline.runs.observers.inspection import attribute_fingerprints
 from touchline.runs.progress import Progress
@@ -48,10 +54,14 @@ class CallbackList:
         names: the class name of each.
         stopped_by: the name of the one that has ended the run, if any has.
         forgotten: what callbacks knew at the checkpoint and have lost, in sentences.
+        asks_for_infos: whether a callback of another rank's needs infos.
     """
 
     def __init__(self, settings: RunSettings, given: Sequence[Any], algo: str) -> None:
         self._callbacks = gather_callbacks(settings, given, algo)
+        if not current_ranks().is_first:
+            self._callbacks = list(filter(runs_on_every_rank, self._callbacks))
+        self.asks_for_infos = False
         self.names = [type(callback).__name__ for callback in self._callbacks]
         self.stopped_by: str | None = None
         self.forgotten: list[str] = []
@@ -62,7 +72,7 @@ class CallbackList:
     @property
     def needs_infos(self) -> bool:
         """Whether any callback may read `progress.infos` or `episode.info`."""
-        return any(map(needs_infos, self._callbacks))
+        return self.asks_for_infos or any(map(needs_infos, self._callbacks))
 
     def hook_into(self, feeds: Mapping[str, Feed]) -> None:
         """Have each group's rollouts shown to the callbacks that define `on_rollout`."""
@@ -94,8 +104,9 @@ class CallbackList:
                 progress.metrics = _as_numbers(progress.metrics, type(callback).__name__)
 
     def close(self) -> None:
-        """Call each `on_end`, if the callbacks were started."""
+        """Call each `on_end`, if the callbacks were started and have not been closed."""
         if self._has_started:
+            self._has_started = False
             self._call_each("on_end")
 
     def state_dict(self) -> dict[str, Any]:

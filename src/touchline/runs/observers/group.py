@@ -1,6 +1,6 @@
 """Joins all that watches a run's loop into one observer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -28,7 +28,7 @@ class Observers(Composite):
     """Shows each step to the logs, the evaluator, the callbacks and the display, in turn.
 
     Nothing is written before `open`, so that a state can be loaded first. Leaving the `with` block
-    closes every observer.
+    closes every observer. A rank after the first has none that writes.
 
     Args:
         spec: the run's.
@@ -40,7 +40,7 @@ class Observers(Composite):
 
     Attributes:
         statistics: the recent episodes and the clocks.
-        curves: the TensorBoard files.
+        curves: the TensorBoard files, if this rank writes them.
     """
 
     def __init__(
@@ -62,11 +62,14 @@ class Observers(Composite):
         run = spec.settings.run
         elsewhere = Path(notes["curves"]) if notes["curves"] else None
         self.statistics = _statistics_for(spec)
-        self.curves = TensorBoardFiles(folder, elsewhere, notes["tracker"]["id"])
         self._sides = list(loop.layout.sides) if loop.layout.is_team else []
-        self._monitor = MonitorFiles(
-            folder, spec.recipe().name, run.n_envs, run.info_keys, run.log_info, self._sides
-        )
+        self.curves: TensorBoardFiles | None = None
+        self._monitor: MonitorFiles | None = None
+        if loop.ranks.is_first:
+            self.curves = TensorBoardFiles(folder, elsewhere, notes["tracker"]["id"])
+            self._monitor = MonitorFiles(
+                folder, spec.recipe().name, run.n_envs, run.info_keys, run.log_info, self._sides
+            )
         self._infos = InfoReader(loop.pool, run.log_info, "training")
         callbacks.hook_into(loop.feeds)
 
@@ -98,10 +101,12 @@ class Observers(Composite):
 
     def losses(self) -> list[str]:
         """Say which logs do not hold what they held in the state that was loaded."""
-        return [*self._monitor.losses(), *self.curves.losses()]
+        return [loss for files in (self._monitor, self.curves) if files for loss in files.losses()]
 
     def open(self, steps: int, aside: SetAside) -> None:
         """Bring the files back to the loaded state, and start the tracker and the display."""
+        if self._monitor is None or self.curves is None:
+            return
         options = self._spec.options
         self._monitor.open(aside)
         self.curves.open(aside)
@@ -114,8 +119,8 @@ class Observers(Composite):
             total = self._spec.settings.run.n_timesteps
             self._add(Display(self.statistics, steps, total, options.progress))
 
-    def with_infos(self, loop: Loop) -> Iterator[Progress]:
-        """Return the loop's steps, with what `log_info` and the callbacks need of the infos."""
+    def info_reader(self, loop: Loop) -> Callable[[Progress], Progress]:
+        """Return what adds to each new step all that `log_info` and the callbacks need of infos."""
         channel = loop.pool.arrays.infos
         needs_infos = self._callbacks.needs_infos
         if needs_infos:
@@ -130,8 +135,7 @@ class Observers(Composite):
                 progress.infos = channel.latest
             return progress
 
-        # This is no generator, so that the asking is done even before a resumed evaluation.
-        return map(add_infos, loop)
+        return add_infos
 
     def update(self, progress: Progress) -> None:
         """Show a step to each observer."""

@@ -79,7 +79,7 @@ class InfoReader:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from what `state_dict` returned."""
-        self._reported = state["reported"]
+        self._reported = state["reported"] or self._reported
         self._found = set(state["found"])
 
     def _follow_agents(self) -> None:

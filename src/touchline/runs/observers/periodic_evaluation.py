@@ -19,9 +19,11 @@ from touchline.models import model_file
 from touchline.models.evaluation import Evaluation, collect_episodes, play
 from touchline.models.locating import BEST_MODEL
 from touchline.models.model import Model
+from touchline.parts.ranks import current_ranks
 from touchline.runs.observers.infos import InfoReader, without_infos
 from touchline.runs.observers.inspection import saved_size
 from touchline.runs.progress import Progress
+from touchline.runs.ranks.messages import all_episodes
 from touchline.runs.storage.run_folder import FORMAT_VERSION
 from touchline.runs.storage.set_aside import SetAside
 from touchline.settings.run_settings import RunSettings
@@ -33,6 +35,8 @@ logger = logging.getLogger("touchline")
 
 class Evaluator:
     """Evaluates every `eval_freq` steps and at the end, with envs and random numbers of its own.
+
+    Several ranks share out the episodes, and all get the result. Only the first writes.
 
     Args:
         model: the model in training.
@@ -59,6 +63,7 @@ class Evaluator:
         self.history: dict[int, Evaluation] = {}
         self.infos = InfoReader(pool, settings.log_info, "evaluation")
         self._best: bytes | None = None  # the content of the best model's file
+        self._ranks = current_ranks()
         self._model = model
         self._pool = pool
         self._sides = list(model.part_of(pool.layout).sides) if pool.layout.is_team else []
@@ -71,12 +76,21 @@ class Evaluator:
         # Like the Zoo, round the period down to whole steps of all envs.
         self._period = max(settings.eval_freq // settings.n_envs, 1) * settings.n_envs
 
+    def is_due(self, steps: int) -> bool:
+        """Tell whether an evaluation falls on this step, apart from the one at the end."""
+        return steps % self._period == 0
+
+    def is_wanted(self, progress: Progress) -> bool:
+        """Tell whether the step is yet to get an evaluation."""
+        is_due = progress.is_last or progress.steps % self._period == 0
+        return is_due and progress.steps not in self.history
+
     def prepare(self, progress: Progress) -> bool:
         """Add an evaluation to the step, if one is due. Return False if a signal cut it short."""
-        is_due = progress.is_last or progress.steps % self._period == 0
-        if not is_due or progress.steps in self.history:
+        if not self.is_wanted(progress):
             return True
-        seed = seeds.for_evaluation(self._seed, progress.steps)
+        first_env = self._ranks.rank * self._pool.n_envs
+        seed = (seeds.for_evaluation(self._seed, progress.steps) + first_env) % 2**32
         with seeds.borrowing_globals(seed):
             progress.evaluation = self._evaluate(seed, progress)
         return len(progress.evaluation.episodes) == self._episodes
@@ -92,14 +106,16 @@ class Evaluator:
                 f"{', '.join(evaluation.scores)}. Wins need `is_success` in the env's last info."
             )
         rank = self._rank(evaluation)
-        if all(rank > self._rank(earlier) for earlier in self.history.values()):
+        is_best = all(rank > self._rank(earlier) for earlier in self.history.values())
+        if is_best and self._ranks.is_first:
             self._best = model_file.save(self._model, self._folder / BEST_MODEL)
         self.history[progress.steps] = replace(
             evaluation, episodes=without_infos(evaluation.episodes)
         )
         progress.metrics["eval/mean_ep_length"] = evaluation.mean_length
         progress.metrics |= {f"eval/{name}": value for name, value in evaluation.scores.items()}
-        self._write_history()
+        if self._ranks.is_first:
+            self._write_history()
 
     def open(self, aside: SetAside) -> None:
         """Bring the history and the best model back to the loaded state."""
@@ -150,7 +166,17 @@ class Evaluator:
         self.infos.reset()
         steps = play(self._model, self._pool, None, seed, is_quiet=True)
         with_infos = map(self.infos.read, self._until_stopped(steps, progress))
-        return collect_episodes(with_infos, self._pool.n_envs, self._episodes)
+
+        def play_share(share: int) -> list[Episode]:
+            return collect_episodes(with_infos, self._pool.n_envs, share).episodes if share else []
+
+        return Evaluation(self._shared_out(self._episodes, play_share))
+
+    def _shared_out(self, games: int, play_share: Callable[[int], list[Episode]]) -> list[Episode]:
+        """Play this rank's share of the games, and return those of all ranks."""
+        ranks = self._ranks
+        own = play_share(len(range(ranks.rank, games, ranks.count)))
+        return all_episodes(ranks, own, self._pool.n_envs)
 
     def _until_stopped(
         self, steps: Iterator[list[Episode]], progress: Progress

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from touchline.base import seeds
+from touchline.envs.format.step_format import Episode
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.registry import is_deterministic_by_default
-from touchline.models.competition.duel import Steps, duel, play_half
+from touchline.models.competition.duel import Steps, Watch, duel, play_half
 from touchline.models.competition.model_player import ModelPlayer
 from touchline.models.competition.players import Player
 from touchline.models.competition.ratings import rate
@@ -59,7 +60,8 @@ class RatingEvaluator(Evaluator):
         self._ladder.append(self._newest)
         self._rivals.add(progress.steps)
         self._rivals.keep_only(list(self._rivals)[-self._options.rivals :])
-        write_ladder(self._folder, self._ladder)
+        if self._ranks.is_first:
+            write_ladder(self._folder, self._ladder)
 
     def open(self, aside: SetAside) -> None:
         super().open(aside)
@@ -85,9 +87,23 @@ class RatingEvaluator(Evaluator):
             games = (self._episodes + 1 - index) // 2
             self.infos.reset()
             watch = partial(self._scored, side=side, progress=progress)
-            episodes += play_half(pool, player, side, self._anchor, games, seed, watch)
+            episodes += self._play_half(pool, player, side, self._anchor, games, seed, watch)
         self._newest = self._rate(seeds.for_evaluation(seed, "rating"), progress)
         return Evaluation([]) if self._newest is None else Evaluation(episodes, self._newest.rating)
+
+    def _play_half(
+        self,
+        pool: ArrayPool,
+        player: Player,
+        side: str,
+        rival: Player,
+        games: int,
+        seed: int,
+        watch: Watch,
+    ) -> list[Episode]:
+        """Do as `play_half` does, with the games shared among the ranks."""
+        play_share = partial(play_half, pool, player, side, rival, seed=seed, watch=watch)
+        return self._shared_out(games, play_share)
 
     def _scored(self, steps: Steps, side: str, progress: Progress) -> Steps:
         """Pass on each step's episodes as the model's, which plays `side`."""
@@ -103,9 +119,9 @@ class RatingEvaluator(Evaluator):
         watch = partial(self._until_stopped, progress=progress)
         pairs = []
         for rival in (self._anchor, *rivals):
-            pair = duel(
-                self._pool, player, rival, self._options.games, seed, self._has_one_policy, watch
-            )
+            games = self._options.games
+            is_even = self._has_one_policy
+            pair = duel(self._pool, player, rival, games, seed, is_even, watch, self._play_half)
             if pair is None:
                 return None
             pairs.append(pair)

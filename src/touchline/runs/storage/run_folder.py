@@ -59,12 +59,13 @@ def create_for(spec: "RunSpec") -> Path:
 class RunFolder:
     """A run's folder, which no other process can write while this is open.
 
-    A killed process lets go of it. `patience` is the seconds to wait for another to do so.
+    A killed process lets go of it. `patience` is the seconds to wait for another to do so. A rank
+    after the first has only its own folder `locked`.
     """
 
-    def __init__(self, path: Path, patience: float = 0) -> None:
+    def __init__(self, path: Path, patience: float = 0, locked: Path | None = None) -> None:
         self.path = path
-        self._lock = FileLock(path / ".lock", thread_local=False)
+        self._lock = FileLock((locked or path) / ".lock", thread_local=False)
         try:
             self._lock.acquire(timeout=patience)
         except Timeout:

@@ -33,7 +33,7 @@ class SetAside:
         copies = {path: self._folder / self._place_of(path) for path in paths}
         new = {path: copy for path, copy in copies.items() if not copy.exists()}
         for path, copy in new.items():
-            copy.parent.mkdir(exist_ok=True)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             _copy(path, copy)
         if new:
             logger.warning("%s is kept in %s.", what, self._folder)

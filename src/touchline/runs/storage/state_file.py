@@ -54,6 +54,20 @@ def save_state(
     return checksum
 
 
+def to_bytes(value: Any) -> bytes:
+    """Return whatever a state can hold as bytes: a line of JSON, and then any arrays."""
+    arrays: Arrays = {}
+    text = json.dumps(plain_data.encode(_without_arrays(value, "", arrays)))
+    return text.encode() + b"\n" + (safetensors.numpy.save(arrays) if arrays else b"")
+
+
+def from_bytes(content: bytes) -> Any:
+    """Undo `to_bytes`. Tensors come back on the CPU."""
+    text, _, rest = content.partition(b"\n")
+    arrays = safetensors.numpy.load(rest) if rest else {}
+    return _with_arrays(plain_data.decode(json.loads(text)), arrays, torch.device("cpu"))
+
+
 def size_in_a_state(value: Any) -> int | None:
     """Return about how many bytes the value would take, or None if a state cannot hold it."""
     arrays: Arrays = {}

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from touchline.models.evaluation import Evaluation
 from touchline.models.locating import FINAL_MODEL, REPLAY_BUFFER
 from touchline.parts.hardware import choose_device, keep_freed_memory, using_device, using_threads
 from touchline.parts.optimise.drivers.native import disperse
+from touchline.parts.ranks import Ranks, using_ranks
 from touchline.runs.assembly.parties import EachParty
 from touchline.runs.observers.callback_list import RunHandle
 from touchline.runs.observers.group import Observers
@@ -25,7 +26,12 @@ from touchline.runs.spec import RunSpec
 from touchline.runs.storage.run_folder import SUMMARY
 from touchline.runs.training.exactness import DriverWatch
 from touchline.runs.training.restoring import restore
-from touchline.runs.training.saving import save_checkpoint, save_replay, steps_between_kept
+from touchline.runs.training.saving import (
+    save_replay,
+    state_of,
+    steps_between_kept,
+    write_checkpoint,
+)
 from touchline.runs.training.setup import Reopened, set_up
 from touchline.runs.training.summary import last_evaluation, opening_lines, summarise
 
@@ -39,6 +45,7 @@ class Training:
         status: ready, running, finished, interrupted or failed.
         spec: with the threads, device and workers filled in.
         path: the run's folder, which is locked until the run has ended or is closed.
+        ranks: the processes that it runs on. `RankTraining` drives one of several.
     """
 
     def __init__(
@@ -47,8 +54,11 @@ class Training:
         callbacks: Sequence[Any] = (),
         reopened: Reopened | None = None,
         stop_request: StopRequest | None = None,
+        ranks: Ranks | None = None,
+        command: str | None = None,
     ) -> None:
         self.status = "ready"
+        self.ranks = ranks or Ranks()
         self.stop_request = stop_request or StopRequest()
         self._to_restore = None if reopened is None else reopened.saved
         self._drivers: DriverWatch | None = None  # only a resumed run has one
@@ -56,8 +66,8 @@ class Training:
         # These two are as they were at the latest checkpoint, to which a failed run goes back.
         self._seconds = 0.0
         self._observed: dict[str, Any] = {}  # what the observers add to the summary
-        with ExitStack() as resources:
-            self._setup = set_up(spec, callbacks, reopened, self.stop_request, resources)
+        with ExitStack() as resources, using_ranks(self.ranks):
+            self._setup = set_up(spec, callbacks, reopened, self.stop_request, resources, command)
             self.spec = self._setup.spec
             self.path = self._setup.path
             self.loop = self._setup.loop
@@ -74,6 +84,7 @@ class Training:
         keep_freed_memory()
         with (
             self._resources,
+            using_ranks(self.ranks),
             using_threads(self.spec.options.num_threads or 1),
             using_device(choose_device(self.spec.options.device)),
             self.stop_request.listening(),
@@ -114,17 +125,10 @@ class Training:
 
     def _begin(self) -> None:
         setup = self._setup
-        handle = RunHandle(
-            self.path,
-            self.model,
-            self.loop.pool.n_envs,
-            partial(model_file.save, self.model),
-            partial(save_replay, self.loop),
-            setup.env_calls,
-        )
         is_new = self._to_restore is None
         with setup.env_calls.starting():
-            setup.callbacks.start(handle)
+            with self._running_callbacks():
+                setup.callbacks.start(self._handle())
             if self._to_restore is not None:
                 self._restore(self._to_restore)
         self._observers.open(self.model.steps, setup.aside)
@@ -135,15 +139,28 @@ class Training:
         else:
             self._write_summary()
 
+    def _handle(self) -> RunHandle:
+        return RunHandle(
+            self.path,
+            self.model,
+            self.loop.n_envs,
+            partial(model_file.save, self.model),
+            partial(save_replay, self.loop),
+            self._setup.env_calls,
+        )
+
+    def _running_callbacks(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def _restore(self, saved: dict[str, Any]) -> None:
-        self._drivers = restore(self._setup, self._observers, saved)
+        self._drivers = restore(self._setup, self._observers, saved, self._running_callbacks)
         if saved["pending"] is not None:
             self._pending = Progress.from_data(saved["pending"])
         self._take_stock()
         self._to_restore = None
 
     def _train(self) -> None:
-        steps = self._observers.with_infos(self.loop)
+        steps = map(self._observers.info_reader(self.loop), self.loop)
         period = steps_between_kept(self.spec)
         seconds = self.spec.options.checkpoint_seconds
         due = time.monotonic() + seconds
@@ -166,13 +183,18 @@ class Training:
         if progress.episodes:
             setup.env_calls.see(progress.episodes)
         self._observers.update(progress)
+        self._react_to(progress)
+        return True
+
+    def _react_to(self, progress: Progress) -> None:
+        """After a step has been observed, note any doubts, and end the run if a callback asks."""
+        setup = self._setup
         if self._drivers is not None:
             changes = self._drivers.changes() if progress.learned else []
             setup.journal.doubt(setup.env_calls.doubts + changes)
         if setup.callbacks.stopped_by and not self.loop.finished:
             self.loop.finished = True
             self._pending = Progress(progress.steps, [], is_last=True)  # for the last evaluation
-        return True
 
     def _end(self) -> None:
         is_finished = self.loop.finished and self._pending is None
@@ -206,11 +228,14 @@ class Training:
                 self._write_summary()
 
     def _checkpoint(self) -> None:
-        save_checkpoint(self._setup, self._observers, self._pending)
+        self._save()
         if self._drivers is not None:  # taking the state has waited for any update in a thread
             self._setup.journal.doubt(self._drivers.changes())
         self._take_stock()
         self._write_summary()
+
+    def _save(self) -> None:
+        write_checkpoint(self._setup, state_of(self._setup, self._observers, self._pending))
 
     def _take_stock(self) -> None:
         self._seconds = self._observers.statistics.seconds

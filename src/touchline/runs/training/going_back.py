@@ -16,7 +16,7 @@ from touchline.models.locating import (
     REPLAY_BUFFER,
     checkpoints_in,
 )
-from touchline.runs.storage.checkpoints import files_after
+from touchline.runs.storage.checkpoints import PARTS, files_after, parts_after
 from touchline.runs.storage.record import CONFIG, RECORD
 from touchline.runs.storage.run_folder import SUMMARY, read_summary
 from touchline.runs.storage.set_aside import SetAside
@@ -33,6 +33,7 @@ _OWN_FILES = (
     BEST_MODEL,
     REPLAY_BUFFER,
     f"{CHECKPOINTS}/*.safetensors",
+    f"{PARTS}/*/{CHECKPOINTS}/*.safetensors",
 )
 
 
@@ -72,7 +73,7 @@ def set_aside_what_came_later(
     if later:
         own = [path for pattern in _OWN_FILES for path in folder.glob(pattern)]
         aside.keep([*own, *curves], "The run as it was")
-    for path in later:
+    for path in (*later, *parts_after(folder, saved["steps"])):
         path.unlink(missing_ok=True)
 
 

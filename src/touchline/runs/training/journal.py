@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from touchline.parts.ranks import current_ranks
 from touchline.runs.spec import RunSpec, write_record
 
 logger = logging.getLogger("touchline")
@@ -16,6 +17,7 @@ class Journal:
         self.notes = notes
         self._spec = spec
         self._folder = folder
+        self._writes = current_ranks().is_first
 
     @property
     def resumes(self) -> list[dict[str, Any]]:
@@ -23,8 +25,9 @@ class Journal:
         return self.notes["resumes"]
 
     def write(self) -> None:
-        """Write the run's record."""
-        write_record(self._spec, self._folder, self.notes)
+        """Write the run's record, unless that is another rank's task."""
+        if self._writes:
+            write_record(self._spec, self._folder, self.notes)
 
     def add_resume(self, steps: int, reasons: list[str]) -> None:
         """Record a resume, which is exact unless there are `reasons`."""
@@ -37,7 +40,8 @@ class Journal:
         resume = self.resumes[-1]
         new = [reason for reason in dict.fromkeys(reasons) if reason not in resume["reasons"]]
         if new:
-            logger.warning("This resume is not exact: %s.", "; ".join(new))
+            if self._writes:
+                logger.warning("This resume is not exact: %s.", "; ".join(new))
             resume["exact"] = False
             resume["reasons"] += new
             self.write()

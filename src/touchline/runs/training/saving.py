@@ -1,6 +1,7 @@
 """Writes a run's checkpoints and its replay. `restoring.py` reads a checkpoint back."""
 
 from pathlib import Path
+from typing import Any
 
 from touchline.models import model_file
 from touchline.runs.loop import Loop
@@ -20,17 +21,23 @@ def steps_between_kept(spec: RunSpec) -> int | None:
     return max(spec.options.save_freq // n_envs, 1) * n_envs
 
 
-def save_checkpoint(setup: Setup, observers: Observers, pending: Progress | None) -> None:
-    """Write the whole state. `pending` is a step that has been taken, and not yet observed."""
+def state_of(setup: Setup, observers: Observers, pending: Progress | None) -> dict[str, Any]:
+    """Return the whole state. `pending` is a step that has been taken, and not yet observed."""
     loop = setup.loop
-    state = {
+    return {
         "loop": loop.state_dict(),
         "observers": observers.state_dict(),
         "pending": None if pending is None else pending.to_data(),
         "n_timesteps": loop.n_timesteps,
         "platform": facts_of(setup.spec, loop),
         "env_calls": setup.env_calls.state_dict(),
+        "ranks": loop.ranks.count,
     }
+
+
+def write_checkpoint(setup: Setup, state: dict[str, Any]) -> None:
+    """Write what `state_of` has just returned, with the model."""
+    loop = setup.loop
     steps = loop.model.steps
     period = steps_between_kept(setup.spec)
     keep = period is not None and steps > 0 and steps % period == 0

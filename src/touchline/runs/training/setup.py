@@ -27,9 +27,10 @@ from touchline.runs.observers.callback_list import CallbackList
 from touchline.runs.observers.env_calls import EnvCalls
 from touchline.runs.observers.periodic_evaluation import Evaluator, check_best_by
 from touchline.runs.observers.rating import RatingEvaluator
+from touchline.runs.ranks.choices import choose_exchange
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
-from touchline.runs.storage.checkpoints import Checkpoints
+from touchline.runs.storage.checkpoints import Checkpoints, part_folder
 from touchline.runs.storage.record import read_notes
 from touchline.runs.storage.run_folder import RunFolder, create_for
 from touchline.runs.storage.set_aside import SetAside
@@ -75,8 +76,12 @@ def set_up(
     reopened: Reopened | None,
     stop_request: StopRequest,
     resources: ExitStack,
+    command: str | None = None,
 ) -> Setup:
-    """Check and build a run. `resources` gets its envs, and the lock on its folder."""
+    """Check and build a run. `resources` gets its envs, and the lock on its folder.
+
+    `command` is what a launcher's restart will know a new run by.
+    """
     check_spec(spec)
     callback_list = CallbackList(spec.settings.run, callbacks, spec.algo)
     start = None
@@ -99,10 +104,13 @@ def set_up(
     else:
         check_best_by(spec.settings.run, None)
     spec = _with_choices_made(spec, loop)
+    ranks = loop.ranks
+    ranks.joins_rollouts = ranks.count > 1 and spec.options.exchange == "rollouts"
 
     recorded = spec
     if reopened is None:
         notes = first_notes(spec) | {NOTE: objects_of(spec, callbacks)}
+        notes |= {"command": command} if command else {}
         path = resources.enter_context(RunFolder(create_for(spec))).path
     else:
         notes = read_notes(reopened.folder.path)
@@ -113,9 +121,10 @@ def set_up(
     evaluator = None
     if eval_pool is not None:
         seed = spec.options.seed
-        evaluator = make_evaluator(
-            loop.model, eval_pool, spec.settings.run, path, seed, stop_request
-        )
+        # Ranks could not agree at once to cut an evaluation short.
+        stopping = stop_request if ranks.count == 1 else lambda: False
+        evaluator = make_evaluator(loop.model, eval_pool, spec.settings.run, path, seed, stopping)
+    own_folder = part_folder(path, ranks.rank, ranks.count)
     return Setup(
         spec=spec,
         path=path,
@@ -123,7 +132,7 @@ def set_up(
         callbacks=callback_list,
         env_calls=EnvCalls(loop.pool),
         evaluator=evaluator,
-        checkpoints=Checkpoints(path, [replay.store for replay in loop.replays]),
+        checkpoints=Checkpoints(own_folder, [replay.store for replay in loop.replays]),
         aside=SetAside(path),
         journal=Journal(recorded, path, notes),
     )
@@ -146,11 +155,15 @@ def _evaluator_for(spec: RunSpec, loop: Loop, pool: ArrayPool) -> Callable[..., 
 
 
 def _with_choices_made(spec: RunSpec, loop: Loop) -> RunSpec:
-    """Fix the threads, device and workers, so that a resumed run uses the same ones."""
+    """Fix the threads, device, workers and exchange, so that a resumed run uses the same ones."""
     choices: dict[str, Any] = {"device": str(choose_device(spec.options.device))}
+    shards = 1
+    if loop.ranks.count > 1:
+        choices["exchange"] = choose_exchange(spec, loop)
+        shards = loop.ranks.count if choices["exchange"] == "gradients" else 1
     if spec.options.num_threads is None:
         threads = max(
-            choose_threads(loop.model.policies[group].operations, batch_size)
+            choose_threads(loop.model.policies[group].operations, batch_size // shards)
             for group, batch_size in loop.algorithm.batch_sizes().items()
         )
         choices["num_threads"] = spec.share_of_cores(threads)

@@ -21,6 +21,7 @@ def summarise(setup: Setup, status: str, seconds: float) -> dict[str, Any]:
     """Return the summary after `seconds` of training, without what the observers add to it."""
     spec = setup.spec
     pool = setup.loop.pool
+    ranks = setup.loop.ranks
     steps = setup.loop.model.steps
     last = last_evaluation(setup)
     return {
@@ -44,6 +45,8 @@ def summarise(setup: Setup, status: str, seconds: float) -> dict[str, Any]:
         "device": spec.options.device,
         "threads": spec.options.num_threads,
         "workers": pool.workers,
+        "ranks": ranks.count,
+        "exchange": spec.options.exchange if ranks.count > 1 else None,
         "mode": "compiled" if setup.loop.is_compiled else "eager",
         "acting": "compiled" if setup.loop.acts_natively else "eager",
         "action_masks": any(group.masked for group in pool.layout.groups.values()),
@@ -58,9 +61,14 @@ def opening_lines(setup: Setup, summary: dict[str, Any]) -> str:
     masks = ", with the env's action masks" if summary["action_masks"] else ""
     lines = [
         f"{action} {what} into {setup.path}, with {summary['settings']}",
-        f"seed {summary['seed']}, envs {setup.loop.pool.n_envs}, workers {summary['workers']}, "
+        f"seed {summary['seed']}, envs {setup.loop.n_envs}, workers {summary['workers']}, "
         f"threads {summary['threads']}, {summary['device']}, {summary['mode']}{masks}",
     ]
+    if summary["ranks"] > 1:
+        lines.append(
+            f"{summary['ranks']} ranks, each with those workers and threads, exchange "
+            f"{summary['exchange']}"
+        )
     if summary["eval_env"] is not None:
         lines.append(f"evaluations are on {summary['eval_env']}")
     if setup.loop.contest is not None:

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
 from touchline.base.errors import InputError, RunError
+from touchline.parts.ranks import RankLost
+from touchline.runs.assembly.inputs import Inputs
 from touchline.runs.assembly.notes import first_notes
 from touchline.runs.identity.marks import NOTE, objects_of
 from touchline.runs.resuming import is_finished, reopen
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec, write_record
 from touchline.runs.storage.state_file import CannotWrite
-from touchline.studies.runners.inputs import Inputs
 
 _SECONDS_FOR_A_DEAD_NODE_TO_LET_GO = 60
 # These change no result, so a run that is taken up again may have new ones.
@@ -25,6 +26,7 @@ _FREE_OPTIONS = {
     "checkpoint_seconds",
     "save_replay_buffer",
     "env_timeout",
+    "rank_timeout",
     "restart_workers",
     "log_interval",
     "track",
@@ -143,6 +145,8 @@ def attempt(pickled_job: bytes, stop_request: StopRequest) -> Result:
         return Result("interrupted")
     except (OSError, CannotWrite) as error:
         return Result("failed", str(error), cause="the disk")
+    except RankLost as error:
+        return Result("failed", str(error), cause="its process")
     except (InputError, RunError) as error:
         return Result("failed", str(error))
     except Exception as error:

@@ -15,12 +15,12 @@ from typing import Any
 import cloudpickle
 
 from touchline.base.errors import InputError
-from touchline.base.processes import usable_cores
+from touchline.base.processes import usable_cores, with_environment
 from touchline.runs.signals import StopRequest
 from touchline.studies.options import EMBEDDED
 from touchline.studies.runners.jobs import Job, Result, attempt
 
-_MOST_RESTARTS = 20
+MOST_RESTARTS = 20
 
 logger = logging.getLogger("touchline")
 
@@ -30,14 +30,14 @@ def embedded_ray(cpus: int) -> Iterator[str]:
     """Start a one-node cluster that listens on loopback and contacts nobody. Yield its address."""
     with (
         tempfile.TemporaryDirectory() as home,
-        _environment(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        with_environment(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
     ):
         import ray
 
         # Without this file in its home, the head asks cloud metadata services where it is, even
         # with its statistics off.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
-        with _environment(HOME=home):
+        with with_environment(HOME=home):
             context: Any = ray.init(
                 EMBEDDED, num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR
             )
@@ -48,9 +48,14 @@ def embedded_ray(cpus: int) -> Iterator[str]:
 
 
 class RayRunner:
-    """A `Runner` that gives each job `cpus` and `gpus`, and runs up to `most` at once."""
+    """A `Runner` that gives each job `cpus` and `gpus`, and runs up to `most` at once.
 
-    def __init__(self, address: str, most: int | None, cpus: int, gpus: float) -> None:
+    Ray starts a job whose process has died again, up to `retries` times.
+    """
+
+    def __init__(
+        self, address: str, most: int | None, cpus: int, gpus: float, retries: int = MOST_RESTARTS
+    ) -> None:
         self._most = most or sys.maxsize
         self._cpus = cpus
         self._gpus = gpus
@@ -68,7 +73,7 @@ class RayRunner:
                 self.close()
                 raise InputError(f"This machine has no room for a run with {needs}.")
             logger.warning("Waiting for a node with %s.", needs)
-        as_task = self._ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_MOST_RESTARTS)
+        as_task = self._ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=retries)
         self._task = as_task(_attempt_on_a_node)
 
     @property
@@ -93,10 +98,15 @@ class RayRunner:
         for task in self._running:
             self._ray.cancel(task)
 
-    def close(self) -> None:
-        """End all jobs, and leave the cluster unless this process had joined it before."""
+    def kill(self) -> None:
+        """End all jobs at once, with their processes."""
         for task in self._running:
             self._ray.cancel(task, force=True)
+        self._running.clear()
+
+    def close(self) -> None:
+        """End all jobs, and leave the cluster unless this process had joined it before."""
+        self.kill()
         self._connection.close()
 
     def _connect(self, address: str) -> Any:
@@ -138,17 +148,5 @@ def _attempt_on_a_node(
     with suppress(OSError):
         os.chdir(folder)
     sys.path.extend(path for path in import_paths if path not in sys.path)
-    with _environment(**environment):  # Ray may give this process to another task afterwards
+    with with_environment(**environment):  # Ray may give this process to another task afterwards
         return attempt(message, StopRequest())
-
-
-@contextmanager
-def _environment(**values: str) -> Iterator[None]:
-    before = {name: os.environ[name] for name in values if name in os.environ}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            os.environ.pop(name, None)
-        os.environ.update(before)

@@ -7,11 +7,11 @@ from rich.progress import track
 
 from touchline.base.streams import say
 from touchline.runs.assembly.checks import check_before_starting
+from touchline.runs.assembly.inputs import Inputs
 from touchline.runs.memory.forecast import require_room_together
 from touchline.runs.signals import StopRequest
 from touchline.runs.warm_start import with_warm_start
 from touchline.studies.results import SweepResult
-from touchline.studies.runners.inputs import Inputs
 from touchline.studies.runners.jobs import Job, Result, RunJob
 from touchline.studies.runners.resources import check_resources, local_slots, on_the_cpu
 from touchline.studies.runners.scheduling import carry_out

@@ -14,6 +14,7 @@ from touchline.base.errors import InputError, RunError
 from touchline.base.processes import usable_cores
 from touchline.base.streams import say
 from touchline.runs.assembly.checks import check_before_starting
+from touchline.runs.assembly.inputs import Inputs
 from touchline.runs.assembly.learning import build_loop
 from touchline.runs.assembly.pools import training_pool
 from touchline.runs.competition.assembly import with_teams_found
@@ -24,7 +25,6 @@ from touchline.runs.storage.record import RECORD
 from touchline.runs.warm_start import with_warm_start
 from touchline.studies.options import AS_MANY_AS_FIT, ReportOptions, Resources, TuningOptions
 from touchline.studies.results import Tuned
-from touchline.studies.runners.inputs import Inputs
 from touchline.studies.runners.jobs import Job, Result, RunJob, claim
 from touchline.studies.runners.resources import check_resources, on_the_cpu
 from touchline.studies.runners.scheduling import carry_out

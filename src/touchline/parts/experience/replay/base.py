@@ -9,11 +9,14 @@ from touchline.base.errors import InputError
 from touchline.parts.experience.feed import Feed, Outcome
 from touchline.parts.experience.replay.schedule import UpdateSchedule
 from touchline.parts.experience.replay.store import Arrays, Store
+from touchline.parts.ranks import current_ranks
 from touchline.parts.settings.replay import BufferSettings
 
 
 class Replay(ABC):
     """The base of `ReplayBuffer` and `SequenceReplay`. Checkpoints save each one piece by piece.
+
+    On several ranks, each has the steps of its own `n_envs`, and draws its share of a batch.
 
     Attributes:
         store: holds the steps. A subclass makes it.
@@ -23,7 +26,9 @@ class Replay(ABC):
     store: Store
 
     def __init__(self, settings: BufferSettings, n_envs: int) -> None:
-        self.schedule = UpdateSchedule(settings, n_envs)
+        self._ranks = current_ranks()
+        self.schedule = UpdateSchedule(settings, n_envs * self._ranks.count)
+        self._capacity = max(settings.buffer_size // (n_envs * self._ranks.count), 1)
         self._learning_starts = settings.learning_starts
         self._inherited = 0  # steps of each env that came from another run
 
@@ -34,8 +39,8 @@ class Replay(ABC):
 
     @property
     def steps(self) -> int:
-        """The steps that this run has recorded, summed over envs."""
-        return (self.store.time - self._inherited) * self.store.n_envs
+        """The steps that this run has recorded, summed over the envs of all ranks."""
+        return (self.store.time - self._inherited) * self.store.n_envs * self._ranks.count
 
     @property
     def is_warming_up(self) -> bool:
@@ -64,6 +69,15 @@ class Replay(ABC):
         self.store.load_state_dict(store_state)
         self.store.start_afresh(self._frames())
         self._inherited = self.store.time
+
+    def take_over(self, steps: int) -> None:
+        """Go on after `steps` of each env in this run. The store has been filled by other ranks."""
+        self._inherited = self.store.time - steps
+        self.store.start_afresh(self._frames())
+
+    def _share_of(self, count: int) -> int:
+        """Return this rank's part of a batch."""
+        return -(-count // self._ranks.count)
 
     @abstractmethod
     def _frames(self) -> Arrays:

@@ -52,12 +52,11 @@ class ReplayBuffer(Replay):
         self._generator = generator
 
         pipeline = feed.policy.pipeline
-        capacity = max(settings.buffer_size // feed.n_envs, 1)
         keeps_infos = self._options.copy_info_dict
         self.store = Store(
             self._frames(),
             actions,
-            capacity,
+            self._capacity,
             pipeline.frame_stack,
             keeps_infos,
             settings.compress_replay,
@@ -74,8 +73,9 @@ class ReplayBuffer(Replay):
             a_row = sum(math.prod(entry.shape) for entry in pipeline.inputs.values())
             most = _NUMBERS_AT_ONCE // (settings.batch_size * a_row)
             self._batches_at_once = max(min(self.schedule.usual_updates, most), 1)
-        rows = torch.arange(self._batches_at_once * settings.batch_size, device=feed.policy.device)
-        self._rows = rows.split(settings.batch_size)
+        share = self._share_of(settings.batch_size)
+        rows = torch.arange(self._batches_at_once * share, device=feed.policy.device)
+        self._rows = rows.split(share)
         self._make_native: Callable[..., Any] | None = None
         self._native: dict[tuple[Any, ...], Any] = {}  # by the size and the noise of a batch
 
@@ -120,6 +120,7 @@ class ReplayBuffer(Replay):
         self, count: int, progress: float = 0, noise: Mapping[str, int] | None = None
     ) -> ReplayBatch:
         """Draw a batch of `count` steps now, whatever the schedule says."""
+        count = self._share_of(count)
         if self._make_native is not None and (native := self._native_for(count, noise or {})):
             for name in noise or ():
                 self._generator.standard_normal(dtype=np.float32, out=native.extras[name])
@@ -151,6 +152,11 @@ class ReplayBuffer(Replay):
 
     def inherit(self, store_state: dict[str, Any]) -> None:
         super().inherit(store_state)
+        self.builder.forget()
+        self.sampler.add(self.store.oldest, self.store.time)
+
+    def take_over(self, steps: int) -> None:
+        super().take_over(steps)
         self.builder.forget()
         self.sampler.add(self.store.oldest, self.store.time)
 

@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from touchline.parts.experience.replay.store import Store
+from touchline.parts.ranks import current_ranks
 from touchline.parts.settings.replay import PrioritySettings
 
 
@@ -118,7 +119,10 @@ class Priorities:
         running = self._weights[lines].cumsum(1)
         columns = (running >= (1 - generator.random((count, 1))) * running[:, -1:]).argmax(1)
         weights = self._weights[lines, columns]
-        corrections = (weights.min() / weights) ** beta
+        least = weights.min()
+        if (ranks := current_ranks()).count > 1:  # the unlikeliest step of any rank's gets the 1
+            least = ranks.gathered(least / totals[-1]).min() * totals[-1]
+        corrections = (least / weights) ** beta
         return lines * self._side + columns, corrections.astype(np.float32)
 
     def state_dict(self) -> dict[str, Any]:

@@ -65,7 +65,7 @@ class TurnReplay(ReplayBuffer):
 
     @property
     def steps(self) -> int:
-        return self._time * self._feed.n_envs
+        return self._time * self._feed.n_envs * self._ranks.count
 
     def record(self, actions: np.ndarray, outcome: Outcome) -> None:
         """Take in one step, in which the agents whose turn it was took `actions` [row, ...]."""
@@ -76,7 +76,7 @@ class TurnReplay(ReplayBuffer):
         rewards = rewards_to_store(feed, outcome)
         ended = outcome.terminated | outcome.truncated
         terminated = outcome.terminated if self._options.handle_timeout_termination else ended
-        for row in np.flatnonzero(feed.closed):
+        for row in np.flatnonzero(feed.closed).tolist():
             game = self._games[row]
             game["rewards"].append(rewards[[row]])
             if ended[row]:
@@ -85,7 +85,7 @@ class TurnReplay(ReplayBuffer):
             elif len(game["rewards"]) == MOST_WAITING_MOVES:
                 self._store_game(row, _frame(feed.raw, feed.raw_masks, row), terminated=False)
         envs_ended = feed.ended
-        for row in np.flatnonzero(envs_ended.repeat(len(ended) // feed.n_envs)):
+        for row in np.flatnonzero(envs_ended.repeat(len(ended) // feed.n_envs)).tolist():
             self._games[row] = _no_moves()  # any that are left were lost in a crash
         self._note_turns()
         self._time += 1
@@ -94,9 +94,9 @@ class TurnReplay(ReplayBuffer):
     def batches(
         self, progress: float, noise: Mapping[str, int] | None = None
     ) -> Iterator[tuple[ReplayBatch, Tensor]]:
-        if self.store.time:
+        if not self._ranks.any(self.store.time == 0):
             yield from super().batches(progress, noise)
-        else:  # no game has ended yet
+        else:  # some rank has yet to see a game end
             self.schedule.begin_round(self.steps)
 
     def state_dict(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from touchline.parts.experience.rollout.returns import (
 from touchline.parts.experience.rollout.samples import Samples, as_samples
 from touchline.parts.experience.rollout.steps import Rollout
 from touchline.parts.networks.view import MEMORY, Tensors, View, view_in
+from touchline.parts.ranks import as_a_shard, current_ranks
 from touchline.parts.settings.learning import CollectorSettings
 from touchline.parts.state import Composite
 
@@ -130,11 +131,14 @@ class Collector(Composite):
     ) -> tuple[Samples, dict[str, float]]:
         """Return the rollout as samples, and how well the critic foresaw it.
 
+        If the run's ranks exchange rollouts, the samples are those of all.
+
         Args:
             chunk_length: the most steps in a sample; 1 unless the network is recurrent.
             standardise: whether to standardise the advantages over the whole rollout.
             value_scale: the units of the critic that will learn, which these returns update.
         """
+        ranks = current_ranks()
         steps = self.rollout.take().columns
         if self._draws is not None:
             self._draws.release()
@@ -149,7 +153,7 @@ class Collector(Composite):
 
         if value_scale is not None:
             returns = [part["returns"][part["valued"]].numpy() for part in parts]
-            value_scale.update(np.concatenate(returns))
+            value_scale.update_on_all_ranks(np.concatenate(returns))
         for part in parts:
             if value_scale is not None:
                 targets = value_scale.to_predictions(part["returns"].numpy())
@@ -157,8 +161,10 @@ class Collector(Composite):
             part["present"] = part["present"].float()
             part["valued"] = part["valued"].float()
         if standardise:
-            _standardise_together(parts)
-        return self._as_samples(parts, chunk_length), metrics
+            with as_a_shard(ranks.count, lambda sums: torch.from_numpy(ranks.total(sums.numpy()))):
+                _standardise_together(parts)
+        samples = self._as_samples(parts, chunk_length)
+        return Samples(ranks.joined(samples.columns)) if ranks.joins_rollouts else samples, metrics
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         nothing_held = LateRewards(self._feed.n_envs).state_dict()  # the first release held none

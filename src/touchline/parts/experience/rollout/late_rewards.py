@@ -8,6 +8,7 @@ from torch import Tensor
 
 from touchline.parts.experience.rollout.samples import as_samples, chunk_shape
 from touchline.parts.networks.view import Tensors
+from touchline.parts.ranks import current_ranks
 
 
 def credit_last_steps(rewards: np.ndarray, present: np.ndarray) -> np.ndarray:
@@ -56,6 +57,7 @@ class LateRewards:
         rewards = steps["rewards"].numpy()
         present = steps["present"].numpy()
         self._credit(rewards, present)
+        self.is_paying = current_ranks().any(self.is_paying)  # which decides the samples' shape
         released = self._release(present, departed, steps)
         unsettled = unsettled_steps(present, departed)
         self._hold(steps, rewards + bootstrap, unsettled)

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from touchline.base.errors import InputError
+from touchline.parts.ranks import current_shard
 
 
 def generalised_advantages(
@@ -59,22 +60,35 @@ def lambda_returns(
 
 
 def masked_mean(rows: Tensor, counted: Tensor) -> Tensor:
-    """Return the mean of `rows` [row] where `counted` [row] is 1, or 0 if it is nowhere."""
+    """Return the mean of `rows` [row] where `counted` [row] is 1, or 0 if it is nowhere.
+
+    In a loss on several ranks, each gets a term whose mean over them is the whole minibatch's.
+    """
     if rows.shape != counted.shape:  # broadcast, they would give a sum and not a mean
         shapes = f"{tuple(rows.shape)} and {tuple(counted.shape)}"
         raise InputError(f"masked_mean needs two tensors of one shape, and got {shapes}.")
+    if shard := current_shard():
+        return (rows * counted).sum() / shard.divisor(counted)
     return (rows * counted).sum() / counted.sum().clamp(min=1)
 
 
 def standardised(advantages: Tensor, present: Tensor | None = None) -> Tensor:
     """Shift and scale [row] to mean 0 and deviation 1, over the rows where `present` is 1.
 
-    A single row is left as it is.
+    A single row is left as it is. In a loss on several ranks, the rows of all count.
     """
     present = torch.ones_like(advantages) if present is None else present
-    count = present.sum()
-    centred = advantages - masked_mean(advantages, present)
-    deviation = ((centred.square() * present).sum() / (count - 1).clamp(min=1)).sqrt()
+    if shard := current_shard():
+        count, total, squares = shard.totals(present, [advantages, advantages.double().square()])
+        mean = total / count.clamp(min=1)
+        centred = advantages - mean.to(advantages.dtype)
+        spread = (squares - total * mean).clamp(min=0).to(advantages.dtype)
+        count = count.to(advantages.dtype)
+    else:
+        count = present.sum()
+        centred = advantages - masked_mean(advantages, present)
+        spread = (centred.square() * present).sum()
+    deviation = (spread / (count - 1).clamp(min=1)).sqrt()
     return torch.where(count > 1, centred / (deviation + 1e-8), advantages)
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from touchline.parts.experience.batch import Batch
 from touchline.parts.hardware import moved
 from touchline.parts.networks.view import MEMORY, Tensors
+from touchline.parts.ranks import current_ranks
 
 
 class RolloutBatch(Batch):
@@ -57,7 +58,11 @@ class Samples(Batch):
 def minibatches(
     size: int, batch_size: int, epochs: int, generator: np.random.Generator, device: torch.device
 ) -> Iterator[Tensor]:
-    """Yield the indices of each minibatch of `size` rows, in a new order for each epoch."""
+    """Yield the indices of each minibatch of `size` rows, in a new order for each epoch.
+
+    On several ranks, `size` counts this one's rows, and `batch_size` those of all.
+    """
+    batch_size = math.ceil(batch_size / current_ranks().shards)
     if size <= batch_size:  # the order makes no difference
         yield from repeat(torch.arange(size, device=device), epochs)
         return

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import compress, islice
 from typing import Any
 
@@ -12,8 +13,15 @@ from torch import Tensor, nn
 from touchline.parts.experience.batch import Batch
 from touchline.parts.networks.encoders import OwnEncoder, tracing
 from touchline.parts.networks.view import Tensors
-from touchline.parts.optimise.drivers.native import CannotCompile, NativeFunction, compile_natively
+from touchline.parts.optimise.averaging import averaged
+from touchline.parts.optimise.drivers.native import (
+    CannotCompile,
+    NativeFunction,
+    called_back,
+    compile_natively,
+)
 from touchline.parts.optimise.objective import MetricNames, Metrics, Objective
+from touchline.parts.ranks import as_a_shard
 
 # Adam's mean for a dead unit is set to 0 at this size, before it becomes a slow, subnormal number.
 FADED = 1e-30
@@ -219,6 +227,15 @@ class CompiledStep:
         coefficient_names: list[str],
         descends: bool,
     ) -> Callable[..., Tensor]:
+        ranks = self._objective.ranks
+        add_up = partial(called_back, change=ranks.add_up_in_update)
+
+        def shared(gradient: Tensor, metrics: Tensor) -> tuple[Tensor, Tensor]:
+            if ranks.shards == 1:
+                return gradient, metrics
+            scalars = len(self._objective.names.scalars)
+            return averaged(gradient, metrics, scalars, ranks.shards, add_up)
+
         def step(*arguments: Tensor) -> Tensor:
             rest = iter(arguments)
             flat, steps, *moments = islice(rest, len(self._state))
@@ -230,16 +247,19 @@ class CompiledStep:
             weights = [part.detach().requires_grad_() for part in self._layout.split(flat)]
             stand_ins = dict(zip(self._weights, weights, strict=True)) | fixed
             # Tied, an encoder with two names would be swapped twice, and not get its weights back.
-            loss, metrics = torch.func.functional_call(
-                self._objective, stand_ins, (data.minibatch(rows), coefficients), tie_weights=False
-            )
+            with as_a_shard(ranks.shards, add_up):
+                inputs = (data.minibatch(rows), coefficients)
+                loss, metrics = torch.func.functional_call(
+                    self._objective, stand_ins, inputs, tie_weights=False
+                )
             if not descends:
-                return metrics
+                return shared(metrics[:0], metrics)[1]
             corrections = self._corrections(steps.add_(1)[0])
             gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
             groups = self._optimiser.param_groups
             sizes = self._layout.group_sizes
-            vectors = [flat, self._layout.join(gradients), *moments]
+            gradient, metrics = shared(self._layout.join(gradients), metrics)
+            vectors = [flat, gradient, *moments]
             for group, *parts in zip(groups, *(each.split(sizes) for each in vectors), strict=True):
                 self._descend(coefficients[group["rate"]], group["max_norm"], corrections, *parts)
             return metrics

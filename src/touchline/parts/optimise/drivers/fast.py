@@ -115,4 +115,6 @@ class FastDriver:
         weights = [weight for group in self._optimiser.param_groups for weight in group["params"]]
         if weights[0].is_cpu:
             return CompiledStep(self._objective, self._optimiser)
+        if self._objective.ranks.shards > 1:
+            raise CannotCompile("a CUDA graph does not hold an exchange of gradients")
         return GraphedStep(self._eager_step, self._optimiser)

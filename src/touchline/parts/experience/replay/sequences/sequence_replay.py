@@ -58,7 +58,7 @@ class SequenceReplay(Replay):
             name: Track(feed, actions[name], f"groups/{name}/") for name, feed in feeds.items()
         }
 
-        capacity = max(settings.buffer_size // n_envs, 1)
+        capacity = self._capacity
         if capacity < length + burn_in:
             raise InputError(
                 f"A sequence has {length + burn_in} steps, and the replay would hold {capacity} of "
@@ -75,8 +75,9 @@ class SequenceReplay(Replay):
         a_frame = sum(math.prod(each.shape) for view in views for each in view.values()) / n_envs
         most = int(_NUMBERS_AT_ONCE / (settings.batch_size * self.frames_in_a_sequence * a_frame))
         self._batches_at_once = max(min(self.schedule.usual_updates, most), 1)
-        count = self._batches_at_once * settings.batch_size
-        self._rows = torch.arange(count, device=self._feed.policy.device).split(settings.batch_size)
+        share = self._share_of(settings.batch_size)
+        rows = torch.arange(self._batches_at_once * share, device=self._feed.policy.device)
+        self._rows = rows.split(share)
 
     @property
     def frames_in_a_sequence(self) -> int:
@@ -108,6 +109,7 @@ class SequenceReplay(Replay):
 
     def sample(self, count: int) -> SequenceBatch:
         """Draw a batch of `count` sequences now, whatever the schedule says."""
+        count = self._share_of(count)
         starts = draw_starts(self.store, count, self._length, self._burn_in, self._generator)
         return self.sequences(*starts)
 
@@ -140,6 +142,11 @@ class SequenceReplay(Replay):
         super().inherit(store_state)
         for track in self._tracks.values():
             track.pays_late = True  # for all that is known of the other run
+
+    def take_over(self, steps: int) -> None:
+        super().take_over(steps)
+        for track in self._tracks.values():
+            track.pays_late = True  # for all that is known of the other ranks
 
     def _frames(self) -> Arrays:
         frames = self._state(self._feed.raw_state)

@@ -25,12 +25,14 @@ from touchline.parts.optimise.drivers.native.library import (
 )
 from touchline.parts.optimise.drivers.native.program import CannotCompile
 from touchline.parts.optimise.drivers.native.threads import ThreadChoice
+from touchline.parts.optimise.drivers.native.tracing import called_back
 
 __all__ = [
     "CannotCompile",
     "NativeFunction",
     "ThreadChoice",
     "cache_folder",
+    "called_back",
     "compile_natively",
     "compiler_version",
     "disperse",

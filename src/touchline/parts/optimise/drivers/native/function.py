@@ -23,6 +23,7 @@ from touchline.parts.optimise.drivers.native.tracing import Trace, trace
 _FLAGS_FOR_LOOPS = ("-ffp-contract=off", "-fwrapv")
 _FLAGS_FOR_RUNTIME = ("-ffp-contract=fast",)
 _SHARED_ARENA_BYTES = 2**20
+_CallBack = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 _this_thread = threading.local()
 
 
@@ -46,7 +47,31 @@ class _Runtime(ctypes.Structure):
         ("share", ctypes.c_void_p),
         ("parallel", ctypes.c_void_p),
         ("threads", ctypes.c_int64),
+        ("call_back", _CallBack),
     )
+
+
+class _Changes:
+    """Runs the Python functions that native code calls back. An error waits until that returns."""
+
+    def __init__(self, changes: Sequence[tuple[Callable[[Tensor], object], Tensor]]) -> None:
+        self._changes = changes
+        self._error: BaseException | None = None
+
+    def __call__(self, changed: int, given: int, number: int) -> int:
+        try:
+            change, vector = self._changes[number]
+            ctypes.memmove(vector.data_ptr(), given, vector.nbytes)
+            change(vector)
+            ctypes.memmove(changed, vector.data_ptr(), vector.nbytes)
+        except BaseException as error:
+            self._error = error
+            return 1
+        return 0
+
+    def take_error(self) -> BaseException | None:
+        error, self._error = self._error, None
+        return error
 
 
 def _load_runtime() -> _Runtime:
@@ -69,6 +94,9 @@ class NativeFunction:
         steps = chunked(whole_steps)
         source = write_source(steps)
         self._runtime = _load_runtime()
+        self._changes = _Changes(recording.changes)
+        if recording.changes:
+            self._runtime.call_back = _CallBack(self._changes)
         self._run = load_library("step", source.text, *_FLAGS_FOR_LOOPS).run
         self._choice = ThreadChoice() if any(map(may_use_threads, steps)) else None
         self._forms = traced.arguments
@@ -114,7 +142,8 @@ class NativeFunction:
             has_failed = self._run(self._runtime_pointer, arena, self._slots)
             self._choice.note(time.perf_counter() - started)
         if has_failed:
-            raise IndexError("index out of range in a compiled function")
+            error = self._changes.take_error()
+            raise error or IndexError("index out of range in a compiled function")
 
     def fits(self, arguments: Sequence[Tensor], are_all: bool = True) -> bool:
         """Tell whether all arguments, or the first, have the forms that the code assumes."""

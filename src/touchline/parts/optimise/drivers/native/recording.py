@@ -5,7 +5,7 @@ place is seen through every view, just as in torch.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -67,12 +67,14 @@ class Recording:
         slots: the buffers whose addresses each call is given.
         numbers: for each floating type, the Python numbers that the function used. They are
             passed in too, so that other values need no other code.
+        changes: the Python functions that it calls back, each with an example of its vector.
     """
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.slots: list[Buffer] = []
         self.numbers: dict[torch.dtype, list[float]] = {torch.float32: [], torch.float64: []}
+        self.changes: list[tuple[Callable[[Tensor], object], Tensor]] = []
         self._number_buffers = {dtype: self._new_slot(0, dtype) for dtype in self.numbers}
         self._buffers: WeakKeyDictionary[Any, Buffer] = WeakKeyDictionary()
         self._checked: set[Call] = set()
@@ -123,6 +125,16 @@ class Recording:
             self._checked.add(check)
             self.steps.append(check)
         return Lookup(self.access(dense, shape), size, stride)
+
+    def call_back(self, vector: Tensor, change: Callable[[Tensor], object]) -> Tensor:
+        """Return a new tensor, for a copy of the vector that Python changes at each call."""
+        given, result = (torch.empty(vector.shape, dtype=vector.dtype) for _ in range(2))
+        self.define(given, self.access(vector))
+        self.add_temporary(result.copy_(vector))
+        arguments = (self.access(given), len(self.changes))
+        self.steps.append(Call("call_back", self.access(result), arguments))
+        self.changes.append((change, given))
+        return result
 
     def define(self, result: Tensor, value: Value) -> None:
         """Record that a new tensor holds `value`."""

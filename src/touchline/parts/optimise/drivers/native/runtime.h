@@ -22,6 +22,9 @@ typedef void lane_function(const struct runtime *runtime, char *arena, char **sl
 typedef void share_function(
     const struct runtime *runtime, lane_function *run, char *arena, char **slots, int64_t lanes);
 
+// Has Python change a copy of a vector, by the function of that number. Returns 1 if that fails.
+typedef int call_back_function(void *changed, const void *given, int64_t number);
+
 struct runtime {
     multiply_function *multiply;
     argsort_function *argsort;
@@ -29,4 +32,5 @@ struct runtime {
     // GOMP_parallel of the OpenMP that torch has loaded, so that both use the same threads.
     void (*parallel)(void (*work)(void *), void *job, unsigned threads, unsigned flags);
     int64_t threads;
+    call_back_function *call_back;
 };

@@ -104,6 +104,9 @@ class _CallWriter:
             return f"runtime->multiply(runtime, {listed});"
         if step.target is None:
             return f"if ({step.function}({self._listed(step.arguments)})) return 1;"
+        if step.function == "call_back":
+            listed = self._listed([step.target, *step.arguments])
+            return f"if (runtime->call_back({listed})) return 1;"
         return f"runtime->{step.function}(runtime, {self._listed([step.target, *step.arguments])});"
 
     def _listed(self, arguments: Iterable[Access | int]) -> str:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.overrides import TorchFunctionMode, handle_torch_function
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from touchline.parts.optimise.drivers.native.decompositions import DECOMPOSITIONS
 from touchline.parts.optimise.drivers.native.primitives import RULES
@@ -46,14 +46,29 @@ class _NoRule(CannotCompile):
         super().__init__(f"the operation {name} is not compiled")
 
 
+def called_back(vector: Tensor, change: Callable[[Tensor], object]) -> Tensor:
+    """In a trace, return a copy of the vector that `change` is to change in place at each call.
+
+    It is not called during the trace, and no gradient passes through it.
+    """
+    return handle_torch_function(called_back, (vector,), vector, change)
+
+
 class _PythonCalls(TorchFunctionMode):
     """Sees the calls that `_Tracer` would miss, or meet too late."""
+
+    def __init__(self, recording: Recording) -> None:
+        super().__init__()
+        self._recording = recording
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         if func in (Tensor.tolist, Tensor.numpy, Tensor.__array__):
             raise CannotCompile(_READS_A_VALUE)
+        if func is called_back:
+            with _disable_current_modes(), torch.no_grad():
+                return self._recording.call_back(*args)
         if func is functional.one_hot:
             func = _one_hot
         return func(*args, **(kwargs or {}))
@@ -126,7 +141,7 @@ def trace(function: Callable[..., Any], arguments: Sequence[Tensor]) -> Trace:
     forms = [_form_of(example) for example in examples]
     for example in examples:
         recording.add_slot(example)
-    with _PythonCalls(), _Tracer(recording):
+    with _PythonCalls(recording), _Tracer(recording):
         returned = function(*examples)
     results = []
     for tensor in [returned] if isinstance(returned, Tensor) else returned:

@@ -1,0 +1,1 @@
+"""One run on several processes, over torch.distributed. `docs/architecture.md` has the design."""
