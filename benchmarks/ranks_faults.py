@@ -22,6 +22,7 @@ from functools import partial
 from pathlib import Path
 
 import psutil
+import torch._dynamo  # noqa: F401 - optimisers import it
 from hosts import LoopbackLauncher, two_hosts
 
 import touchline.runs.ranks.restarts  # noqa: F401 - so that no rank has to import it
@@ -70,10 +71,11 @@ def unbroken(launcher: LoopbackLauncher, flags: str, root: Path) -> dict:
     return contents_of(run_in(root))
 
 
-def is_saving(root: Path) -> bool:
+def drafts_in(root: Path) -> set[Path]:
+    """Return the files that are being written, and those that an earlier kill has left."""
     with suppress(OSError):
-        return any(root.glob("*/*/**/checkpoints/.*"))
-    return False
+        return {*root.glob("*/*/checkpoints/.*"), *root.glob("*/*/ranks/*/checkpoints/.*")}
+    return set()
 
 
 def kill_at_random(pids: list[int], root: Path, in_a_save: bool, tally: Counter) -> bool:
@@ -86,14 +88,15 @@ def kill_at_random(pids: list[int], root: Path, in_a_save: bool, tally: Counter)
     summary = run_in(root) / "summary.json"
     written = summary.stat().st_mtime_ns
     wait_for(lambda: has_ended() or summary.stat().st_mtime_ns != written)
-    time.sleep(random.uniform(0, 1))
-    while in_a_save and not (is_saving(root) or has_ended()):
+    time.sleep(random.uniform(0, 0.5))
+    left_over = drafts_in(root)
+    while in_a_save and not (drafts_in(root) - left_over or has_ended()):
         time.sleep(0.001)
     is_killed = not has_ended()
     if is_killed:
         victim = random.randrange(2)
         ranks[victim].kill()
-        tally.update({"kills": 1, "of rank 0": victim == 0, "in a save": is_saving(root)})
+        tally.update({"kills": 1, "of rank 0": victim == 0, "as a file was begun": in_a_save})
     _, hanging = psutil.wait_procs(ranks, 60)
     for rank in hanging:
         rank.kill()

@@ -7,6 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import torch._dynamo  # noqa: F401 - optimisers import it
 from harness import describe_machine
 from hosts import LoopbackLauncher
 
