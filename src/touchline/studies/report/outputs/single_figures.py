@@ -81,16 +81,17 @@ def _draw_scores(
 ) -> None:
     """Draw each group's interquartile mean within its interval, with the best at the top."""
     names = ranking.paired
-    with _one_plot(width, _ROUND_THE_ROWS + 1.3 * _ROW * len(names), path) as axes:
+    with _one_plot(width, _ROUND_THE_ROWS + 2 * _ROW * len(names), path) as axes:
         for row, name in enumerate(names):
             iqm = ranking.summaries[name].iqm
             colour = colours.get(name, COLOURS[-1])
             axes.plot([iqm.low, iqm.high], [row, row], color=colour, linewidth=6, alpha=0.3)
             axes.plot(iqm.value, row, "o", color=colour, markersize=4.5)
-        axes.set_yticks(range(len(names)), names)
-        axes.set(title=env, xlabel=f"IQM of {ranking.column}", ylim=(len(names) - 0.5, -0.5))
+            # A name goes above its bar, since a long one beside it would leave the bars no room.
+            axes.text(0.02, row - 0.22, name, transform=axes.get_yaxis_transform(), in_layout=False)
+        axes.set_yticks([])
+        axes.set(title=env, xlabel=f"IQM of {ranking.column}", ylim=(len(names) - 0.6, -0.7))
         axes.locator_params(axis="x", nbins=4)
-        axes.grid(axis="y", visible=False)
         if is_rate(ranking.column):
             axes.xaxis.set_major_formatter(PercentFormatter(1))
 
