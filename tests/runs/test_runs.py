@@ -306,8 +306,8 @@ def test_the_manager_makes_envs_for_the_caller():
         (lambda: touchline.train("ppo", "CartPole-v1", gama=0.9), "Did you mean 'gamma'"),
         (lambda: touchline.train("ppo", "CartPole-v1", log_foldr="x"), "Did you mean 'log_folder'"),
         (
-            lambda: touchline.train("ppo", "CartPole-v1", preset="fast"),
-            "no entry for 'CartPole-v1'",
+            lambda: touchline.train("ppo", "FrozenLake-v1", preset="fast"),
+            "no entry for 'FrozenLake-v1'",
         ),
         (lambda: touchline.train("ppo", "CartPole-v1", preset="../x"), "It has: default, fast"),
         (lambda: touchline.train("ppo", "CartPole-v1", device="cuda:99"), "not available"),

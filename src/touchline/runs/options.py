@@ -45,7 +45,7 @@ class SettingsSource(Settings):
 
     preset: str | None = option(
         None,
-        "built-in settings: `default`; `fast` or `gpu` for Atari; `paper` for MAPPO; or `none`",
+        "built-in settings: `default`; `fast`; `gpu` for Atari; `paper` for MAPPO; or `none`",
     )
     conf_file: Path | None = option(
         None, "your own settings, in the Zoo's format", short="-conf", metavar="FILE"

@@ -1,5 +1,6 @@
-# Any Atari game in minutes on a CPU. docs/atari.md gives the reasons for these values.
+# A good score in the least time on a CPU. docs/fast.md has the scores.
 
+# Any Atari game, in minutes. docs/atari.md gives the reasons for these values.
 atari:
   n_timesteps: 7.5e5
   n_envs: 16
@@ -24,3 +25,82 @@ atari:
   eval_freq: 1e6
   eval_episodes: 10
   n_eval_envs: 10
+
+# Classic control. Every entry makes 1,000 updates or more, so that `--compile auto` compiles it.
+
+CartPole-v1: &cartpole
+  n_timesteps: 5e4
+  n_envs: 32
+  normalize_values: true
+  policy_kwargs: &relu {activation_fn: ReLU}
+  learning_rate: lin_2e-3
+  n_steps: 32
+  batch_size: 256
+  n_epochs: 8
+  gamma: 0.98
+  <<: &few_evaluations {eval_freq: 1e5, eval_episodes: 10, n_eval_envs: 10}
+CartPole-v0: *cartpole
+
+# With ReLU in place of the default tanh, a seed can stop swinging before it has found the goal.
+Acrobot-v1: &acrobot
+  <<: *few_evaluations
+  n_timesteps: 4e5
+  n_envs: 32
+  normalize: true
+  learning_rate: lin_3e-3
+  n_steps: 64
+  batch_size: 256
+  n_epochs: 5
+  gae_lambda: 0.9
+  ent_coef: lin_0.02
+
+MountainCar-v0:
+  <<: *acrobot
+  n_timesteps: 3.5e5
+  policy_kwargs: *relu
+  n_steps: 128
+  gae_lambda: 0.92
+  ent_coef: lin_0.04
+
+# These are the default preset's values, which are quick already.
+MountainCarContinuous-v0:
+  <<: *few_evaluations
+  n_timesteps: 2e5
+  n_envs: 16
+  normalize: true
+  learning_rate: lin_1e-3
+  n_steps: 256
+  batch_size: 256
+  gamma: 0.9999
+  gae_lambda: 0.98
+  policy_kwargs: {log_std_init: 0.5}
+
+# All episodes end together, so a rollout is a whole one. A shorter one might hold no swing-up.
+Pendulum-v1:
+  <<: *few_evaluations
+  n_timesteps: 1e5
+  n_envs: 10
+  normalize: {norm_obs: false}
+  policy_kwargs: *relu
+  learning_rate: lin_3e-3
+  n_steps: 200
+  batch_size: 250
+  n_epochs: 8
+  gamma: 0.95
+  gae_lambda: 0.8
+  clip_range: lin_0.3_0.05
+
+# Box2D
+
+LunarLander-v3: &lander
+  <<: *few_evaluations
+  n_timesteps: 2e5
+  n_envs: 32
+  normalize: true
+  learning_rate: lin_3e-3
+  n_steps: 64
+  batch_size: 256
+  n_epochs: 8
+  gamma: 0.995
+  ent_coef: lin_0.01
+LunarLanderContinuous-v3: *lander
