@@ -3,6 +3,8 @@ SEED ?= 0
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# The newest run is the one that has just been trained.
+NEWEST_DEMO = "$$(ls -td logs/demo/ppo/*/ | head -n 1)"
 
 # What the football engine is built against, by Debian's names. docs/football.md explains the steps.
 FOOTBALL_PACKAGES := cmake g++ libgl1-mesa-dev libegl1-mesa-dev libsdl2-dev libsdl2-image-dev libsdl2-ttf-dev \
@@ -10,7 +12,7 @@ FOOTBALL_PACKAGES := cmake g++ libgl1-mesa-dev libegl1-mesa-dev libsdl2-dev libs
 RLTOOLS_PACKAGES := g++ libopenblas-dev
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get --quiet=2
 
-.PHONY: install football demo test test-slow lint docs benchmark clean
+.PHONY: install football demo pong test test-slow lint docs site benchmark clean
 
 install: .venv/.installed
 
@@ -21,6 +23,14 @@ install: .venv/.installed
 
 .venv/.dev: .venv/.installed
 	$(INSTALL) --editable ".[dev,box2d,mujoco,onnx,ray,vmas,wandb]"
+	touch $@
+
+.venv/.box2d: .venv/.installed
+	$(INSTALL) --editable ".[box2d]"
+	touch $@
+
+.venv/.docs: .venv/.installed
+	$(INSTALL) --editable ".[docs]"
 	touch $@
 
 .venv/.peers: .venv/.dev
@@ -38,10 +48,13 @@ football: .venv/.football
 		$(INSTALL) --no-deps --no-build-isolation gfootball==2.10.2
 	touch $@
 
-# The newest run is the one that has just been trained.
-demo: .venv/.installed
+demo: .venv/.box2d
+	$(BIN)/touchline train --algo ppo --env LunarLander-v3 --preset fast --seed $(SEED) --log-folder logs/demo
+	$(BIN)/touchline video $(NEWEST_DEMO) --episodes 3 --output lander.mp4
+
+pong: .venv/.installed
 	$(BIN)/touchline train --algo ppo --env PongNoFrameskip-v4 --preset fast --seed $(SEED) --log-folder logs/demo
-	$(BIN)/touchline video "$$(ls -td logs/demo/ppo/*/ | head -n 1)" --output pong.mp4
+	$(BIN)/touchline video $(NEWEST_DEMO) --output pong.mp4
 
 test: lint
 	$(PYTEST) -m "not slow"
@@ -58,10 +71,13 @@ lint: .venv/.dev
 docs: .venv/.installed
 	$(BIN)/python docs/make_reference.py > docs/reference.md
 
+site: .venv/.docs
+	$(BIN)/mkdocs build --strict
+
 benchmark: .venv/.peers .venv/.football
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/batched.py
 	$(BIN)/python benchmarks/targets.py --only first-run busy memory
 
 clean:
-	rm -rf .venv build dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf .venv build dist site .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
