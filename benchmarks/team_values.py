@@ -12,6 +12,7 @@ import json
 import tempfile
 import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from harness import describe_machine, run
@@ -31,17 +32,13 @@ TASKS = {
 }
 
 
-def with_benchmarl(algo: str, seed: int, folder: str) -> tuple[float, float]:
-    """Return the CPU seconds of training, and the score."""
-    import torch
+def benchmarl_experiment(algo: str, seed: int, folder: str) -> Any:
+    """Return BenchMARL's experiment, ready to run."""
     from benchmarl.algorithms import MaddpgConfig, QmixConfig
     from benchmarl.environments import VmasTask
     from benchmarl.experiment import Experiment, ExperimentConfig
     from benchmarl.models import MlpConfig
-    from torchrl.envs import ExplorationType, set_exploration_type
 
-    torch.set_num_threads(1)
-    started = time.process_time()
     scenario, env_kwargs = TASKS[algo]
     task = VmasTask[scenario.upper()].get_from_yaml()
     task.config |= env_kwargs
@@ -61,11 +58,23 @@ def with_benchmarl(algo: str, seed: int, folder: str) -> tuple[float, float]:
         save_folder=folder,
     )
     algorithm = {"qmix": QmixConfig, "maddpg": MaddpgConfig}[algo].get_from_yaml()
-    experiment = Experiment(task, algorithm, MlpConfig.get_from_yaml(), seed, config)
+    return Experiment(task, algorithm, MlpConfig.get_from_yaml(), seed, config)
+
+
+def with_benchmarl(algo: str, seed: int, folder: str) -> tuple[float, float]:
+    """Return the CPU seconds of training, and the score."""
+    import benchmarl  # noqa: F401 (imports are not timed)
+    import torch
+    import vmas  # noqa: F401
+    from torchrl.envs import ExplorationType, set_exploration_type
+
+    torch.set_num_threads(1)
+    started = time.process_time()
+    experiment = benchmarl_experiment(algo, seed, folder)
     experiment.run()
     seconds = time.process_time() - started
 
-    env = task.get_env_fun(EPISODES, algo == "maddpg", 1000 + seed, "cpu")()
+    env = experiment.task.get_env_fun(EPISODES, algo == "maddpg", 1000 + seed, "cpu")()
     with torch.no_grad(), set_exploration_type(ExplorationType.DETERMINISTIC):
         steps = env.rollout(MAX_STEPS, experiment.policy, break_when_any_done=False)
     rewards = steps["next", "agents", "reward"].mean((2, 3))  # [episode, step]
@@ -74,13 +83,8 @@ def with_benchmarl(algo: str, seed: int, folder: str) -> tuple[float, float]:
     return seconds, (rewards * is_first_episode).sum(1).mean().item()
 
 
-def with_touchline(algo: str, seed: int, folder: str) -> tuple[float, float]:
-    """Return the CPU seconds of training, and the score."""
-    import vmas  # noqa: F401 (as BenchMARL's imports, this one is not timed)
-
-    import touchline
-    import touchline.manager
-
+def touchline_arguments(algo: str, seed: int, folder: str) -> dict[str, Any]:
+    """Return the arguments of `touchline.train`."""
     scenario, env_kwargs = TASKS[algo]
     network = {"net_arch": [256, 256], "activation_fn": "Tanh", "optimizer_kwargs": {"eps": 1e-6}}
     own = {
@@ -105,10 +109,9 @@ def with_touchline(algo: str, seed: int, folder: str) -> tuple[float, float]:
             "output_penalty": 0,
         },
     }
-    started = time.process_time()
-    trained = touchline.train(
-        algo,
-        f"vmas/{scenario}",
+    return dict(
+        algo=algo,
+        env=f"vmas/{scenario}",
         n_timesteps=STEPS,
         n_envs=ENVS,
         train_freq=ROUND // ENVS,
@@ -131,6 +134,17 @@ def with_touchline(algo: str, seed: int, folder: str) -> tuple[float, float]:
         verbose=0,
         **own[algo],
     )
+
+
+def with_touchline(algo: str, seed: int, folder: str) -> tuple[float, float]:
+    """Return the CPU seconds of training, and the score."""
+    import vmas  # noqa: F401 (imports are not timed)
+
+    import touchline
+    import touchline.manager
+
+    started = time.process_time()
+    trained = touchline.train(**touchline_arguments(algo, seed, folder))
     seconds = time.process_time() - started
     scored = touchline.evaluate(trained.model, episodes=EPISODES, n_envs=EPISODES, seed=1000 + seed)
     return seconds, scored.mean_reward

@@ -19,8 +19,8 @@ mpe/simple_spread: &particles
   n_steps: 25
   batch_size: 400
   n_epochs: 3
-  gamma: 0.95
-  gae_lambda: 0.9
+  gamma: 0.85
+  gae_lambda: 0.8
   eval_freq: 4e5
   eval_episodes: 200
   n_eval_envs: 200
