@@ -87,6 +87,11 @@ def touchline_arguments(algo: str, seed: int, folder: str) -> dict[str, Any]:
     """Return the arguments of `touchline.train`."""
     scenario, env_kwargs = TASKS[algo]
     network = {"net_arch": [256, 256], "activation_fn": "Tanh", "optimizer_kwargs": {"eps": 1e-6}}
+    # BenchMARL's exploration falls from 0.8 to 0.01 in stairs, a round each, over a third of the
+    # run. This line goes through the middle of each stair.
+    stairs = STEPS / 3 / ROUND
+    first_rate = 0.8 + (0.8 - 0.01) / stairs / 2
+    falling = (stairs + 0.5) * ROUND / STEPS
     own = {
         "qmix": {
             "policy_kwargs": network | {"gru_hidden_size": None},
@@ -96,14 +101,14 @@ def touchline_arguments(algo: str, seed: int, folder: str) -> dict[str, Any]:
             "td_lambda": 0,
             "hypernet_arch": [],
             "target_update_interval": 1,
-            "exploration_initial_eps": 0.8,
+            "exploration_initial_eps": first_rate,
             "exploration_final_eps": 0.01,
-            "exploration_fraction": 1 / 3,
+            "exploration_fraction": falling,
         },
         "maddpg": {
             "policy_kwargs": network,
             "env_kwargs": env_kwargs,
-            "noise_std": {0: 0.8, 1 / 3: 0.01},
+            "noise_std": {0: first_rate, falling: 0.01},
             "target_actors": False,
             "other_actions": "current",
             "output_penalty": 0,
