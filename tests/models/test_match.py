@@ -85,9 +85,24 @@ def test_the_interval_is_wilsons():
     assert Pair(("a", "b"), 0, 0, 20).interval == pytest.approx((0, 0.1611), abs=1e-4)
 
 
+def test_two_results_from_the_same_games_count_once_in_the_interval():
+    unlike = {"games": 40, "env_kwargs": {"unlike": True}}
+    (pair,) = touchline.match([half_right, half_right], Quiz, **unlike).pairs
+    # One side's gain is the other's loss, so each start gives the same result twice.
+    assert [count % 2 for count in counts(pair)] == [0, 0, 0]
+    starts = Pair(pair.players, *(count // 2 for count in counts(pair)))
+    assert pair.interval == pytest.approx(starts.interval)
+
+
 @pytest.mark.parametrize(("wins", "draws", "losses"), [(30, 0, 10), (20, 20, 0), (4, 0, 36)])
 def test_a_rating_against_a_known_one_is_near_the_bradley_terry_fit(wins, draws, losses):
     pair = Pair(("new", "anchor"), wins, draws, losses)
     ratings = rate([pair], known={"anchor": 0.0}, start=0.0)
     fit = 25 / 6 * math.sqrt(2) * math.log(pair.score / (1 - pair.score))
-    assert ratings == {"anchor": 0, "new": pytest.approx(fit, rel=0.15)}
+    assert ratings == {"anchor": 0, "new": pytest.approx(fit, rel=0.1)}
+
+
+@pytest.mark.parametrize(("wins", "lead"), [(73, 6), (90, 13)])
+def test_a_lead_between_two_unknown_players_stands_for_the_documented_score(wins, lead):
+    ratings = rate([Pair(("a", "b"), wins, 0, 100 - wins)])
+    assert ratings["a"] - ratings["b"] == pytest.approx(lead, abs=0.6)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 _Z = 1.96  # for an interval of 95%
 _RANKS = {"wins": [0, 1], "draws": [0, 0], "losses": [1, 0]}
 _KNOWN = 1e-3  # the deviation of a rating that is held fixed
+_DEVIATIONS = [25 / 3 * 0.75**done for done in range(10)]  # of the others, as each pass starts
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,13 @@ class Pair:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval of the score. Draws make it wider than it need be."""
-        pull = _Z**2 / self.games
+        """Wilson's 95% interval of the score. Draws make it wider than it need be.
+
+        By returns, a start's two results come from the same two games. What one side gains the
+        other mostly loses, so they agree, and count as one.
+        """
+        trials = math.ceil(self.games / 2) if self.by_returns else self.games
+        pull = _Z**2 / trials
         centre = (self.score + pull / 2) / (1 + pull)
         spread = math.sqrt(pull * self.score * (1 - self.score) + pull**2 / 4) / (1 + pull)
         return max(centre - spread, 0.0), min(centre + spread, 1.0)
@@ -74,25 +80,33 @@ def rate(
 
     The `known` ratings are held fixed, and the others begin at `start`. Openskill takes games one
     at a time, and later ones count more. So each kind of result is spread evenly through the
-    sequence, and the ratings depend on the table alone.
+    sequence, and the ratings depend on the table alone. While it is unsure of the players it
+    stretches their leads, by up to a half. So it passes over the games several times, each time
+    surer of the ratings that it starts from.
     """
     from openskill.models import BradleyTerryFull
 
     known = known or {}
     model = BradleyTerryFull(tau=0.0)  # a player's skill does not drift between these games
-    ratings = {
-        name: model.rating(known[name], _KNOWN) if name in known else model.rating(start)
-        for pair in pairs
-        for name in pair.players
-    }
+    means = {name: known.get(name, start) for pair in pairs for name in pair.players}
+    # A clean sweep fits an endless lead best, so it is given one draw.
+    pairs = [pair if 0 < pair.score < 1 else replace(pair, draws=1) for pair in pairs]
     games = [
         ((number + 0.5) / getattr(pair, outcome), pair.players, ranks)
         for pair in pairs
         for outcome, ranks in _RANKS.items()
         for number in range(getattr(pair, outcome))
     ]
-    for _, players, ranks in sorted(games, key=lambda game: game[0]):
-        rated = model.rate([[ratings[name]] for name in players], ranks=list(map(float, ranks)))
-        for name, (rating,) in zip(players, rated, strict=True):
-            ratings[name] = model.rating(known[name], _KNOWN) if name in known else rating
-    return {name: rating.mu for name, rating in ratings.items()}
+    games.sort(key=lambda game: game[0])
+    for deviation in _DEVIATIONS:
+        ratings = {
+            name: model.rating(mean, _KNOWN if name in known else deviation)
+            for name, mean in means.items()
+        }
+        for _, players, ranks in games:
+            rated = model.rate([[ratings[name]] for name in players], ranks=list(map(float, ranks)))
+            for name, (rating,) in zip(players, rated, strict=True):
+                if name not in known:
+                    ratings[name] = rating
+        means = {name: rating.mu for name, rating in ratings.items()}
+    return means
