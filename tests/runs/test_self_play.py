@@ -154,6 +154,18 @@ def test_a_resume_is_exact_with_workers_and_other_drivers(settings):
     assert contents_of(path) == contents_of(whole.path)
 
 
+class Cooperative(Quiz):
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return observations, dict.fromkeys(rewards, rewards["player_0"]), *rest
+
+
+@pytest.mark.parametrize(("env", "warnings"), [(Cooperative, 1), (Quiz, 0)])
+def test_self_play_in_a_cooperative_game_is_warned_of(env, warnings, caplog):
+    train({"games": 8}, env=env, eval_freq=8, eval_episodes=2)
+    assert caplog.text.count("leave self_play out") == warnings
+
+
 def test_a_model_that_met_a_fixed_opponent_starts_self_play_on_both_sides():
     first = touchline.train("mappo", Quiz, opponents={"player_1": "random"}, **QUICK | ON_POLICY)
     run = train(trained_agent=first.path, learning_rate=1e-30)

@@ -1,5 +1,6 @@
 """Evaluates a self-play run against its anchor, and rates each version that it evaluates."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,8 @@ from touchline.runs.observers.periodic_evaluation import Evaluator
 from touchline.runs.progress import Progress
 from touchline.runs.storage.set_aside import SetAside
 from touchline.settings.run_settings import RunSettings
+
+logger = logging.getLogger("touchline")
 
 
 class RatingEvaluator(Evaluator):
@@ -57,6 +60,12 @@ class RatingEvaluator(Evaluator):
         super().update(progress)
         if progress.evaluation is None or self._newest is None:
             return
+        if not self._ladder and all(pair.draws == pair.games for pair in self._newest.pairs):
+            logger.warning(
+                "self_play: all games against the anchor were drawn, so the rating says nothing "
+                "yet. If the players cooperate, it never will: leave self_play out, and all of "
+                "them learn together."
+            )
         self._ladder.append(self._newest)
         self._rivals.add(progress.steps)
         self._rivals.keep_only(list(self._rivals)[-self._options.rivals :])
