@@ -12,8 +12,11 @@ from toy_turns import A, B
 
 import touchline
 from touchline import InputError
+from touchline.algorithms import PPO
 from touchline.envs import Pool
 from touchline.parts.experience.replay import turns
+from touchline.parts.experience.rollout.collector import Collector
+from touchline.parts.experience.rollout.turns import TurnCollector
 
 SCRIPTED = "pettingzoo/toy_turns"
 TIC_TAC_TOE = "pettingzoo/classic/tictactoe-v3"
@@ -90,6 +93,28 @@ def test_a_move_that_spans_rollouts_is_learned_from_once_and_whole(set_up):
     batches = rollouts(loop_of(set_up, "ppo", n_steps=1, normalize_advantage=False), 5)
     rewards = [by_move(batch, "rewards") for batch in batches]
     assert rewards == [{}, {2: 10}, {1: 7}, {3: 60}, {4: 24, 5: 80}]
+
+
+def test_leaving_an_opponents_steps_out_of_minibatches_changes_no_update(monkeypatch):
+    sizes = []
+
+    class Counting(PPO):
+        def loss(self, batch, coefficients):
+            sizes.append(len(batch.present))
+            return super().loss(batch, coefficients)
+
+    def weights():
+        sizes.clear()
+        settings = {"n_timesteps": 64, "n_steps": 31, "n_envs": 2, "batch_size": 31, "n_epochs": 8}
+        settings |= {"opponents": {"player_2": "random"}, "seed": 0, "eval_freq": 0, "verbose": 0}
+        run = touchline.train(Counting, TIC_TAC_TOE, **settings | PLAIN | SMALL)
+        return torch.nn.utils.parameters_to_vector(run.model.policies["player_1"].parameters())
+
+    trimmed = weights()
+    assert set(sizes) == {18, 32}
+    monkeypatch.setattr(TurnCollector, "trimmed", Collector.trimmed)
+    torch.testing.assert_close(trimmed, weights())
+    assert set(sizes) == {32}
 
 
 def test_a_central_critic_bootstraps_each_agent_from_a_state_of_its_own(set_up):
@@ -231,6 +256,12 @@ def test_a_stored_model_plays_evaluates_and_is_matched(train, algo):
         actions, _ = model.predict({agent: observation}, action_mask={agent: info["action_mask"]})
         env.step(actions[agent])
     assert env.time == 5
+
+
+def test_what_pettingzoos_own_wrapper_pays_for_an_illegal_move_is_counted():
+    (pair,) = touchline.match([lambda observation: 0, "random"], TIC_TAC_TOE, games=4).pairs
+    assert pair.losses == 4
+    assert set(pair.returns.values()) == {(-1, 0)}
 
 
 def test_a_film_has_a_frame_for_each_move(train, command):

@@ -73,6 +73,7 @@ class PPO(RolloutLearner[ActorCritic], record=ppo_settings.PPO):
         size = self._samples_in_batch(len(samples) * current_ranks().shards)
         epochs = self.settings.n_epochs
         order: Any = minibatches(len(samples), size, epochs, self.generator, self.device)
+        order = self.collector.trimmed(order, samples)
         if self.turns.lags:
             order = list(order)  # drawn now, as acting goes on with the same generator
         updates = partial(self.update, samples, order, self.coefficients(progress))

@@ -8,7 +8,7 @@ import numpy as np
 from pettingzoo import AECEnv
 
 from touchline.envs.adapters.team_adapter import TeamAdapter
-from touchline.envs.adapters.turn_scoring import is_done
+from touchline.envs.adapters.turn_scoring import is_done, table_of
 from touchline.envs.format.misfit import Misfit
 from touchline.envs.format.step_format import Group, Needs
 
@@ -43,6 +43,7 @@ class _MoveByMove:
 
     def __init__(self, game: AECEnv) -> None:
         self._game = game
+        self._table = table_of(game)
         self.agents: list[Any] = []
 
     def __getattr__(self, name: str) -> Any:
@@ -58,44 +59,45 @@ class _MoveByMove:
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         (action,) = actions.values()
         self._game.step(action)
-        rewards = dict(self._game.rewards)  # a leaving agent's pass would clear them
+        rewards = dict(self._table.rewards)  # a leaving agent's pass would clear them
         observations, terminations, truncations, infos = self._go_to_next_move()
         return observations, rewards, terminations, truncations, infos
 
     def _go_to_next_move(self) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent]:
         """See off the agents that are done. Return observations, both kinds of flag, and infos."""
         game = self._game
+        table = self._table
         observations: ByAgent = {}
         terminations: ByAgent = {}
         truncations: ByAgent = {}
-        infos = dict(game.infos)
+        infos = dict(table.infos)
 
         def look(agent: Any) -> None:
             observation = game.observe(agent)
             if observation is not None:
                 observations[agent] = observation
-            infos[agent] = game.infos.get(agent, {})
+            infos[agent] = table.infos.get(agent, {})
 
         def see_off(agent: Any) -> None:
             look(agent)
-            terminations[agent] = game.terminations[agent]
-            truncations[agent] = game.truncations[agent]
+            terminations[agent] = table.terminations[agent]
+            truncations[agent] = table.truncations[agent]
 
         self.agents = []
-        while game.agents:
-            agent = game.agent_selection
+        while table.agents:
+            agent = table.agent_selection
             if agent in terminations:
                 raise Misfit(
                     f"Agent '{agent}' is done, and is selected again after its step(None). "
                     "The env's step() must call _was_dead_step(action) for such an agent."
                 )
-            if not is_done(game, agent):
+            if not is_done(table, agent):
                 look(agent)
                 self.agents = [agent]
                 break
-            if all(is_done(game, each) for each in game.agents):
+            if all(is_done(table, each) for each in table.agents):
                 # Nobody passes, so that state() and render() still find all agents.
-                for each in game.agents:
+                for each in table.agents:
                     see_off(each)
                 break
             see_off(agent)

@@ -4,7 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from pettingzoo import AECEnv
-from pettingzoo.utils import BaseWrapper
+from pettingzoo.utils import (
+    AssertOutOfBoundsWrapper,
+    BaseWrapper,
+    OrderEnforcingWrapper,
+    TerminateIllegalWrapper,
+)
 
 from touchline.base.errors import InputError
 from touchline.envs.adapters.team_scoring import TeamScorecard, Wraps, reward_of
@@ -21,17 +26,35 @@ class TurnsScored(BaseWrapper):
     def __init__(self, env: AECEnv) -> None:
         super().__init__(env)
         self.scorecard = TeamScorecard()
+        self._table = table_of(env)
 
     def step(self, action: Any) -> None:
         """Make a move, and count what it pays to each agent."""
         if action is None:
             self.env.step(None)
             return
-        mover = self.env.agent_selection
+        mover = self._table.agent_selection
         self.scorecard.length += 1  # first, so that an error can name its step
         self.env.step(action)
-        rewards = {agent: reward_of(agent, reward) for agent, reward in self.env.rewards.items()}
+        rewards = {agent: reward_of(agent, paid) for agent, paid in self._table.rewards.items()}
         self.scorecard.enter([mover], rewards)
+
+
+def table_of(env: AECEnv) -> AECEnv:
+    """Return the layer from which to read a game's agents, rewards, flags and infos.
+
+    That lies beneath the wrappers which are known to pass those on. Reading through them would
+    take longer than a board game's move.
+    """
+    passing = (
+        TurnsScored,
+        OrderEnforcingWrapper,
+        AssertOutOfBoundsWrapper,
+        TerminateIllegalWrapper,
+    )
+    while type(env) in passing:
+        env = env.env
+    return env
 
 
 def scored_game(env: AECEnv, wrappers: Iterable[Wraps]) -> AECEnv:

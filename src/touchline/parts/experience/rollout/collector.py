@@ -1,6 +1,6 @@
 """Acts with an actor-critic, and turns each of its rollouts into samples with advantages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -165,6 +165,10 @@ class Collector(Composite):
                 _standardise_together(parts)
         samples = self._as_samples(parts, chunk_length)
         return Samples(ranks.joined(samples.columns)) if ranks.joins_rollouts else samples, metrics
+
+    def trimmed(self, order: Iterable[Tensor], samples: Samples) -> Iterable[Tensor]:
+        """Return each minibatch's indices in `order`, less any that only cost time."""
+        return order
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         nothing_held = LateRewards(self._feed.n_envs).state_dict()  # the first release held none

@@ -1,7 +1,7 @@
 """Rollouts of a turn-based game. Each agent's moves are a trajectory of their own."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,12 @@ from touchline.parts.experience.rollout.samples import Samples, as_samples, chun
 from touchline.parts.experience.rollout.steps import Rollout
 from touchline.parts.experience.turn_feed import TurnFeed
 from touchline.parts.networks.view import Tensors
+from touchline.parts.ranks import current_ranks
 from touchline.parts.settings.learning import CollectorSettings
 
 _OUTCOMES = ("rewards", "terminated", "truncated", "last_values")
 _FLAGS = ("present", "valued", "closed", "terminated", "truncated")
+_TRIMMED_SHARE = 9 / 16  # of a minibatch. It holds the half that are moves against one opponent
 
 
 def collector_for(
@@ -131,6 +133,23 @@ class TurnCollector(Collector):
             values = self._values(outcome.last_view).reshape(len(rows), -1)
             last_values[rows] = values[np.arange(len(rows)), rows % values.shape[1]]
         self.rollout.record(outcome, last_values=last_values)
+
+    def trimmed(self, order: Iterable[Tensor], samples: Samples) -> Iterable[Tensor]:
+        """Leave out most steps in which an opponent moved, since they count in no loss.
+
+        A minibatch has one of two sizes, as a compiled update is built for each.
+        """
+        # Counting would wait for a card, and ranks that share a minibatch keep to one shape.
+        if not samples.present.is_cpu or current_ranks().shards > 1:
+            return order
+        is_idle = ~samples.present.numpy().any(1)
+
+        def trim(rows: Tensor) -> Tensor:
+            idle = is_idle[rows.numpy()]
+            size = math.ceil(len(rows) * _TRIMMED_SHARE)
+            return rows if (~idle).sum() > size else rows[idle.argsort(kind="stable")[:size]]
+
+        return map(trim, order)
 
     def _make_rollout(self) -> Rollout:
         assert isinstance(self._feed, TurnFeed)
