@@ -22,13 +22,13 @@ def rock(observation):
     return 0
 
 
-def train(env, seed, arguments, **settings):
+def train(env, seed, arguments, algo="mappo", **settings):
     length = {"n_timesteps": arguments.steps} if arguments.steps else {}
     options = {"seed": seed, "device": "cpu", "verbose": 0, "log_folder": arguments.log_folder}
     if not arguments.all_cores:
         options |= {"num_threads": 1, "vec_env": "dummy"}
     started = time.process_time()
-    run = touchline.train("mappo", env, **options | length | settings)
+    run = touchline.train(arguments.algo or algo, env, **options | length | settings)
     seconds = time.process_time() - started
     print(f"\n{env}, seed {seed}: {run.summary['steps']:,} steps, {seconds:.0f} s of CPU")
     return run
@@ -83,7 +83,7 @@ def tictactoe(seed, arguments):
 
 
 def connect4(seed, arguments):
-    run = train("pettingzoo/classic/connect_four-v3", seed, arguments, self_play=True)
+    run = train("pettingzoo/classic/connect_four-v3", seed, arguments, "ippo", self_play=True)
     print_ratings(run)
     beats_random = against(run, "random", "random", seed).wins >= 495
     return against(run, two_ply, "a two-ply search", seed).wins >= 350 and beats_random
@@ -108,6 +108,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("check", choices=checks)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--algo", help="in place of mappo, or of ippo for connect4")
     parser.add_argument("--steps", type=int, help="in place of the preset's own")
     parser.add_argument("--games", type=int, default=100, help="in each match")
     parser.add_argument("--scenario", default="1_vs_1_easy", help="football's")

@@ -215,24 +215,28 @@ Reacher-v5: *reacher
 
 # Turn-based games, for `self_play`. These are not the Zoo's: they follow mappo's, and are not tuned.
 pettingzoo/classic/tictactoe-v3: &board_game
-  n_timesteps: 3e5
-  n_envs: 64
+  n_timesteps: 4.5e5
+  n_envs: 256
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
   learning_rate: lin_3e-3
-  n_steps: 32
+  n_steps: 16
   batch_size: 512
   n_epochs: 4
-  gae_lambda: 0.7
-  ent_coef: 0.15
+  gamma: 0.9
+  gae_lambda: 0.4
+  clip_range: 0.4
+  ent_coef: lin_0.6_0.05
   eval_freq: 1e5
   eval_episodes: 100
   n_eval_envs: 20
 pettingzoo/classic/connect_four-v3:
   <<: *board_game
-  n_timesteps: 4e6
-  policy_kwargs: {net_arch: [256, 256], activation_fn: ReLU}
-  learning_rate: lin_1e-3
-  n_steps: 64
-  gamma: 0.95
-  ent_coef: lin_0.05_0.01
-  eval_freq: 4e5
+  n_timesteps: 1.1e6
+  policy_kwargs:
+    features_extractor_class: SmallCNN
+    features_extractor_kwargs: {channels: [128], kernels: [4], strides: [1], features_dim: null}
+  learning_rate: lin_5e-3
+  gamma: 0.7
+  gae_lambda: 1
+  ent_coef: 0.15
+  eval_freq: 2e5
