@@ -1,6 +1,6 @@
 """Every target of speed on a CPU, each as a ratio to its peer: `python benchmarks/targets.py`.
 
-Run it on an idle machine. It needs the extra `peers`. Two rows compare with version 0.1.0, whose
+Run it on an idle machine. It needs the extra `peers`. Three rows compare with version 0.1.0, whose
 interpreter `--release` names.
 """
 
@@ -62,6 +62,14 @@ def spread(options: argparse.Namespace) -> None:
     for algo in ("mappo", "rmappo"):
         work = (6400, options.rounds, algo, "mpe/simple_spread", json.dumps(settings))
         _beside_release(f"{algo} on spread", work, options, "2x")
+
+
+def slow_envs(options: argparse.Namespace) -> None:
+    settings = {"num_threads": 1, "vec_env": "dummy"} if options.cpu_time else {}
+    football = ("mappo", "football/academy_3_vs_1_with_keeper", 2048)
+    for algo, env, turn in (("ppo", "PongNoFrameskip-v4", 1024), football):
+        work = (turn, options.rounds, algo, env, json.dumps(settings))
+        _beside_release(f"{algo} on {env}", work, options, "1x")
 
 
 def no_compiler(options: argparse.Namespace) -> None:
@@ -171,7 +179,7 @@ def _holding_a_core() -> Iterator[None]:
             program.kill()
 
 
-_ROWS = (rltools, sb3, batched, spread, first_run, busy, memory, no_compiler)
+_ROWS = (rltools, sb3, batched, spread, slow_envs, first_run, busy, memory, no_compiler)
 ROWS = {row.__name__.replace("_", "-"): row for row in _ROWS}
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ A store holds text by key. One may outlast a launch, so each launch has a prefix
 """
 
 import json
+import re
 import secrets
 import threading
 import time
@@ -175,8 +176,9 @@ class Links:
                 f"Rank {self.place.rank} had no answer from another within {self.timeout:g} s. "
                 "That one hangs or cannot be reached, or needs a longer --rank-timeout."
             )
-        cause = str(error).strip().splitlines()[0] if error else "it could not join"
-        return RankLost(f"Rank {self.place.rank} has lost another rank: {cause}")
+        # gloo puts its own source file before the fault, and general advice after it.
+        fault = re.sub(r"^\[.*?\] |\. .*", "", str(error or "it did not join"), flags=re.DOTALL)
+        return RankLost(f"Rank {self.place.rank} has lost another rank: {fault}.")
 
 
 class _Reported:
