@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import random
+import secrets
 import signal
 import subprocess
 import sys
@@ -178,6 +179,7 @@ def on_hosts(kind: str, launcher: LoopbackLauncher, folder: Path) -> bool:
             # Without this file in its home, Ray's head looks for a cloud's metadata service.
             (folder / "ray_bootstrap_config.yaml").write_text("{}")
             quiet = {"HOME": str(folder), "RAY_USAGE_STATS_ENABLED": "0"}
+            quiet |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
             node = [PROGRAMS / "ray", "start", "--block", "--num-cpus=1", "--disable-usage-stats"]
             head = ["--head", "--include-dashboard=false", f"--temp-dir={folder / 'ray'}"]
             start(hosts[0], *node, *head, f"--node-ip-address={first}", **quiet)
