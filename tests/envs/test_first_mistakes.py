@@ -172,6 +172,11 @@ def test_the_robotics_ids_are_found_unasked(monkeypatch, name):
     source = f"import gymnasium\n{registration}\n"
     Path("gymnasium_robotics.py").write_text(source)
     monkeypatch.syspath_prepend(Path.cwd())
+    # Another test may have imported the real package.
+    monkeypatch.delitem(sys.modules, "gymnasium_robotics", raising=False)
+    for key, spec in list(gym.registry.items()):
+        if "gymnasium_robotics" in str(spec.entry_point):
+            monkeypatch.delitem(gym.registry, key)
     try:
         assert play(name)[1] == 0
     finally:
