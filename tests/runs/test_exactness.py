@@ -192,18 +192,13 @@ def cannot_compile(*arguments):
     raise native.CannotCompile("the compiler broke")
 
 
-def pretends_to_compile(function, arguments):
-    """The step that would be compiled runs as it is."""
-    return lambda inputs: [function(*inputs)]
-
-
 @pytest.mark.parametrize(
     ("before", "after", "save_freq", "reason"),
     [
-        (pretends_to_compile, cannot_compile, 106, "was compiled and is eager"),
-        (pretends_to_compile, cannot_compile, None, "was compiled and is eager"),
-        (cannot_compile, pretends_to_compile, None, "was eager and is compiled"),
-        (cannot_compile, pretends_to_compile, 106, None),
+        (native.compile_natively, cannot_compile, 106, "was compiled and is eager"),
+        (native.compile_natively, cannot_compile, None, "was compiled and is eager"),
+        (cannot_compile, native.compile_natively, None, "was eager and is compiled"),
+        (cannot_compile, native.compile_natively, 106, None),
         (cannot_compile, cannot_compile, None, None),
     ],
 )

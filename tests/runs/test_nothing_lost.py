@@ -278,5 +278,6 @@ def test_rates_leave_out_set_up_and_compiling(train, monkeypatch, capsys):
     monkeypatch.setattr(function, "find_compiler", lambda: "cc")
     train(compile="on", n_timesteps=256, verbose=1, callbacks=[Ticks()])
     lines = [line for line in capsys.readouterr().out.splitlines() if "steps/s" in line]
-    assert lines[0].startswith("64/256")
-    assert lines[0].endswith("200 steps/s | 0:00:01 left")
+    # Acting is compiled at the first step, and the update at the end of the first rollout.
+    assert [line.partition("/")[0] for line in lines[:2]] == ["2", "64"]
+    assert all(line.endswith("200 steps/s | 0:00:01 left") for line in lines[:2])
