@@ -8,6 +8,7 @@ speed.
 
 import threading
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from unittest.mock import patch
 
 import torch
@@ -25,7 +26,7 @@ def pretend(*cards):
     machine = Cards(cards or [Card()])
     stand_ins = machine.cuda_functions() | {
         "CUDAGraph": Graph,
-        "graph": lambda graph, stream=None, **_: capturing(machine, graph, stream),
+        "graph": partial(capturing, machine),
     }
     run_thread = threading.Thread.run
     group = torch.optim.Optimizer._group_tensors_by_device_and_dtype

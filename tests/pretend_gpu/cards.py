@@ -1,5 +1,6 @@
 """The cards in a pretend machine, and what `torch.cuda` says of them."""
 
+import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -23,8 +24,13 @@ class Cards:
         self.touched = set()  # the cards that have been given memory or work
         self.waits = 0  # how often the host has waited for a card
         self.replays = 0  # of CUDA graphs
-        self.is_capturing = False
+        self.capturing_thread = None
+        self.forbids_other_threads = True  # as all modes of capture but "thread_local" do
         self.shared_capture_stream = None
+
+    @property
+    def is_capturing(self):
+        return self.capturing_thread == threading.get_ident()
 
     def index_of(self, device):
         """The card that a device stands for, or None for any other device."""
@@ -43,7 +49,8 @@ class Cards:
         self.touched.add(index)
 
     def wait(self, cause):
-        if self.is_capturing:
+        is_forbidden = self.capturing_thread is not None and self.forbids_other_threads
+        if is_forbidden or self.is_capturing:
             raise RuntimeError(f"CUDA error: {cause} is not permitted when a stream is capturing")
         self.waits += 1
 

@@ -1,5 +1,6 @@
 """A pretend CUDA graph. As on a card, a capture changes nothing, and a replay runs no Python."""
 
+import threading
 from contextlib import contextmanager
 
 import torch
@@ -56,7 +57,7 @@ def _written_by(operation, args, kwargs):
 
 
 @contextmanager
-def capturing(machine, graph, stream):
+def capturing(machine, graph, stream=None, capture_error_mode="global"):
     if stream is None:  # torch makes one, on the card that is current at the first capture
         machine.shared_capture_stream = machine.shared_capture_stream or machine.new_stream()
         stream = machine.shared_capture_stream
@@ -64,10 +65,11 @@ def capturing(machine, graph, stream):
         raise RuntimeError(f"The capture stream is on card {stream.card}, not {machine.current}")
     graph.machine = machine
     recorder = _Recorder(graph)
-    machine.is_capturing = True
+    machine.capturing_thread = threading.get_ident()
+    machine.forbids_other_threads = capture_error_mode != "thread_local"
     try:
         with recorder:
             yield
     finally:
-        machine.is_capturing = False
+        machine.capturing_thread = None
         recorder.undo()

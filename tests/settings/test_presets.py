@@ -13,6 +13,7 @@ from touchline.settings.yaml_file import read_yaml
 STAND_INS = {
     "default": "FrozenLake-v1",
     "atari": "PongNoFrameskip-v4",
+    "mamujoco": "mamujoco/Hopper-3x1",
     "minatar": "MinAtar/Breakout-v1",
     "football": "football/5_vs_5",
     "lbforaging": "lbforaging:Foraging-8x8-2p-2f-coop-v3",
