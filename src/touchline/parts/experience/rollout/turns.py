@@ -142,7 +142,7 @@ class TurnCollector(Collector):
         # Counting would wait for a card, and ranks that share a minibatch keep to one shape.
         if not samples.present.is_cpu or current_ranks().shards > 1:
             return order
-        is_idle = ~samples.present.numpy().any(1)
+        is_idle: np.ndarray = np.asarray(~samples.present.numpy().any(1))
 
         def trim(rows: Tensor) -> Tensor:
             idle = is_idle[rows.numpy()]
