@@ -66,6 +66,16 @@ class Inputs:
             registrations=registrations,
         )
 
+    def for_reopening(self) -> dict[str, Any]:
+        """Return what `reopen` takes in place of all that a run's record cannot name."""
+        return {
+            "env": self.env,
+            "eval_env": self.eval_env,
+            "trained_model": self.trained_model,
+            "trust": self.trust,
+            "callbacks": self.callbacks,
+        }
+
     def require_sendable(self) -> None:
         """Refuse inputs that cannot be pickled, and say which."""
         parts = {

@@ -82,7 +82,7 @@ class Evaluator:
 
     def is_wanted(self, progress: Progress) -> bool:
         """Tell whether the step is yet to get an evaluation."""
-        is_due = progress.is_last or progress.steps % self._period == 0
+        is_due = progress.is_last or self.is_due(progress.steps)
         return is_due and progress.steps not in self.history
 
     def prepare(self, progress: Progress) -> bool:

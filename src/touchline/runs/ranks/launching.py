@@ -106,16 +106,7 @@ def follow_with(
     place: Place, inputs: Inputs, marks: dict[str, Any], stop_request: StopRequest | None = None
 ) -> Training:
     """Do as `follow` does, in a process that was handed the user's objects."""
-    return follow(
-        place,
-        inputs.callbacks,
-        stop_request,
-        trust=inputs.trust,
-        trained_model=inputs.trained_model,
-        marks=marks,
-        env=inputs.env,
-        eval_env=inputs.eval_env,
-    )
+    return follow(place, stop_request=stop_request, marks=marks, **inputs.for_reopening())
 
 
 def _require_same_run(path: Path, place: Place, command: str | None, firsts: str | None) -> None:

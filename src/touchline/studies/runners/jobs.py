@@ -117,15 +117,11 @@ class RunJob:
             # The algorithm is left to the record, so one that the user has not named needs trust.
             training = reopen(
                 self.folder,
-                env=inputs.env,
-                eval_env=inputs.eval_env,
-                trained_model=inputs.trained_model,
                 marks=self.marks,
-                trust=inputs.trust,
-                callbacks=inputs.callbacks,
                 patience=self.patience,
                 stop_request=stop_request,
                 verbose=0,
+                **inputs.for_reopening(),
                 **self.options,
             )
             training.run()

@@ -28,6 +28,7 @@ _OPTIONS_OF_A_START = {
     "ranks",
     "device",
     "verbose",
+    "progress",
     "save_freq",
     "checkpoint_seconds",
     "env_timeout",
@@ -59,14 +60,10 @@ class _RankJob:
             else:
                 training = reopen(
                     self.folder,
-                    env=inputs.env,
-                    eval_env=inputs.eval_env,
-                    trained_model=inputs.trained_model,
                     marks=self.marks,
-                    trust=inputs.trust,
-                    callbacks=inputs.callbacks,
                     stop_request=stop_request,
                     place=place,
+                    **inputs.for_reopening(),
                     **self.options,
                 )
             training.run()
