@@ -31,7 +31,8 @@ RESULT = "rounds:"
 
 def measure(name: str, exchange: str, rounds: int) -> None:
     """Train as one rank, and print each round's phases and exchanges, after one to warm up."""
-    os.sched_setaffinity(0, {sorted(os.sched_getaffinity(0))[int(os.environ["RANK"])]})
+    core = int(os.environ.get("CORE", os.environ["RANK"]))
+    os.sched_setaffinity(0, {sorted(os.sched_getaffinity(0))[core]})
     options = {"seed": 0, "device": "cpu", "verbose": 0, "eval_freq": 0, "exchange": exchange}
     with tempfile.TemporaryDirectory() as folder:
         options |= {"ranks": launched_ranks(), "log_folder": folder}
@@ -80,12 +81,14 @@ def on_ranks(starts, name: str, exchange: str, rounds: int) -> dict:
     results = [json.loads(each.communicate()[0].partition(RESULT)[2]) for each in processes]
     collecting = [each["collecting"] for result in results for each in result["rounds"]]
     rate = median(each["rate"] for each in results[0]["rounds"])
-    return results[0] | {"collecting": collecting, "rate": rate}
+    summed = sum(median(each["rate"] for each in result["rounds"]) for result in results)
+    return results[0] | {"collecting": collecting, "rate": rate, "summed_rates": summed}
 
 
-def here(launcher: LoopbackLauncher, count: int):
+def here(launcher: LoopbackLauncher, count: int, first_core: int = 0):
     def start(rank):
-        variables = os.environ | launcher.variables(rank, count) | {"OMP_NUM_THREADS": "1"}
+        variables = os.environ | launcher.variables(rank, count)
+        variables |= {"OMP_NUM_THREADS": "1", "CORE": str(first_core + rank)}
         return lambda words, **options: subprocess.Popen(words, env=variables, text=True, **options)
 
     return [start(rank) for rank in range(count)]
@@ -146,6 +149,9 @@ def report(name: str, launcher: LoopbackLauncher, hop: float, rounds: int) -> No
     two = on_ranks(here(launcher, 2), name, "auto", rounds)
     print(f"\n{name}: {one['rate']:.0f} steps/s on one rank, and {two['rate']:.0f} on two that")
     print(f"  exchange {two['exchange']}: {two['rate'] / one['rate']:.2f}x")
+    # Cores may slow each other. Runs that exchange nothing show the most that ranks could gain.
+    apart = on_ranks(here(launcher, 1) + here(launcher, 1, first_core=1), name, "auto", rounds)
+    print(f"  two separate runs at once: {apart['summed_rates'] / one['rate']:.2f}x in all")
     if two["exchange"] != "gradients":  # as `auto` would on a cluster, with its larger batches
         two = on_ranks(here(launcher, 2), name, "gradients", rounds)
         print(f"  with gradients: {two['rate']:.0f} steps/s, {two['rate'] / one['rate']:.2f}x")

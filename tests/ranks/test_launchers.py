@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -49,11 +51,21 @@ def test_a_killed_rank_is_named_and_the_command_resumes_exactly(command):
     assert contents_of(path) == contents_of(short("dqn", "CartPole-v1", ranks=2, **KILLED).path)
 
 
-def test_on_ray_a_run_resumes_by_itself_after_a_kill():
-    pytest.importorskip("ray")
-    run = short("ppo", "CartPole-v1", ranks=2, ray=True, **KILLED)
-    assert run.summary["resumes"] == [{"steps": 96, "exact": True, "reasons": []}]
-    assert contents_of(run.path) == contents_of(short("ppo", "CartPole-v1", ranks=2, **KILLED).path)
+def test_on_ray_a_run_resumes_by_itself_after_a_kill_and_can_be_made_longer():
+    """Ray is imported first and started twice, as in a notebook."""
+    script = f"""
+import ray, touchline, toy_ranks
+
+killed = {KILLED!r}
+run = toy_ranks.short("ppo", "CartPole-v1", ranks=2, ray=True, **killed)
+assert run.summary["resumes"] == [dict(steps=96, exact=True, reasons=[])]
+touchline.resume(run, n_timesteps=400, ray=True, trust="toy_ranks", verbose=0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    (path,) = Path("logs").glob("*/*")
+    local = short("ppo", "CartPole-v1", ranks=2, **KILLED)
+    touchline.resume(local, n_timesteps=400, trust="toy_ranks", verbose=0)
+    assert contents_of(path) == contents_of(local.path)
 
 
 def test_a_sweep_gives_each_run_its_ranks_and_a_report_counts_each_once():

@@ -4,7 +4,6 @@ A process keeps the token of its first Ray, so only one test of the suite starts
 """
 
 import json
-import os
 import secrets
 import signal
 import subprocess
@@ -69,12 +68,19 @@ def test_the_runs_of_a_node_that_dies_resume_on_another_and_equal_a_local_sweeps
 ):
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
+    import ray  # noqa: F401 (it must stay on loopback though it has read its variables already)
+
     command(*SWEEP, "-f", "local")
     names = ["CartPole-v1_1", "CartPole-v1_2"]
     for name in names:
         Path(f"{name} must pause").touch()
     with embedded_ray(cpus=1) as address:
         assert address.startswith("127.0.0.1:")
+        processes = psutil.Process().children(recursive=True)
+        sockets = [each for process in processes for each in process.net_connections()]
+        listening = {each.laddr.ip for each in sockets if each.status == "LISTEN"}
+        assert listening
+        assert listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
         node = second_node()
         sweep = psutil.Popen([*TOUCHLINE, *SWEEP, "--ray", address])
         try:
@@ -110,10 +116,13 @@ def test_tuning_on_an_embedded_ray_is_interrupted_and_goes_on(command):
         *SWEEP[SWEEP.index("-params") :],
     ]
     Path("trial_0 must pause").touch()
-    with subprocess.Popen([*TOUCHLINE, *words, "--ray"]) as tuning:
+    tuning = psutil.Popen([*TOUCHLINE, *words, "--ray"])
+    try:
         wait_for(Path("trial_0 has paused").exists)
-        os.kill(tuning.pid, signal.SIGTERM)
-    assert tuning.returncode == 143
+        tuning.send_signal(signal.SIGTERM)
+        assert tuning.wait(150) == 143
+    finally:
+        kill_with_descendants(tuning)
     command(*words)
     study = Path("logs/ppo/CartPole-v1_study")
     assert json.loads((study / "trial_0/summary.json").read_text())["resumes"][0]["steps"] == 150

@@ -31,7 +31,7 @@ if TYPE_CHECKING:  # for editors, which cannot follow `__getattr__`
     from touchline.algorithms.protocol.bases import ExplorerLearner, RolloutLearner
     from touchline.algorithms.protocol.learner import Learner
     from touchline.algorithms.protocol.offline import OfflineLearner, OfflinePlan
-    from touchline.algorithms.protocol.trainer import Plan
+    from touchline.algorithms.protocol.plan import Plan
     from touchline.algorithms.qmix.qmix import IQL as IQL
     from touchline.algorithms.qmix.qmix import QMIX as QMIX
     from touchline.algorithms.qmix.qmix import VDN as VDN
@@ -68,7 +68,7 @@ _MODULES = {
     "Learner": "learner",
     "OfflineLearner": "offline",
     "OfflinePlan": "offline",
-    "Plan": "trainer",
+    "Plan": "plan",
     "RolloutLearner": "bases",
 }
 

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 from torch import nn
 
-from touchline.algorithms.protocol.trainer import Plan, Trainer
+from touchline.algorithms.protocol.plan import Plan
+from touchline.algorithms.protocol.trainer import Trainer
 from touchline.base import seeds
 from touchline.parts.experience import Feed, Outcome, Replay
 from touchline.parts.optimise import Updater

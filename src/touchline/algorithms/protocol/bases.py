@@ -3,7 +3,7 @@
 from typing import Any
 
 from touchline.algorithms.protocol.learner import Learner, NetworkKind
-from touchline.algorithms.protocol.trainer import Plan
+from touchline.algorithms.protocol.plan import Plan
 from touchline.parts.experience import Explorer, Feed, Outcome, collector_for
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from touchline.algorithms.protocol.learner import Learner, NetworkKind
+from touchline.algorithms.protocol.plan import Plan
 from touchline.algorithms.protocol.record import Traits
-from touchline.algorithms.protocol.trainer import Plan
 from touchline.parts.experience import Feed, Outcome
 from touchline.parts.experience.demonstrations.dataset import Demonstrations
 from touchline.parts.experience.demonstrations.sampler import DemonstrationSampler

@@ -1,57 +1,37 @@
 """What `Algorithm` and `Learner` share: their declarations, their updaters, and their state."""
 
-import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from touchline.algorithms.protocol.attributes import Attributes
 from touchline.algorithms.protocol.declarations import record_from
+from touchline.algorithms.protocol.drivers import (
+    choose_acting,
+    offer_native_learning,
+    should_compile,
+)
+from touchline.algorithms.protocol.optimisers import (
+    require_averaged_gradients,
+    warn_of_untrained_weights,
+)
+from touchline.algorithms.protocol.plan import Plan
 from touchline.algorithms.protocol.record import Record, Traits, script_name
 from touchline.base.errors import InputError
-from touchline.parts.experience import Explorer, Feed, Replay, ReplayBuffer, Steps, current_ranks
-from touchline.parts.hardware import repays_compiling, repays_native_acting
+from touchline.parts.experience import Explorer, Feed, Replay, Steps
 from touchline.parts.networks import Network
 from touchline.parts.networks.encoders import OwnEncoder
-from touchline.parts.optimise import Loss, Target, Updater, WeightGroup, make_optimiser
+from touchline.parts.optimise import Loss, Updater, WeightGroup, make_optimiser
 from touchline.parts.optimise.drivers.acting import Acting, is_pure_network
-from touchline.parts.optimise.drivers.compiled import obstacle_to_compiling
-from touchline.parts.optimise.drivers.native import find_compiler
-from touchline.parts.optimise.drivers.native_replay import NativeBatches
-from touchline.parts.optimise.drivers.no_dynamo import without_dynamo
-from touchline.parts.optimise.drivers.on_arrays import ArrayFunction
 from touchline.parts.settings import AlgorithmSettings, NetworkKwargs
 
 STATE_FORMAT = 2
-
-logger = logging.getLogger("touchline")
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The facts of a run that an algorithm is built for.
-
-    Attributes:
-        n_timesteps: the run's length, summed over envs.
-        n_envs: the envs that step together. On several ranks, a feed has its share of them.
-        seed: the algorithm's own, derived from the run's. Each rank has another.
-        compile: "auto", "on" or "off".
-        compute_reward: a goal env's method of that name, or None.
-    """
-
-    n_timesteps: int
-    n_envs: int
-    seed: int
-    compile: str = "off"
-    compute_reward: Callable[..., Any] | None = None
 
 
 class Trainer(ABC):
@@ -206,7 +186,9 @@ class Trainer(ABC):
             loss,
             optimiser,
             name=name,
-            compiled=self._should_compile(networks, optimiser),
+            compiled=should_compile(
+                self.plan, self._feeds, optimiser, self.batch_size, self._expected_updates
+            ),
             modules=self._modules,
             switched=own_encoders if self.pure else list(networks),
             is_audited=not self.is_pure,
@@ -274,10 +256,13 @@ class Trainer(ABC):
             elsewhere[f"network of {feed.name}"] = network
             elsewhere[f"policy of {feed.name}"] = feed.policy
         self._attributes = Attributes(self, elsewhere, self.device)
-        self._warn_of_untrained_weights()
-        self._require_fit_for_ranks()
-        self._choose_acting()
-        self._offer_native_learning()
+        originals = self._attributes.originals()
+        warn_of_untrained_weights(name, self.updaters, originals)
+        if not (self.traits and self.traits.exchange == "rollouts"):
+            require_averaged_gradients(name, self.updaters, originals)
+        if self.device.type == "cpu":
+            choose_acting(self.plan, self._feeds, self.updaters)
+            offer_native_learning(self.updaters, self.replays(), self._modules())
 
     def state_dict(self) -> dict[str, Any]:
         """Return all that has changed since the constructor, but for the policy and the feed."""
@@ -303,72 +288,6 @@ class Trainer(ABC):
         originals = self._attributes.originals().values()
         return [each for each in originals if isinstance(each, nn.Module)]
 
-    def _require_fit_for_ranks(self) -> None:
-        if current_ranks().count == 1 or (self.traits and self.traits.exchange == "rollouts"):
-            return
-        optimisers = {id(updater.optimiser) for updater in self.updaters}
-        has_others = any(
-            isinstance(each, torch.optim.Optimizer) and id(each) not in optimisers
-            for each in self._attributes.originals().values()
-        )
-        if has_others or not self.updaters:
-            raise InputError(
-                f"{type(self).__name__} cannot train on several ranks, as only the gradients of "
-                "an updater are averaged. Have all of its learning go through make_updater."
-            )
-
-    def _warn_of_untrained_weights(self) -> None:
-        originals = self._attributes.originals()
-        optimisers = [updater.optimiser for updater in self.updaters]
-        optimisers += [
-            each for each in originals.values() if isinstance(each, torch.optim.Optimizer)
-        ]
-        groups = [group for optimiser in optimisers for group in optimiser.param_groups]
-        trained = {id(weight) for group in groups for weight in group["params"]}
-        untrained = [
-            path.rpartition(".")[0] or path
-            for path, weight in originals.items()
-            if isinstance(weight, nn.Parameter) and weight.requires_grad
-            # A policy that lags gets its weights from the network that learns.
-            if id(weight) not in trained and not path.startswith("the policy")
-        ]
-        if optimisers and untrained:
-            logger.warning(
-                "No optimiser of %s trains %s. Make it part of what a loss trains, or freeze it "
-                "with requires_grad_(False).",
-                type(self).__name__,
-                ", ".join(dict.fromkeys(untrained)),
-            )
-
-    def _offer_native_learning(self) -> None:
-        """Where updates are compiled, let replay and targets run as native code too."""
-        updaters = self.updaters
-        if self.device.type != "cpu" or not any(updater.compiled for updater in updaters):
-            return
-        for replay in self.replays():
-            if isinstance(replay, ReplayBuffer):
-                replay.offer_native(NativeBatches.if_possible)
-        first = updaters[0]
-        for module in nn.ModuleList(self._modules()).modules():
-            if isinstance(module, Target):
-                module.compile_while(lambda: first.compiled and first.count > 0)
-
-    @without_dynamo()
-    def _choose_acting(self) -> None:
-        """Let the feeds act natively where that is safe, and have them do so where it pays."""
-        plan = self.plan
-        if plan.compile == "off" or self.device.type != "cpu":
-            return
-        networks = [feed.policy.network for feed in self._feeds]
-        if not all(is_pure_network(each) and not _has_cnn(each) for each in networks):
-            return
-        operations = sum(feed.policy.operations for feed in self._feeds)
-        compiles = plan.compile == "on" or any(updater.compiled for updater in self.updaters)
-        pays = repays_native_acting(operations, plan.n_envs, plan.n_timesteps, compiles)
-        pays = pays and find_compiler() is not None  # NumPy is quicker than torch
-        for feed in self._feeds:
-            feed.offer_compiler(ArrayFunction, is_used=pays)
-
     def _learning_networks(self) -> nn.ModuleList:
         return nn.ModuleList(feed.policy.network for feed in self._feeds)
 
@@ -383,28 +302,12 @@ class Trainer(ABC):
     def _has_traceable_encoder(self) -> bool:
         return bool(self._feeds[0].policy.settings.encoder.is_traceable)
 
-    @without_dynamo()
-    def _should_compile(self, networks: nn.Module, optimiser: torch.optim.Optimizer) -> bool:
-        if self.plan.compile != "auto":
-            return self.plan.compile == "on"
-        # A user's encoder, like a CUDA graph, is compiled only on request.
-        if self.device.type != "cpu" or not self._has_traceable_encoder:
-            return False
-        if _has_cnn(networks) or obstacle_to_compiling(networks, optimiser):
-            return False
-        operations = sum(feed.policy.operations for feed in self._feeds)
-        updates = self.planned_updates
-        if updates is None:
-            replays = self.replays()
-            total = self.plan.n_timesteps
-            updates = (
-                replays[0].schedule.expected_updates(total) if replays else total // self.batch_size
-            )
-        return repays_compiling(operations, self.batch_size, updates)
-
-
-def _has_cnn(network: nn.Module) -> bool:
-    return any(isinstance(module, nn.Conv2d) for module in network.modules())
+    def _expected_updates(self) -> int:
+        if self.planned_updates is not None:
+            return self.planned_updates
+        total = self.plan.n_timesteps
+        replays = self.replays()
+        return replays[0].schedule.expected_updates(total) if replays else total // self.batch_size
 
 
 def _merged(inherited: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from touchline.cli.option_flags import add_options, given_options
 from touchline.cli.start_up import import_the_trainer
 from touchline.runs.options import MachineOptions, RunOptions, Safeguards
 from touchline.runs.ranks.places import launched_ranks
-from touchline.runs.signals import StopRequest
 from touchline.studies.options import Resources
 
 
@@ -41,12 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
     arguments.ranks = arguments.ranks or launched_ranks()
     options = given_options(arguments, RunOptions)
     if arguments.ray is not None:
-        from touchline.runs.assembly.recorded import recorded_spec
         from touchline.studies.runners.ranks_on_ray import resume_on_ray
 
-        spec = recorded_spec(arguments.run, tuple(arguments.trust)).with_options(**options)
-        stop_request = StopRequest()
-        resources = Resources(ray=arguments.ray)
-        resume_on_ray(arguments.run, spec, (), resources, stop_request, arguments.n_timesteps)
+        stop_request = resume_on_ray(arguments.run, arguments.ray, arguments.n_timesteps, **options)
         return report_from_ray(arguments.run, stop_request, arguments.verbose)
     return carry_out(reopen(arguments.run, arguments.n_timesteps, **options))

@@ -30,10 +30,12 @@ def average_gradients(
     """
     are_used = torch.tensor([float(weight.grad is not None) for weight in weights])
     own = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
-    flat = torch.cat([*(each.flatten() for each in own), are_used.to(metrics.device)])
-    flat, metrics = averaged(flat, metrics, scalars, ranks, add_up)
-    *means, shares_used = flat.split([*(weight.numel() for weight in weights), len(weights)])
+    # A large network's gradient is copied once each way: any further copy costs as much as the sum.
+    pieces = [*(each.flatten() for each in own), are_used.to(metrics.device)]
+    pieces.append(metrics[:scalars].float())
+    totals = add_up(torch.cat(pieces))
+    *sums, ranks_using, shared = totals.split([len(piece) for piece in pieces])
     for index, weight in enumerate(weights):
-        if weight.grad is not None or shares_used[index] > 0:
-            weight.grad = own[index].copy_(means[index].view(weight.shape))
-    return metrics
+        if weight.grad is not None or ranks_using[index] > 0:
+            weight.grad = torch.div(sums[index].view(weight.shape), ranks, out=own[index])
+    return torch.cat([(shared / ranks).to(metrics.dtype), metrics[scalars:]])

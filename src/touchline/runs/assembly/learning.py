@@ -7,7 +7,7 @@ import torch
 
 from touchline.algorithms import ALGORITHMS, find_algorithm
 from touchline.algorithms.protocol.offline import OfflinePlan
-from touchline.algorithms.protocol.trainer import Plan
+from touchline.algorithms.protocol.plan import Plan
 from touchline.base import seeds
 from touchline.base.errors import InputError, did_you_mean
 from touchline.envs.format.step_format import Layout

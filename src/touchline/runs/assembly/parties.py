@@ -6,7 +6,8 @@ from typing import Any
 
 from touchline.algorithms import find_algorithm
 from touchline.algorithms.protocol.algorithm import Driven
-from touchline.algorithms.protocol.trainer import Plan, Trainer
+from touchline.algorithms.protocol.plan import Plan
+from touchline.algorithms.protocol.trainer import Trainer
 from touchline.base import seeds
 from touchline.parts.experience import Feed, Outcome, Replay
 from touchline.runs.spec import Party

@@ -5,22 +5,26 @@ Ray starts a job again elsewhere if its node dies, so every node must see the lo
 
 import logging
 import os
+import secrets
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
-from touchline.base.errors import InputError
+from touchline.base.errors import InputError, RunError
 from touchline.base.processes import usable_cores, with_environment
 from touchline.runs.signals import StopRequest
 from touchline.studies.options import EMBEDDED
 from touchline.studies.runners.jobs import Job, Result, attempt
 
 MOST_RESTARTS = 20
+# Ray keeps a process's first token, so all the clusters that one process starts must share it.
+_TOKEN = secrets.token_hex()
 
 logger = logging.getLogger("touchline")
 
@@ -28,12 +32,16 @@ logger = logging.getLogger("touchline")
 @contextmanager
 def embedded_ray(cpus: int) -> Iterator[str]:
     """Start a one-node cluster that listens on loopback and contacts nobody. Yield its address."""
+    import ray
+
+    if ray.is_initialized():
+        raise InputError("This process is on a Ray already. Give that one's address, or 'auto'.")
+    token = os.environ.get("RAY_AUTH_TOKEN", _TOKEN)
     with (
         tempfile.TemporaryDirectory() as home,
-        with_environment(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        with_environment(RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_TOKEN=token),
+        _on_loopback(),
     ):
-        import ray
-
         # Without this file in its home, the head asks cloud metadata services where it is, even
         # with its statistics off.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
@@ -45,6 +53,25 @@ def embedded_ray(cpus: int) -> Iterator[str]:
             yield context.address_info["gcs_address"]
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Have Ray take the loopback address for this machine's, here and in what it starts."""
+    import ray
+    from ray._private import ray_constants
+
+    # Ray reads the variable only when it is imported, which a user's script may have done.
+    before = ray_constants.ENABLE_RAY_CLUSTER
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    try:
+        with with_environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"):
+            address = ray.util.get_node_ip_address()
+            if not ip_address(address).is_loopback:
+                raise RunError(f"Ray {ray.__version__} would listen on {address}, not on loopback.")
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
 
 
 class RayRunner:
@@ -110,7 +137,7 @@ class RayRunner:
         self._connection.close()
 
     def _connect(self, address: str) -> Any:
-        """Return the module `ray`, which an embedded cluster must be the first to import."""
+        """Join or start the cluster, and return the module `ray`."""
         if address == EMBEDDED:
             self._connection.enter_context(embedded_ray(usable_cores()))
         import ray

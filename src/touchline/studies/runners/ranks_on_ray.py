@@ -2,15 +2,17 @@
 
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from touchline.base.errors import InputError, RunError
 from touchline.base.references import require_extra
+from touchline.envs.recipe import EnvFactory
 from touchline.runs.assembly.checks import check_before_starting
 from touchline.runs.assembly.inputs import Inputs
+from touchline.runs.assembly.recorded import recorded_spec
 from touchline.runs.identity.marks import objects_of
 from touchline.runs.ranks.checks import check_for_ranks
 from touchline.runs.ranks.launching import follow_with
@@ -19,6 +21,7 @@ from touchline.runs.resuming import reopen
 from touchline.runs.signals import StopRequest
 from touchline.runs.spec import RunSpec
 from touchline.runs.storage.run_folder import create_for
+from touchline.settings.faults import validated
 from touchline.studies.options import EMBEDDED, Resources
 from touchline.studies.runners.jobs import Result, claim
 from touchline.studies.runners.on_ray import MOST_RESTARTS, RayRunner
@@ -89,20 +92,31 @@ def start_on_ray(
 
 def resume_on_ray(
     folder: Path,
-    spec: RunSpec,
-    callbacks: Sequence[Any],
-    resources: Resources,
-    stop_request: StopRequest,
-    n_timesteps: int | None,
-) -> None:
-    """Go on with the run in `folder`, whose `spec` has the options of this start."""
+    ray: str | bool,
+    n_timesteps: int | None = None,
+    env: str | EnvFactory | None = None,
+    trust: Iterable[str] = (),
+    callbacks: Sequence[Any] = (),
+    *,
+    eval_env: str | EnvFactory | None = None,
+    algo: str | type | None = None,
+    **options: Any,
+) -> StopRequest:
+    """Go on with the run in `folder` until its end or a signal, and return what tells which.
+
+    `ray` is a cluster's address, or True. The other arguments are those of `reopen`.
+    """
+    resources = validated(Resources, {"ray": ray})
+    spec = recorded_spec(folder, tuple(trust), env, eval_env, algo).with_options(**options)
     check_for_ranks(spec)
+    stop_request = StopRequest()
     job = _job_for(folder.resolve(), spec, _inputs_of(spec, callbacks), resources, n_timesteps)
     runner = _runner_for(spec, resources)
     try:
         _carry_out(runner, job, stop_request)
     finally:
         runner.close()
+    return stop_request
 
 
 def _inputs_of(spec: RunSpec, callbacks: Sequence[Any]) -> Inputs:

@@ -1,20 +1,22 @@
-"""The front door: from names and settings to a run.
-
-Nothing here imports torch before the settings have passed, so that bad ones are refused quickly.
-"""
+"""One run, a stage at a time, as the Zoo's class of this name has it."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from touchline.algorithms import admit
 from touchline.base import seeds
-from touchline.base.errors import InputError, did_you_mean
+from touchline.base.errors import InputError
 from touchline.envs.families.protocol import Family
 from touchline.envs.recipe import EnvFactory, EnvRecipe
 from touchline.envs.registry import family_of, find_source
+from touchline.manager.arguments import (
+    checked_callbacks,
+    options_and_settings,
+    take_callback_objects,
+    take_trained_model,
+)
 from touchline.runs.options import RunOptions, SettingsSource
 from touchline.runs.ranks.checks import check_for_ranks
 from touchline.runs.signals import StopRequest
@@ -23,10 +25,9 @@ from touchline.settings import per_team
 from touchline.settings.entries import find_entry
 from touchline.settings.faults import validated
 from touchline.settings.named_objects import as_list
-from touchline.settings.resolve import ResolvedSettings, resolve, setting_names
-from touchline.settings.run_settings import SETTINGS_WITH_FLAGS
+from touchline.settings.resolve import ResolvedSettings, resolve
 from touchline.settings.zoo import sb3_habits
-from touchline.studies.options import Resources, TuningOptions
+from touchline.studies.options import TuningOptions
 
 if TYPE_CHECKING:
     from touchline.envs.pool.gym_style import Pool
@@ -34,19 +35,6 @@ if TYPE_CHECKING:
     from touchline.runs.training import Training
     from touchline.studies.results import Tuned
     from touchline.studies.tuning.search import Tuning
-
-
-@dataclass(frozen=True)
-class Run:
-    """A run that has ended: its folder, its final model, and the content of its `summary.json`."""
-
-    path: Path
-    model: "Model"
-    summary: dict[str, Any]
-
-    def __fspath__(self) -> str:
-        """Stand for the run's folder, so that `load`, `resume` and `trained_agent` take a run."""
-        return os.fspath(self.path)
 
 
 class ExperimentManager:
@@ -85,13 +73,13 @@ class ExperimentManager:
             )
         self._source = validated(SettingsSource, {"conf_file": conf_file, "preset": preset})
 
-        options, settings = _options_and_settings(self._algo, sb3_habits.respelt(options))
+        options, settings = options_and_settings(self._algo, sb3_habits.respelt(options))
         self._overrides = {**(hyperparams or {}), **settings}
-        objects = _take_callback_objects(self._overrides)
-        self.callbacks = _checked_callbacks([*as_list(callbacks), *objects])
+        objects = take_callback_objects(self._overrides)
+        self.callbacks = checked_callbacks([*as_list(callbacks), *objects])
         sb3_habits.check_schedules(self._overrides)
 
-        self._trained_model = _take_trained_model(options)
+        self._trained_model = take_trained_model(options)
         tuning = {key: options.pop(key) for key in TuningOptions.model_fields if key in options}
         self._tuning = validated(TuningOptions, tuning)
         self._options = RunOptions.checked(options)
@@ -267,153 +255,3 @@ class ExperimentManager:
             return family_of(self._env, self._options.gym_packages)
         except InputError:
             return None  # reported when the env is made
-
-
-def train(algo: str | type, env: str | EnvFactory, *misplaced: Any, **options: Any) -> Run:
-    """Set up a run, train, and save the model. It takes what `ExperimentManager` takes.
-
-    After Ctrl-C or SIGTERM it saves the model and a checkpoint, and then lets the signal take its
-    course.
-    """
-    manager = ExperimentManager(algo, env, *misplaced, **options)
-    if manager.is_for_ray:
-        stop_request = StopRequest()
-        folder = manager.train_on_ray(stop_request)
-        stop_request.pass_on()
-        return _stored_run(folder, manager.spec().trusted, algo)
-    if manager.setup_experiment() is None:
-        raise InputError("train() makes one run. To tune, call touchline.tune(...).")
-    return _carry_out(manager.training())
-
-
-def resume(
-    path: str | os.PathLike[str],
-    *,
-    n_timesteps: int | None = None,
-    env: str | EnvFactory | None = None,
-    eval_env: str | EnvFactory | None = None,
-    algo: str | type | None = None,
-    callbacks: Sequence[Any] = (),
-    trust: str | Iterable[str] = (),
-    verbose: int = 1,
-    device: str | None = None,
-    ranks: int | None = None,
-    ray: str | bool | None = None,
-    **sb3_spellings: Any,
-) -> Run:
-    """Go on with a run from its newest whole checkpoint, in its own folder.
-
-    `n_timesteps` raises its total, `device` and `ranks` replace the recorded ones, and `ray` puts
-    the ranks on Ray. Give again what a file cannot name: `callbacks` that were objects, an `env` or
-    `eval_env` that was a function, and an `algo` that was a class of a notebook or a function.
-    """
-    given = {"n_timesteps": n_timesteps, "verbose": verbose, "device": device, **sb3_spellings}
-    given = sb3_habits.respelt(given)
-    n_timesteps = given.pop("n_timesteps")
-    options = _without_none({key: given.pop(key) for key in ("verbose", "device")})
-    options |= _without_none({"ranks": ranks})
-    objects = _checked_callbacks([*as_list(callbacks), *as_list(given.pop("callback", None))])
-    if given:
-        raise InputError(
-            f"resume() takes no {', '.join(given)}: a run goes on as it began. "
-            "To change a setting, start a new run with train(..., trained_agent=path)."
-        )
-    if env is not None:
-        sb3_habits.check_env(env)
-    if eval_env is not None:
-        sb3_habits.check_env(eval_env, "eval_env")
-    trusted = [trust] if isinstance(trust, str) else list(trust)
-
-    from touchline.runs.resuming import is_finished, reopen
-
-    folder = Path(path)
-    if is_finished(folder, n_timesteps):
-        return _stored_run(folder, trusted, algo)
-    if ray:
-        from touchline.runs.assembly.recorded import recorded_spec
-        from touchline.studies.runners.ranks_on_ray import resume_on_ray
-
-        spec = recorded_spec(folder, tuple(trusted), env, eval_env, algo).with_options(**options)
-        stop_request = StopRequest()
-        resources = validated(Resources, {"ray": ray})
-        resume_on_ray(folder, spec, objects, resources, stop_request, n_timesteps)
-        stop_request.pass_on()
-        return _stored_run(folder, trusted, algo)
-    training = reopen(
-        folder, n_timesteps, env, trusted, objects, eval_env=eval_env, algo=algo, **options
-    )
-    return _carry_out(training)
-
-
-def _stored_run(folder: Path, trust: Iterable[str], algo: str | type | None) -> Run:
-    from touchline.models.loading import load
-    from touchline.runs.storage.run_folder import read_summary
-
-    return Run(folder, load(folder, trust=list(trust), algo=algo), read_summary(folder))
-
-
-def _carry_out(training: "Training") -> Run:
-    training.run()
-    training.stop_request.pass_on()
-    return Run(training.path, training.model, training.summary())
-
-
-def _options_and_settings(
-    algo: str, arguments: dict[str, Any]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Sort keyword arguments into options and settings.
-
-    None leaves an option at its default, but is a value for a setting such as `target_kl`.
-    """
-    option_keys = [*RunOptions.model_fields, *TuningOptions.model_fields]
-    setting_keys = setting_names(algo)
-    all_keys = [*SettingsSource.model_fields, "callbacks", "eval_env", *option_keys, *setting_keys]
-    options = {}
-    settings = {}
-    for key, value in arguments.items():
-        if key in option_keys:
-            options[key] = value
-        elif key in setting_keys:
-            if value is not None or key not in SETTINGS_WITH_FLAGS:
-                settings[key] = value
-        elif advice := sb3_habits.advice_on(key):
-            if value is not None:
-                raise InputError(f"There is no option or setting '{key}'.{advice}")
-        elif hint := did_you_mean(key, all_keys):
-            raise InputError(f"There is no option or setting '{key}'.{hint}")
-        elif value is not None:
-            settings[key] = value  # to be judged with the rest
-    return _without_none(options), settings
-
-
-def _without_none(options: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}
-
-
-def _take_trained_model(options: dict[str, Any]) -> "Model | None":
-    """Remove `trained_agent` from the options and return it, if it is a model and not a path."""
-    if isinstance(options.get("trained_agent"), Run):
-        options["trained_agent"] = options["trained_agent"].path
-    if isinstance(options.get("trained_agent"), str | os.PathLike | None):
-        return None
-    from touchline.models.model import Model
-
-    return options.pop("trained_agent") if isinstance(options["trained_agent"], Model) else None
-
-
-def _take_callback_objects(settings: dict[str, Any]) -> list[Any]:
-    """Remove the objects from the setting `callback`, where SB3 takes them, and return them."""
-    given = as_list(settings.get("callback"))
-    named = [callback for callback in given if sb3_habits.is_named(callback)]
-    objects = [callback for callback in given if not sb3_habits.is_named(callback)]
-    if objects:
-        del settings["callback"]
-        if named:
-            settings["callback"] = named
-    return objects
-
-
-def _checked_callbacks(callbacks: list[Any]) -> list[Any]:
-    for callback in callbacks:
-        sb3_habits.check_callback_object(callback)
-    return callbacks
