@@ -231,12 +231,12 @@ pettingzoo/classic/tictactoe-v3: &board_game
   n_eval_envs: 20
 pettingzoo/classic/connect_four-v3:
   <<: *board_game
-  n_timesteps: 1.1e6
+  n_timesteps: 2e6
   policy_kwargs:
     features_extractor_class: SmallCNN
-    features_extractor_kwargs: {channels: [128], kernels: [4], strides: [1], features_dim: null}
-  learning_rate: lin_5e-3
-  gamma: 0.7
-  gae_lambda: 1
-  ent_coef: 0.15
-  eval_freq: 2e5
+    features_extractor_kwargs: {channels: [128], kernels: [4], strides: [1], features_dim: 128}
+  learning_rate: lin_2.5e-3
+  gamma: 0.8
+  gae_lambda: 0.8
+  ent_coef: lin_0.15_0.04
+  eval_freq: 4e5
