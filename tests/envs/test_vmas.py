@@ -4,6 +4,7 @@ import ctypes.util
 
 import numpy as np
 import pytest
+import torch
 
 import touchline
 from touchline.base.errors import InputError
@@ -103,3 +104,26 @@ def test_it_trains_evaluates_and_predicts(algo, kwargs, train):
 def test_it_films_without_a_screen(command, tmp_path):
     command("video", "--env", "vmas/balance", "-n", 3, "--output", tmp_path / "film.mp4")
     assert (tmp_path / "film.mp4").stat().st_size > 1000
+
+
+@pytest.mark.parametrize("share_reward", [False, "all"])
+@pytest.mark.parametrize("is_done", [True, False])
+def test_an_episode_that_terminates_at_its_time_limit_is_not_bootstrapped(
+    is_done, share_reward, train, monkeypatch
+):
+    monkeypatch.setattr(
+        vmas.simulator.scenario.BaseScenario, "done", lambda _: torch.full((2,), is_done)
+    )
+    batches = []
+
+    class Keeping:
+        def on_rollout(self, batch):
+            batches.append(batch)
+
+    sizes = {"n_timesteps": 8, "n_envs": 2, "n_steps": 4, "batch_size": 8, "n_epochs": 1}
+    settings = {"env_kwargs": {"max_steps": 1}, "share_reward": share_reward, "eval_freq": 0}
+    train("vmas/simple_spread", "mappo", callbacks=[Keeping()], **sizes, **settings)
+
+    (batch,) = batches
+    assert batch.terminated.unique().tolist() == [is_done]
+    assert batch.truncated.unique().tolist() == [not is_done]

@@ -178,7 +178,7 @@ class GroupArrays:
         action_format: How an action lies in `actions`, where a Dict or Tuple one is packed.
         rewards: [env, agent].
         terminated: [env, agent]. Set in an agent's last step, which may come before its env's.
-        truncated: [env, agent]. Likewise.
+        truncated: [env, agent]. Likewise. Where both are set, the agent has terminated.
         alive: [env, agent]. Whether the agent acts next.
         action_masks: [env, agent, option] for `observations`, or None if the group is not masked.
         last_action_masks: The same for `last_observations`. A team's is blank if it gave none.

@@ -40,7 +40,9 @@ class TeamReward:
         groups = self._arrays.values()
         own_rewards = np.concatenate([group.rewards for group in groups], 1)
         rewards = np.einsum("ea,ar->er", own_rewards, self._weights)
-        was_cut = np.concatenate([group.truncated for group in groups], 1).any(1)
+        # An episode that terminates in its time limit's last step has both flags.
+        cut = [group.truncated & ~group.terminated for group in groups]
+        was_cut = np.concatenate(cut, 1).any(1)
         terminated = self._arrays.ended & ~was_cut
         truncated = self._arrays.ended & was_cut
         receivers = self._weights.shape[1]
