@@ -113,6 +113,7 @@ def test_ranks_with_different_commands_are_refused(on_ranks):
     ("algo", "options", "message"),
     [
         ("ppo", {"n_envs": 3}, "n_envs is 3, which 2 ranks cannot share evenly"),
+        ("ppo", {"n_envs": 9, "batch_size": 12}, "ranks that fit as it is: 1, 3[.]"),
         ("dqn", {"batch_size": 5, "buffer_size": 101}, "batch_size is 5 and buffer_size is 101"),
         ("dqn", {"exchange": "rollouts"}, "dqn cannot exchange rollouts"),
         ("trpo", {"exchange": "gradients"}, "trpo cannot exchange gradients"),

@@ -1,5 +1,6 @@
 """Users' classes and functions, which settings and stored files name by import path."""
 
+import shlex
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -9,9 +10,15 @@ from typing import Any
 
 from touchline.base.errors import InputError, RunError
 
+# The packages that env ids name, by the extra that brings each.
+_EXTRA_OF = {"lbforaging": "lbforaging", "mpe2": "mpe", "rware": "rware"}
+
 
 def import_package(name: str) -> ModuleType:
     """Import a module that the user named, or raise an error that says why not."""
+    package = name.partition(".")[0]
+    if package in _EXTRA_OF:
+        require_extra(_EXTRA_OF[package], package, needed_by=f"Importing '{name}'")
     try:
         return import_module(name)
     except (ImportError, ValueError, TypeError) as error:
@@ -24,14 +31,18 @@ def import_package(name: str) -> ModuleType:
 
 
 def install_command(extra: str) -> str:
-    """Say how to install one of Touchline's extras."""
-    return f'pip install ".[{extra}]" in a clone of Touchline'
+    """Return a command that installs an extra's packages, wherever Touchline came from."""
+    from importlib.metadata import requires
+
+    pairs = [requirement.partition(";") for requirement in requires("touchline") or []]
+    wanted = [name for name, _, marker in pairs if marker.strip() == f"extra == '{extra}'"]
+    return shlex.join(["pip", "install", *wanted])
 
 
 def require_extra(extra: str, *modules: str, needed_by: str = "This") -> None:
     """Refuse to go on unless the modules that an extra brings are installed."""
     if not all(map(find_spec, modules)):
-        raise InputError(f"{needed_by} needs the {extra} extra: {install_command(extra)}.")
+        raise InputError(f"{needed_by} needs the {extra} extra: {install_command(extra)}")
 
 
 def import_object(path: str) -> Any:

@@ -1,5 +1,6 @@
 """What a run must be like to be shared among ranks. It needs no torch."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -22,8 +23,8 @@ def check_for_ranks(spec: RunSpec) -> None:
     for record in map(find_algorithm, spec.algos):
         if record.traits.exchange is None:
             raise InputError(
-                f"{record.label} cannot train on several ranks. Those that can learn through an "
-                "updater, from rollouts or a replay."
+                f"{record.label} cannot train on several ranks. That takes an algorithm whose "
+                "updater learns from rollouts or a replay, as ppo's and sac's do."
             )
         if options.exchange not in ("auto", *record.traits.exchanges):
             raise InputError(f"{record.label} cannot exchange {options.exchange} between ranks.")
@@ -64,13 +65,14 @@ def _require_even_shares(spec: RunSpec, count: int) -> None:
     sizes = [("n_envs", spec.settings.run.n_envs)]
     for settings in spec.settings.with_sides:
         sizes += _sizes_in(settings.algorithm).items()
-    uneven = [
-        f"{key} is {size:,}"
-        for key, size in dict.fromkeys(sizes)
-        if size % count and (key, spec.options.exchange) != ("batch_size", "rollouts")
-    ]
+    if spec.options.exchange == "rollouts":
+        sizes = [(key, size) for key, size in sizes if key != "batch_size"]
+    uneven = [f"{key} is {size:,}" for key, size in dict.fromkeys(sizes) if size % count]
     if uneven:
+        shared = math.gcd(*(size for _, size in sizes))
+        fitting = [str(ranks) for ranks in range(1, shared + 1) if shared % ranks == 0]
         raise InputError(
             f"{' and '.join(uneven)}, which {count} ranks cannot share evenly. Sizes are totals "
-            f"over all ranks, so give a multiple of {count}."
+            f"over all ranks, so give a new run a multiple of {count} with -params. The numbers "
+            f"of ranks that fit as it is: {', '.join(fitting)}."
         )
