@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+from importlib.metadata import PackageNotFoundError
 from pathlib import Path
 
 import av
@@ -223,8 +224,15 @@ def test_a_terminal_gets_a_bar_and_a_signal_saves_the_model(number, status):
 
 @pytest.mark.slow
 def test_doctor_names_each_lack_and_its_remedy(command, monkeypatch):
+    def version_without_wandb(package):
+        if package == "wandb":
+            raise PackageNotFoundError(package)
+        return "1.0"
+
     monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setattr("touchline.cli.commands.doctor.version", version_without_wandb)
     printed = " ".join(command("doctor").split())
+    assert "missing W&B wandb is not installed -> " in printed
     assert "ok Atari" in printed
     assert "ok Video" in printed
     assert "missing Compiler no-such-compiler was not found -> install gcc" in printed

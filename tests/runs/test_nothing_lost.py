@@ -281,3 +281,9 @@ def test_rates_leave_out_set_up_and_compiling(train, monkeypatch, capsys):
     # Acting is compiled at the first step, and the update at the end of the first rollout.
     assert [line.partition("/")[0] for line in lines[:2]] == ["2", "64"]
     assert all(line.endswith("200 steps/s | 0:00:01 left") for line in lines[:2])
+
+
+def test_the_last_status_is_not_said_twice(train, monkeypatch, capsys):
+    monkeypatch.setattr("touchline.runs.observers.display._SECONDS_BETWEEN_LINES", 0)
+    train(n_timesteps=64, verbose=1)
+    assert capsys.readouterr().out.count("64/64 steps") == 1

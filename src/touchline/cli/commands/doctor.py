@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,6 +80,8 @@ def _checks() -> list[_Check]:
 
 def _reason(error: Exception) -> str:
     """Return an error's first line without its own advice, as the remedy follows."""
+    if isinstance(error, PackageNotFoundError):
+        return f"{error.name} is not installed"
     reason = str(error)
     for end in ("\n", ": pip install", ". Install it"):
         reason = reason.partition(end)[0]

@@ -31,6 +31,7 @@ class Display:
         self._statistics = statistics
         self._steps = steps
         self._total = total
+        self._steps_said: int | None = None  # in the latest plain line
         self._bar: Bar | None = None
         self._period = _SECONDS_BETWEEN_LINES
         stdout = forgiving(sys.stdout)
@@ -81,7 +82,9 @@ class Display:
         self._due = time.monotonic() + self._period
         status = self._status()
         if self._bar is None:
-            say(status)
+            if self._steps != self._steps_said:
+                say(status)
+            self._steps_said = self._steps
         else:
             self._bar.start()  # not sooner, so that it comes after the run's opening lines
             self._bar.update(self._task, completed=self._steps, description=status, refresh=True)
