@@ -4,6 +4,7 @@ import shlex
 import tomllib
 from pathlib import Path
 
+import pettingzoo
 import pytest
 from packaging.requirements import Requirement
 
@@ -32,5 +33,7 @@ def test_the_command_installs_the_extras_own_packages_and_needs_no_clone(extra):
 )
 def test_an_env_whose_package_is_missing_names_its_extra(env, extra, monkeypatch):
     monkeypatch.setattr(references, "find_spec", lambda name: None)
+    # An earlier test may have imported mpe2, which registers its tasks.
+    monkeypatch.delitem(pettingzoo.parallel_registry, "mpe/simple_tag-v4", raising=False)
     with pytest.raises(touchline.InputError, match=f"needs the {extra} extra: pip install"):
-        touchline.train("mappo", env)
+        touchline.train("mappo", env, n_timesteps=1, eval_freq=0)
