@@ -79,7 +79,7 @@ pettingzoo/classic/tictactoe-v3: &board_game
 # credit on the moves that decide a game. Many envs share each past version's forward pass.
 pettingzoo/classic/connect_four-v3:
   <<: *board_game
-  n_timesteps: 2e6
+  n_timesteps: 3.5e6
   policy_kwargs:
     features_extractor_class: SmallCNN
     features_extractor_kwargs: {channels: [128], kernels: [4], strides: [1], features_dim: 128}
@@ -91,7 +91,7 @@ pettingzoo/classic/connect_four-v3:
   gae_lambda: 0.8
   ent_coef: lin_0.15_0.04
   vf_coef: 0.3
-  eval_freq: 4e5
+  eval_freq: 7e5
 
 # Sized to fit in memory, as each of 20 agents sees 457x120x3 pixels. It is not tuned.
 pettingzoo/butterfly/pistonball-v6:

@@ -231,7 +231,7 @@ pettingzoo/classic/tictactoe-v3: &board_game
   n_eval_envs: 20
 pettingzoo/classic/connect_four-v3:
   <<: *board_game
-  n_timesteps: 2e6
+  n_timesteps: 3.5e6
   policy_kwargs:
     features_extractor_class: SmallCNN
     features_extractor_kwargs: {channels: [128], kernels: [4], strides: [1], features_dim: 128}
@@ -239,4 +239,4 @@ pettingzoo/classic/connect_four-v3:
   gamma: 0.8
   gae_lambda: 0.8
   ent_coef: lin_0.15_0.04
-  eval_freq: 4e5
+  eval_freq: 7e5
