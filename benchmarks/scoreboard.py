@@ -71,6 +71,7 @@ ROWS = {
     "hopper": Row("Hopper-v4", 2410, sooner=10),
     "cheetah": Row("HalfCheetah-v4", 5819, sooner=10),
     "walker": Row("Walker2d-v4", 3479, sooner=10),
+    "spread": Row("mpe/simple_spread", algo="mappo", episodes=500),
     "pong": atari("PongNoFrameskip-v4", published=21, wanted=18, sooner=1, zoo_steps=100_000),
     **{game.lower(): atari(f"{game}NoFrameskip-v4") for game in OTHER_GAMES},
     **{f"{game.lower()}-sticky": atari(f"ALE/{game}-v5") for game in OTHER_GAMES},

@@ -15,6 +15,7 @@ STAND_INS = {
     "atari": "PongNoFrameskip-v4",
     "mamujoco": "mamujoco/Hopper-3x1",
     "minatar": "MinAtar/Breakout-v1",
+    "mpe": "mpe/simple_spread",
     "football": "football/5_vs_5",
     "lbforaging": "lbforaging:Foraging-8x8-2p-2f-coop-v3",
 }

@@ -104,3 +104,67 @@ LunarLander-v3: &lander
   gamma: 0.995
   ent_coef: lin_0.01
 LunarLanderContinuous-v3: *lander
+
+BipedalWalker-v3: &walking
+  <<: *few_evaluations
+  n_timesteps: 1e6
+  n_envs: 16
+  normalize: true
+  policy_kwargs: {log_std_init: -0.5}
+  learning_rate: lin_1e-3
+  n_steps: 256
+  batch_size: 256
+  n_epochs: 10
+  max_grad_norm: 1
+  eval_freq: 5e5
+
+# MuJoCo. The values were tuned on v4, and serve v5 alike.
+
+Walker2d-v4: &mujoco {<<: *walking, learning_rate: lin_6e-4}
+Walker2d-v5: *mujoco
+
+Hopper-v4: &hopper
+  <<: *mujoco
+  n_timesteps: 5e5
+  policy_kwargs: {log_std_init: -0.3, net_arch: {pi: [64, 64], vf: [128, 128]}}
+  learning_rate: lin_1e-3
+  n_steps: 128
+  batch_size: 128
+  n_epochs: 8
+  gamma: 0.993
+  gae_lambda: 0.97
+  ent_coef: 0.005
+Hopper-v5: *hopper
+
+# A robot that cannot fall needs only a short horizon.
+HalfCheetah-v4: &cheetah
+  <<: *mujoco
+  n_timesteps: 1.2e6
+  n_envs: 32
+  policy_kwargs: {log_std_init: -1, activation_fn: ReLU, net_arch: [128, 128]}
+  learning_rate: lin_1e-3
+  n_steps: 64
+  batch_size: 512
+  n_epochs: 8
+  gamma: 0.98
+  gae_lambda: 0.9
+  eval_freq: 6e5
+HalfCheetah-v5: *cheetah
+
+# These borrow the values of a like robot, and are not tuned.
+Ant-v4: *cheetah
+Ant-v5: *cheetah
+Pusher-v5: *cheetah
+Reacher-v4: &reacher {<<: *cheetah, n_timesteps: 4e5}
+Reacher-v5: *reacher
+InvertedPendulum-v4: &pole {<<: *hopper, n_timesteps: 1.5e5}
+InvertedPendulum-v5: *pole
+InvertedDoublePendulum-v4: *hopper
+InvertedDoublePendulum-v5: *hopper
+Humanoid-v4: &humanoid {<<: *cheetah, n_timesteps: 5e6, learning_rate: lin_3e-4}
+Humanoid-v5: *humanoid
+HumanoidStandup-v4: *humanoid
+HumanoidStandup-v5: *humanoid
+# Its strokes pay off only much later, which is also why the Zoo's entry has this gamma.
+Swimmer-v4: &swimmer {<<: *mujoco, n_envs: 4, n_steps: 1024, gamma: 0.9999, gae_lambda: 0.98}
+Swimmer-v5: *swimmer
