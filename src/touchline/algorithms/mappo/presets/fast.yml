@@ -2,7 +2,7 @@
 
 # Particles, tuned on spread. Rewards come at every step, so a short horizon loses little.
 
-mpe: &particles
+mpe:
   n_timesteps: 1e6
   n_envs: 128
   share_reward: all

@@ -118,7 +118,7 @@ BipedalWalker-v3: &walking
   max_grad_norm: 1
   eval_freq: 5e5
 
-# MuJoCo. The values were tuned on v4, and serve v5 alike.
+# MuJoCo. The values were tuned on v4, and v5 borrows them.
 
 Walker2d-v4: &mujoco {<<: *walking, learning_rate: lin_6e-4}
 Walker2d-v5: *mujoco
