@@ -16,7 +16,7 @@ from touchline import InputError, parts
 from touchline.cli import main
 from touchline.envs.pool.array_pool import ArrayPool
 from touchline.envs.recipe import EnvRecipe
-from touchline.parts.experience.replay import store as store_module
+from touchline.parts.experience.replay import rings
 from touchline.parts.experience.replay.compression import CompressedRing, pieces_of
 from touchline.parts.experience.replay.store import Store
 from touchline.runs.storage.state_file import load_state
@@ -143,7 +143,7 @@ def test_observations_too_small_to_compress_are_refused(train):
 def test_it_warns_if_the_frames_so_far_show_that_it_will_not_fit(
     monkeypatch, caplog, colours, warns
 ):
-    monkeypatch.setattr(store_module, "_free_memory", lambda: 10**7)
+    monkeypatch.setattr(rings, "_free_memory", lambda: 10**7)
     generator = np.random.default_rng(0)
     zeros = np.zeros(500, np.int64)
 

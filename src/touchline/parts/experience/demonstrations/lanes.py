@@ -10,7 +10,8 @@ from gymnasium import spaces
 from touchline.base.errors import InputError
 from touchline.parts.experience.demonstrations.dataset import Demonstrations
 from touchline.parts.experience.replay.builder import MASKS
-from touchline.parts.experience.replay.store import Arrays, Store
+from touchline.parts.experience.replay.rings import Arrays
+from touchline.parts.experience.replay.store import Store
 from touchline.parts.networks.network import squashed
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from touchline.base.errors import InputError
 from touchline.parts.experience.feed import Feed, Outcome
+from touchline.parts.experience.replay.rings import Arrays
 from touchline.parts.experience.replay.schedule import UpdateSchedule
-from touchline.parts.experience.replay.store import Arrays, Store
+from touchline.parts.experience.replay.store import Store
 from touchline.parts.ranks import current_ranks
 from touchline.parts.settings.replay import BufferSettings
 

@@ -15,8 +15,9 @@ from touchline.parts.experience.feed import Feed, Outcome
 from touchline.parts.experience.replay.base import Replay, rewards_to_store
 from touchline.parts.experience.replay.builder import MASKS, BatchBuilder, ReplayBatch
 from touchline.parts.experience.replay.hindsight import ACHIEVED, DESIRED, Hindsight
+from touchline.parts.experience.replay.rings import Arrays
 from touchline.parts.experience.replay.samplers import PrioritySampler, UniformSampler
-from touchline.parts.experience.replay.store import Arrays, Store
+from touchline.parts.experience.replay.store import Store
 from touchline.parts.settings.replay import PrioritySettings, ReplaySettings
 
 # Small batches are built many at a time, which is much quicker. This bounds their observations.

@@ -10,7 +10,8 @@ from touchline.parts.experience.batch import NEXT, Batch
 from touchline.parts.experience.feed import Feed
 from touchline.parts.experience.replay.hindsight import DESIRED, Hindsight
 from touchline.parts.experience.replay.mirror import Mirror
-from touchline.parts.experience.replay.store import Arrays, Store
+from touchline.parts.experience.replay.rings import Arrays
+from touchline.parts.experience.replay.store import Store
 from touchline.parts.hardware import has_room_for
 from touchline.parts.networks.view import Tensors, View
 from touchline.parts.settings.replay import ReplaySettings

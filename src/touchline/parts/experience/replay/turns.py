@@ -11,7 +11,7 @@ from touchline.parts.experience.feed import Feed, Outcome
 from touchline.parts.experience.replay.base import rewards_to_store
 from touchline.parts.experience.replay.buffer import ReplayBuffer
 from touchline.parts.experience.replay.builder import MASKS, ReplayBatch
-from touchline.parts.experience.replay.store import Arrays
+from touchline.parts.experience.replay.rings import Arrays
 from touchline.parts.experience.turn_feed import TurnFeed
 from touchline.parts.settings.replay import PrioritySettings, ReplaySettings
 

@@ -12,10 +12,11 @@ from touchline.base.errors import InputError
 from touchline.parts.experience.batch import Batch
 from touchline.parts.experience.feed import Feed, Outcome
 from touchline.parts.experience.replay.base import Replay
+from touchline.parts.experience.replay.rings import Arrays
 from touchline.parts.experience.replay.sequences.batch import STATE, SequenceBatch
 from touchline.parts.experience.replay.sequences.tracks import FrameReader, Track
 from touchline.parts.experience.replay.sequences.windows import draw_starts, windows_from
-from touchline.parts.experience.replay.store import Arrays, Store
+from touchline.parts.experience.replay.store import Store
 from touchline.parts.settings.replay import BufferSettings
 
 # Small batches are built many at a time, which is much quicker. This bounds their observations.

@@ -11,8 +11,9 @@ import torch
 
 from touchline.parts.experience.feed import Feed, Outcome
 from touchline.parts.experience.replay.base import rewards_to_store
+from touchline.parts.experience.replay.rings import Arrays
 from touchline.parts.experience.replay.sequences.windows import Windows
-from touchline.parts.experience.replay.store import Arrays, Store
+from touchline.parts.experience.replay.store import Store
 from touchline.parts.networks.view import MEMORY, Tensors, View
 
 _OBSERVATIONS = "observations/"
