@@ -1,5 +1,6 @@
 """Sides with algorithms of their own train on a GPU, and their policies move to another team."""
 
+import pytest
 from broken_runs import SMALL, broken, resume
 from toy_callbacks import Mishap
 
@@ -24,3 +25,13 @@ def test_a_policy_with_ids_moves_on_a_gpu(gpu, train):
     larger = {"time_limit": 2, "agents": 3}
     moved = train(env, "mappo", trained_agent=run.model, env_kwargs=larger, **settings)
     assert len(moved.model.agents) == 3
+
+
+def test_a_side_with_a_replay_gets_a_batched_env_on_the_host(gpu, train):
+    pytest.importorskip("vmas")
+    side = {"algo": "maddpg", "learning_starts": 8, "batch_size": 4}
+    settings = {"n_timesteps": 32, "n_steps": 4, "device": "cuda", "vec_env": "auto"}
+    settings |= {"teams": {"a": ["agent_0"], "b": ["agent_1"]}, "per_team": {"b": side}}
+    env_kwargs = {"max_steps": 5, "n_agents": 2, "device": "cuda"}
+    run = train("vmas/dispersion", "mappo", preset="none", env_kwargs=env_kwargs, **settings)
+    assert run.model.steps == 32

@@ -74,6 +74,13 @@ def capped():
         ("--algo a2c -params n_steps:1e9", "n_steps"),
         ("--algo pqn -params n_steps:1e12", "n_steps"),
         ("-params n_epochs:1e12", "n_epochs"),
+        ("--algo trpo -params n_critic_updates:1e12", "n_critic_updates"),
+        ("--algo mat --env mpe/simple_spread -params policy_kwargs:dict(n_blocks=1e7)", "n_blocks"),
+        (
+            "--algo maddpg --env mpe/simple_spread -params batch_size:2e5 "
+            "policy_kwargs:dict(net_arch=dict(pi=[8],qf=[1e5]))",
+            "batch_size",
+        ),
         ("--algo qrdqn -params policy_kwargs:dict(n_quantiles=1e5)", "n_quantiles"),
         ("--algo dqn -params batch_size:1e9", "batch_size"),
         ("--algo dqn -params n_steps:1e9", "n_steps"),

@@ -13,7 +13,9 @@ from toy_turns import A, B
 import touchline
 from touchline import InputError
 from touchline.algorithms import PPO
+from touchline.algorithms.trpo import trpo
 from touchline.envs import Pool
+from touchline.parts.experience import minibatches
 from touchline.parts.experience.replay import turns
 from touchline.parts.experience.rollout.collector import Collector
 from touchline.parts.experience.rollout.turns import TurnCollector
@@ -289,3 +291,15 @@ def test_the_pool_shows_whose_turn_it_is(name):
         assert (rewards[A][0], rewards[B][0]) == (1, -1)
         assert terminated[A][0]
         assert terminated[B][0]
+
+
+def test_trpo_without_a_batch_size_fits_its_critic_to_each_whole_rollout(train, monkeypatch):
+    shares = []
+
+    def noting(count, size, *arguments):
+        shares.append(size / count)
+        return minibatches(count, size, *arguments)
+
+    monkeypatch.setattr(trpo, "minibatches", noting)
+    train(SCRIPTED, "trpo", n_timesteps=128, batch_size=None, **PLAIN | SMALL | {"n_steps": 16})
+    assert shares == [1] * 4

@@ -27,6 +27,7 @@ class Entry:
     values: dict[str, Any]
     source: str  # the file or preset, as messages name it
     key: str
+    is_preset: bool = False
 
     def where(self, path: tuple[Any, ...]) -> str:
         """Name the file, and if it is known the line, of the setting at this path."""
@@ -70,7 +71,7 @@ def find_entry(
     _check_strays(record, entries, key, source)
     if conf_file is None:
         _give_way(entries[key], record.own_defaults)
-    return Entry(entries[key], source, key)
+    return Entry(entries[key], source, key, is_preset=conf_file is None)
 
 
 def _give_way(preset: dict[str, Any], defaults: Mapping[str, Any]) -> None:

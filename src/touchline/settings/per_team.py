@@ -11,7 +11,7 @@ from touchline.settings.short_forms import spell_out
 KEY = "per_team"
 ALGO = "algo"
 # These say what is to be earned, so they hold under any algorithm that has them.
-_ABOUT_THE_TASK = ("gamma", "share_reward")
+ABOUT_THE_TASK = ("gamma", "share_reward")
 
 
 def checked_entries(value: Any, teams: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -31,14 +31,19 @@ def checked_entries(value: Any, teams: Mapping[str, Any]) -> dict[str, dict[str,
     return entries
 
 
-def inherited(given: dict[str, Any], run: Record, side: Record, own: dict[str, Any]) -> dict:
-    """Return those of the run's `given` settings that a side starts from.
+def takes_all(run: Record, side: Record) -> bool:
+    """Tell whether a side starts from all of the run's settings.
 
-    A key such as `n_steps` means one thing to PPO and another to Q-learning. So a side takes them
-    all only if its algorithm has the same settings as the run's.
+    A key such as `n_steps` means one thing to PPO and another to Q-learning. So it does only if its
+    algorithm has the same settings as the run's.
     """
-    keys = [*RunSettings.model_fields, *_ABOUT_THE_TASK]
-    if (side.policy, side.settings) == (run.policy, run.settings):
+    return (side.policy, side.settings) == (run.policy, run.settings)
+
+
+def inherited(given: dict[str, Any], run: Record, side: Record, own: dict[str, Any]) -> dict:
+    """Return those of the run's `given` settings that a side starts from."""
+    keys = [*RunSettings.model_fields, *ABOUT_THE_TASK]
+    if takes_all(run, side):
         keys = list(given)
     fields = {*RunSettings.model_fields, *side.policy.model_fields, *side.settings.model_fields}
     values = {key: given[key] for key in keys if key in given and key in fields and key != KEY}

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from touchline.algorithms import ALGORITHMS, Record, admit, find_algorithm
 from touchline.base.errors import InputError
 from touchline.base.fields import Fault, Settings
 from touchline.parts.settings import AlgorithmSettings, PolicySettings, ReplaySettings
+from touchline.parts.settings.learning import unused
 from touchline.parts.settings.replay import BufferSettings
 from touchline.parts.settings.schedules import takes_schedules
 from touchline.settings import per_team
@@ -48,6 +49,7 @@ class ResolvedSettings:
             derived anew.
         remarks: warnings about older keys, and about keys that an override dropped.
         sides: the sides in `per_team`. `policy` and `algorithm` are for all others.
+        preset_keys: the top-level keys whose values are a preset's.
     """
 
     run: RunSettings
@@ -57,6 +59,7 @@ class ResolvedSettings:
     given: dict[str, Any] = field(default_factory=dict, compare=False)
     remarks: tuple[str, ...] = field(default=(), compare=False)
     sides: dict[str, Side] = field(default_factory=dict, compare=False)
+    preset_keys: frozenset[str] = field(default=frozenset(), compare=False)
 
     @property
     def has_replay(self) -> bool:
@@ -82,10 +85,23 @@ class ResolvedSettings:
     def idle(self) -> list[Fault]:
         """Return the settings that have no effect. They pass, as the Zoo's own files have such."""
         faults = [*self.policy.idle(), *self.algorithm.idle(self.policy)]
+        faults += self._idle_in_normalize()
         for name, side in self.sides.items():
             own = [fault for fault in side.settings.idle() if fault not in faults]
             faults += [((per_team.KEY, name, *path), message) for path, message in own]
         return faults
+
+    def _idle_in_normalize(self) -> Iterator[Fault]:
+        normalize = self.policy.normalize
+        if normalize is None:
+            return
+        if not normalize.norm_obs:
+            yield from unused(normalize, ["clip_obs"], "norm_obs", "normalize")
+        if not normalize.norm_reward:
+            yield from unused(normalize, ["clip_reward"], "norm_reward", "normalize")
+        given = self.given.get("normalize")
+        if isinstance(given, dict) and given.get("gamma", normalize.gamma) != normalize.gamma:
+            yield ("normalize", "gamma"), "the entry's own gamma replaces it, as in the Zoo"
 
     def to_data(self) -> dict[str, Any]:
         """Return one entry of a settings file, with every default spelt out."""
@@ -248,6 +264,7 @@ def _resolve_one(
         origin=f"{entry.source}, entry '{entry.key}'",
         given=_only(given, _dump(*parts)),
         remarks=tuple(f"{placed(remark)}." for remark in remarks),
+        preset_keys=frozenset(entry.values.keys() - overrides if entry.is_preset else ()),
     )
 
 

@@ -16,11 +16,14 @@ from touchline.parts.settings import (
     Schedule,
     Weight,
     setting,
+    unused,
 )
 
 
 class BCSettings(AlgorithmSettings):
     """The settings of behaviour cloning. A step of its run is an update."""
+
+    for_box_actions = ("min_log_std",)
 
     learning_rate: Schedule = setting("lin_3e-3", "a number or a schedule")
     gamma: Proportion = setting(
@@ -42,6 +45,11 @@ class BCSettings(AlgorithmSettings):
             yield ("policy_kwargs", "gru_hidden_size"), reason
         if policy.explores_by_state:
             yield ("use_sde",), "bc cannot clone a policy with state-dependent exploration"
+
+    def idle(self, policy: PolicySettings) -> Iterator[Fault]:
+        yield from super().idle(policy)
+        if not self.vf_coef:
+            yield from unused(self, ["gamma"], "a vf_coef above 0")
 
 
 BC = Record(

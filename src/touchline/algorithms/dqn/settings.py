@@ -24,6 +24,7 @@ from touchline.parts.settings import (
     setting,
     unused,
 )
+from touchline.parts.settings.exploration import A_FALLING_CHANCE
 
 
 class DQNSettings(PrioritySettings, EpsilonSettings, ReplaySettings):
@@ -74,6 +75,16 @@ class DQNSettings(PrioritySettings, EpsilonSettings, ReplaySettings):
         if not self.munchausen:
             keys = [key for key in DQNSettings.model_fields if key.startswith("munchausen_")]
             yield from unused(self, keys, "munchausen: true")
+
+    def idle(self, policy: PolicySettings) -> Iterator[Fault]:
+        yield from super().idle(policy)
+        if self.exploration_initial_eps == self.exploration_final_eps:
+            yield from unused(self, ["exploration_decay"], A_FALLING_CHANCE)
+        if self.exploration_initial_eps == self.exploration_final_eps == 0:
+            yield from unused(self, ["exploration_stop"], "random actions")
+        if not self.munchausen_scale:
+            keys = ["munchausen_floor", "munchausen_network"]
+            yield from unused(self, keys, "a munchausen_scale above 0")
 
 
 DQN = Record(

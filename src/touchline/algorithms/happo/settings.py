@@ -30,6 +30,12 @@ class HAPPOSettings(PPOSettings):
         if self.learn_while_collecting:
             yield ("learn_while_collecting",), "happo's agents learn in turn, between rollouts"
 
+    def idle(self, policy: PolicySettings) -> Iterator[Fault]:
+        yield from super().idle(policy)
+        if getattr(policy.policy_kwargs, "share_features_extractor", False):
+            fault = "it has no effect, as happo's one critic has its own encoder"
+            yield ("policy_kwargs", "share_features_extractor"), fault
+
 
 HAPPO = replace(
     MAPPO,

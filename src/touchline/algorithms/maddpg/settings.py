@@ -23,6 +23,8 @@ from touchline.parts.settings import (
 class MADDPGSettings(BufferSettings):
     """The settings of MADDPG."""
 
+    for_box_actions = ("noise_std",)
+
     learning_rate: Schedule = 1e-3
     tau: Annotated[Proportion, Field(gt=0)] = 0.01
     critic_learning_rate: Schedule | None = setting(None, "the critics' own. Unset, the actors'")

@@ -60,6 +60,12 @@ class SACSettings(SdeExplorerSettings):
         if not isinstance(self.ent_coef, str):
             yield from unused(self, ["target_entropy"], "ent_coef: auto")
 
+    def idle(self, policy: PolicySettings) -> Iterator[Fault]:
+        yield from super().idle(policy)
+        if self.gradient_steps == 1 and self.target_update_interval > 1:
+            fault = "it counts within a round, as in SB3, so it needs gradient_steps above 1"
+            yield ("target_update_interval",), fault
+
 
 SAC = Record(
     "sac",

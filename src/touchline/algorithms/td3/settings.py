@@ -14,6 +14,7 @@ from touchline.parts.settings import (
     PolicySettings,
     Schedule,
     setting,
+    unused,
 )
 
 _WITHOUT_TD3S_TRICKS = {"policy_delay": 1, "target_policy_noise": 0.0}
@@ -28,6 +29,11 @@ class TD3Settings(ExplorerSettings):
         0.2, "the deviation of the noise that smooths the target's actions"
     )
     target_noise_clip: NonNegative = setting(0.5, "the limit on that noise")
+
+    def idle(self, policy: PolicySettings) -> Iterator[Fault]:
+        yield from super().idle(policy)
+        if not self.target_policy_noise:
+            yield from unused(self, ["target_noise_clip"], "a target_policy_noise above 0")
 
 
 def _stays_ddpg(policy: PolicySettings, settings: TD3Settings) -> Iterator[Fault]:

@@ -17,6 +17,7 @@ from touchline.parts.experience import (
     standardised,
 )
 from touchline.parts.networks import ActorCritic, Tensors
+from touchline.parts.ranks import current_ranks
 
 
 class TRPO(RolloutLearner[ActorCritic], record=trpo_settings.TRPO):
@@ -31,7 +32,7 @@ class TRPO(RolloutLearner[ActorCritic], record=trpo_settings.TRPO):
 
     def __init__(self, settings: trpo_settings.TRPOSettings, feed: Feed, plan: Plan) -> None:
         super().__init__(settings, feed, plan)
-        rollout_size = settings.n_steps * plan.n_envs
+        rollout_size = self.rollout_size = settings.n_steps * plan.n_envs
         self.batch_size = min(settings.batch_size or rollout_size, rollout_size)
         updates_in_round = settings.n_critic_updates * math.ceil(rollout_size / self.batch_size)
         self.planned_updates = math.ceil(plan.n_timesteps / rollout_size) * updates_in_round
@@ -48,7 +49,10 @@ class TRPO(RolloutLearner[ActorCritic], record=trpo_settings.TRPO):
         coefficients = self.coefficients(progress)
         actor_metrics = self.update_actor(self._actors_batch(samples))
         epochs = self.settings.n_critic_updates
-        for rows in minibatches(len(samples), self.batch_size, epochs, self.generator, self.device):
+        # A turn-based rollout varies in length, and a minibatch stays the same share of it.
+        all_samples = len(samples) * current_ranks().shards
+        size = math.ceil(all_samples * self.batch_size / self.rollout_size)
+        for rows in minibatches(len(samples), size, epochs, self.generator, self.device):
             self.critic_updater(samples, coefficients, rows)
         return actor_metrics | critic_metrics | self.network.distribution.metrics() | coefficients
 

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Literal
 
 from touchline.base.fields import Fault, NonNegative, Proportion, setting
-from touchline.parts.settings.learning import AlgorithmSettings
+from touchline.parts.settings.learning import AlgorithmSettings, unused
 from touchline.parts.settings.policy import PolicySettings
+
+A_FALLING_CHANCE = "an exploration_initial_eps unlike exploration_final_eps"
 
 
 class EpsilonSettings(AlgorithmSettings):
@@ -26,6 +28,11 @@ class EpsilonSettings(AlgorithmSettings):
     def by_progress(self, progress: float) -> dict[str, float]:
         exploration = {"the exploration rate": self.exploration_rate(progress)}
         return super().by_progress(progress) | exploration
+
+    def idle(self, policy: PolicySettings) -> Iterator[Fault]:
+        yield from super().idle(policy)
+        if self.exploration_initial_eps == self.exploration_final_eps:
+            yield from unused(self, ["exploration_fraction"], A_FALLING_CHANCE)
 
 
 class NoiseSettings(AlgorithmSettings):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -41,6 +41,8 @@ def _scheduled_keys(kind: type[Settings]) -> list[str]:
 
 class AlgorithmSettings(Settings):
     """The settings of how an algorithm learns. Each field is a key of a settings file."""
+
+    for_box_actions: ClassVar[tuple[str, ...]] = ()  # a run warns of these with other actions
 
     learning_rate: Schedule = setting(3e-4, "a number or a schedule")
     gamma: Proportion = setting(0.99, "the discount")

@@ -17,6 +17,7 @@ META = torch.device("meta")
 
 _MOST_NUMBERS = 2**50  # in one tensor. Not far above this, torch cannot count its bytes.
 _MOST_LAYERS = 16  # any beyond these are counted and not built, as building takes time
+_ATTENTION_MATRICES = 4  # at least, in a transformer's block: queries, keys, values and output
 _LSTM_MATRICES = 8  # in a layer: four gates, each on the input and on the memory
 _FILLS = ("uniform_", "normal_", "kaiming_uniform_", "div_")  # in place, so they set no shape
 
@@ -86,6 +87,11 @@ def quick_to_build(settings: NetworkKwargs) -> tuple[NetworkKwargs, int]:
     if lstm_layers_cut > 0:
         changes["n_lstm_layers"] = _MOST_LAYERS
         weights_cut += lstm_layers_cut * _LSTM_MATRICES * given["lstm_hidden_size"] ** 2
+
+    blocks_cut = given.get("n_blocks", 1) - _MOST_LAYERS
+    if blocks_cut > 0 and "width" in given:
+        changes["n_blocks"] = _MOST_LAYERS
+        weights_cut += blocks_cut * _ATTENTION_MATRICES * given["width"] ** 2
     return settings.model_copy(update=changes), weights_cut
 
 

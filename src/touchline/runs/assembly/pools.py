@@ -31,14 +31,14 @@ def training_pool(spec: RunSpec, *, trains: bool = True) -> ArrayPool:
     seed = (spec.options.seed + ranks.rank * n_envs) % 2**32  # an env's seed goes by its number
     seed_globals(seed)
     needs = spec.needs(learning=True)
-    traits = find_algorithm(spec.algo).traits
+    traits = [find_algorithm(algo).traits for algo in spec.algos]
     # Rollouts of teams have a flag for each absent agent, which their losses heed.
-    allows_absence = traits.teams and traits.rollouts
+    allows_absence = all(each.teams and each.rollouts for each in traits)
     needs = replace(needs, info_keys=run.info_keys, allows_absence=allows_absence)
     # A rollout lies on the device, whereas a replay is kept and saved by the host.
     is_on_gpu = choose_device(spec.options.device).type == "cuda"
-    keeps_on_host = traits.replay or run.has_contest
-    needs = replace(needs, takes_tensors=is_on_gpu and traits.rollouts and not keeps_on_host)
+    keeps_on_host = run.has_contest or any(each.replay or not each.rollouts for each in traits)
+    needs = replace(needs, takes_tensors=is_on_gpu and not keeps_on_host)
     make_env = with_time_limit(spec.training_recipe().factory(), run.training_time_limit)
     require_room_for_envs(spec, make_env, needs, trains)
     return _pool(spec, make_env, n_envs, "n_envs", seed, needs)

@@ -172,7 +172,10 @@ class GroupShares:
         else:
             yield self._batch(steps, 1, {"n_steps": n_steps, "n_envs": self._run.n_envs})
         may_end_early = getattr(self._algorithm, "target_kl", None) is not None
-        if not may_end_early:
+        if hasattr(self._algorithm, "n_critic_updates"):  # a `target_kl` then limits only the actor
+            epochs = self._algorithm.n_critic_updates
+            yield _metrics(epochs, {"n_critic_updates": epochs})
+        elif not may_end_early:
             epochs = getattr(self._algorithm, "n_epochs", 1)
             yield _metrics(epochs, {"n_epochs": epochs})
 
@@ -264,6 +267,11 @@ def joint_shares(spec: RunSpec, layout: Layout, place: Place) -> Iterator[Share]
         copies = 3 + optimiser_copies(spec.settings.policy.policy_kwargs)
         name = "the networks that serve all groups"
         yield Share(name, 2 * weights, copies * weights, causes, place=place)
+    if count and isinstance(settings, BufferSettings):
+        layer = FLOAT * settings.batch_size * max(causes.values())
+        causes = causes | {"batch_size": settings.batch_size}
+        name = "a batch in their widest layer"
+        yield Share(name, layer, 3 * layer, causes, "learning", place, stays=True)
 
 
 def _compressed(settings: BufferSettings, arrays: Iterable[int]) -> int:

@@ -22,6 +22,7 @@ from touchline.runs.assembly.notes import first_notes
 from touchline.runs.assembly.pools import evaluation_pool, require_fit_for_evaluation, training_pool
 from touchline.runs.competition.assembly import with_teams_found
 from touchline.runs.identity.marks import NOTE, objects_of, require_same_demonstrations
+from touchline.runs.idle_settings import idle_settings
 from touchline.runs.loop import Loop
 from touchline.runs.observers.callback_list import CallbackList
 from touchline.runs.observers.env_calls import EnvCalls
@@ -91,10 +92,12 @@ def set_up(
     if is_new:
         spec, start = with_warm_start(spec)
     spec = with_teams_found(spec)
-    for fault in spec.settings.idle():
-        logger.warning("%s.", describe(fault))
 
-    loop = build_loop(spec, resources.enter_context(training_pool(spec)), start, is_new=is_new)
+    pool = resources.enter_context(training_pool(spec))
+    loop = build_loop(spec, pool, start, is_new=is_new)
+    if reopened is None:
+        for fault in idle_settings(spec, pool.layout):
+            logger.warning("%s.", describe(fault))
     warn_of_unwrapped_state(loop.layout)
     eval_pool = None
     if spec.settings.run.eval_freq > 0:
