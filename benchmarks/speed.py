@@ -1,6 +1,7 @@
 """Touchline's speed beside its peers', as medians and ratios. Run it on an idle machine."""
 
 import argparse
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -9,6 +10,16 @@ from clock import ON_CPU_TIME, Clock
 from harness import Trial, by_turns, describe_machine, repeated, run
 
 THREADS = sorted({1, min(os.cpu_count() or 1, 8)})
+FAST_ENVS = (
+    "CartPole-v1",
+    "Acrobot-v1",
+    "Pendulum-v1",
+    "LunarLander-v3",
+    "BipedalWalker-v3",
+    "Hopper-v4",
+    "HalfCheetah-v4",
+    "Walker2d-v4",
+)
 
 
 def pong_env(rounds: int) -> None:
@@ -29,13 +40,14 @@ def _beside_sb3(algo: str, env: str, turn: int, rounds: int, *starts: int) -> No
         for threads in THREADS
         for transport in ["dummy", *["subproc"] * has_workers]
     }
-    if "NoFrameskip" not in env:
-        list(Trial("touchline_zoo", turn, 0, algo, env, *starts))  # fills the compile cache
     contenders = {
         "Touchline": Trial("touchline_zoo", *work, *starts),
         **peers,
         "SBX": Trial("sbx_zoo", *work, *starts),
     }
+    if "NoFrameskip" not in env:  # there it is eager in any case
+        list(Trial("touchline_zoo", turn, 0, algo, env, *starts))  # fills the compile cache
+        contenders["Touchline, eager"] = Trial("touchline_eager", *work)
     steps = Clock(turn, rounds).steps
     title = f"{algo} on the Zoo's settings for {env}: steps/s, and the process for {steps:,} steps"
     rates = by_turns(title, contenders)
@@ -118,6 +130,21 @@ def ars(rounds: int) -> None:
 
 def crossq(rounds: int) -> None:
     _beside_contrib("crossq", "Pendulum-v1", 80, rounds)
+
+
+def fast_envpool(rounds: int) -> None:
+    """Set each env of the fast preset beside EnvPool's version of it, both on one thread."""
+    options = {"preset": "fast", "num_threads": 1}
+    single = json.dumps(options | {"vec_env": "dummy"})
+    pooled = json.dumps(options | {"env_kwargs": {"num_threads": 1}})
+    for env in FAST_ENVS:
+        work = ("any_touchline", 8192, rounds, "ppo")
+        contenders = {
+            "Gymnasium": Trial(*work, env, single),
+            "EnvPool": Trial(*work, f"envpool/{env}", pooled),
+        }
+        rates = by_turns(f"ppo on {env} with the fast preset, steps/s", contenders)
+        print(f"  -> EnvPool gives {rates['EnvPool'] / rates['Gymnasium']:.2f}x", flush=True)
 
 
 def scaling(rounds: int) -> None:
@@ -213,7 +240,7 @@ _BESIDE_SB3 = (
     crossq,
     cartpole_process,
 )
-_OTHERS = (rltools_sac, rltools_ppo, pong_env, spread, football_env, scaling)
+_OTHERS = (rltools_sac, rltools_ppo, pong_env, spread, football_env, fast_envpool, scaling)
 WORKLOADS = {work.__name__.replace("_", "-"): work for work in (*_BESIDE_SB3, *_OTHERS)}
 
 if __name__ == "__main__":

@@ -139,6 +139,10 @@ def touchline_zoo(clock: Clock, algo: str, env: str, learning_starts: str = "") 
     _train(clock, algo, env, compile=mode, **zoo_settings(algo, learning_starts))
 
 
+def touchline_eager(clock: Clock, algo: str, env: str) -> None:
+    _train(clock, algo, env, compile="off", **zoo_settings(algo, ""))
+
+
 def touchline_contrib(clock: Clock, algo: str, env: str, n_envs: str = "") -> None:
     """Compiled, as `auto` chooses for the entry's whole length, and on one thread."""
     options = zoo_settings(algo, "") | ({"n_envs": int(n_envs)} if n_envs else {})

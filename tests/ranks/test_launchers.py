@@ -51,6 +51,14 @@ def test_a_killed_rank_is_named_and_the_command_resumes_exactly(command):
     assert contents_of(path) == contents_of(short("dqn", "CartPole-v1", ranks=2, **KILLED).path)
 
 
+def test_the_command_says_how_to_go_on_after_a_killed_rank(command):
+    words = "train --algo a2c --env CartPole-v1 --ranks 2 --seed 0 -n 400 --vec-env dummy"
+    wrapper = json.dumps(KILLED["env_wrapper"])
+    error = command(*words.split(), "-params", "n_envs:6", f"env_wrapper:{wrapper}", status=1)
+    assert "Rank 1 was killed by signal 9" in error
+    assert error.endswith("To go on: touchline resume logs/a2c/CartPole-v1_1\n")
+
+
 def test_on_ray_a_run_resumes_by_itself_after_a_kill_and_can_be_made_longer():
     """Ray is imported first and started twice, as in a notebook."""
     script = f"""

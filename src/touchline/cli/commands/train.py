@@ -51,7 +51,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 def carry_out(training: "Training") -> int:
     """Train a run that is set up, say how it ended, and return the exit status."""
-    training.run()
+    from touchline.parts.ranks import RankLost
+
+    try:
+        training.run()
+    except RankLost as error:
+        raise RankLost(f"{error}\n{_how_to_go_on(training)}") from None
     if training.spec.options.verbose > 0:
         _print_outcome(training)
     return flags.exit_status(training.stop_request.signal)
@@ -84,7 +89,11 @@ def _print_outcome(training: "Training") -> None:
         steps, evaluation = last
         print(f"Score at {steps:,} steps: {evaluation}")
     if training.status == "interrupted":
-        words = ["touchline", "resume", str(training.path)]
-        own = [algo.partition(":")[0] for algo in training.spec.algos if ":" in algo]
-        print(f"To go on: {shlex.join([*words, '--trust', *own] if own else words)}")
+        print(_how_to_go_on(training))
     print(f"Model: {training.path / FINAL_MODEL}")
+
+
+def _how_to_go_on(training: "Training") -> str:
+    words = ["touchline", "resume", str(training.path)]
+    own = [algo.partition(":")[0] for algo in training.spec.algos if ":" in algo]
+    return f"To go on: {shlex.join([*words, '--trust', *own] if own else words)}"
