@@ -44,6 +44,7 @@ class Row(NamedTuple):
     sooner: float | None = None  # how many times sooner than the Zoo
     algo: str = "ppo"
     n_seeds: int = 5
+    first_seed: int = 0  # higher where the lower ones have served in tuning
     episodes: int = 100
     steps: int | None = None  # in place of the preset's
     zoo_steps: int | None = None  # in place of its entry's
@@ -67,7 +68,7 @@ ROWS = {
     # An episode's return varies by 100 with its start, so its mean needs many.
     "pendulum": Row("Pendulum-v1", -172, sooner=4, episodes=400),
     "lander": Row("LunarLander-v3", 242, sooner=10),
-    "bipedal": Row("BipedalWalker-v3", 288, sooner=10),
+    "bipedal": Row("BipedalWalker-v3", 288, sooner=10, first_seed=5),
     "hopper": Row("Hopper-v4", 2410, sooner=10),
     "cheetah": Row("HalfCheetah-v4", 5819, sooner=10),
     "walker": Row("Walker2d-v4", 3479, sooner=10),
@@ -103,7 +104,7 @@ class Scoreboard:
     def cells(self, row: Row) -> list[str]:
         """Measure a row, and return its cells."""
         preset, settings = preset_of(row)
-        seeds = self._options.seeds or range(row.n_seeds)
+        seeds = self._options.seeds or range(row.first_seed, row.first_seed + row.n_seeds)
         runs = [
             self._kept(
                 [row.env, row.algo, row.episodes, settings, seed], self._train, row, preset, seed
@@ -227,7 +228,7 @@ def main() -> int:
     )
     add = parser.add_argument
     add("--only", nargs="+", choices=ROWS, default=list(ROWS), metavar="ROW", help=", ".join(ROWS))
-    add("--seeds", nargs="+", type=int, help="in place of each row's own, which count from 0")
+    add("--seeds", nargs="+", type=int, help="in place of each row's own")
     add("--rounds", type=int, default=3, help="timings of the Zoo, whose median is its rate")
     add("--one-core", action="store_true", help="one thread, no workers, and CPU time, for both")
     add("--log-folder", type=Path, default="logs/scoreboard")

@@ -105,22 +105,35 @@ LunarLander-v3: &lander
   ent_coef: lin_0.01
 LunarLanderContinuous-v3: *lander
 
-BipedalWalker-v3: &walking
+# A fall costs 100. Unclipped, that teaches some seeds to kneel still for good.
+BipedalWalker-v3:
+  <<: *few_evaluations
+  n_timesteps: 8e5
+  n_envs: 16
+  normalize: {clip_reward: 2}
+  policy_kwargs: {log_std_init: -0.5}
+  learning_rate: lin_1e-3
+  n_steps: 128
+  batch_size: 256
+  n_epochs: 8
+  gae_lambda: 0.92
+  max_grad_norm: 1
+  eval_freq: 8e5
+
+# MuJoCo. The values were tuned on v4, and v5 borrows them.
+
+Walker2d-v4: &mujoco
   <<: *few_evaluations
   n_timesteps: 1e6
   n_envs: 16
   normalize: true
   policy_kwargs: {log_std_init: -0.5}
-  learning_rate: lin_1e-3
+  learning_rate: lin_6e-4
   n_steps: 256
   batch_size: 256
   n_epochs: 10
   max_grad_norm: 1
   eval_freq: 5e5
-
-# MuJoCo. The values were tuned on v4, and v5 borrows them.
-
-Walker2d-v4: &mujoco {<<: *walking, learning_rate: lin_6e-4}
 Walker2d-v5: *mujoco
 
 Hopper-v4: &hopper
