@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # The newest run is the one that has just been trained.
-NEWEST_DEMO = "$$(ls -td logs/demo/ppo/*/ | head -n 1)"
+NEWEST_DEMO = "$$(ls -td logs/demo/*/*/ | head -n 1)"
 
 # What the football engine is built against, by Debian's names. docs/football.md explains the steps.
 FOOTBALL_PACKAGES := cmake g++ libgl1-mesa-dev libegl1-mesa-dev libsdl2-dev libsdl2-image-dev libsdl2-ttf-dev \
@@ -53,7 +53,7 @@ demo: .venv/.box2d
 	$(BIN)/touchline video $(NEWEST_DEMO) --episodes 3 --output lander.mp4
 
 pong: .venv/.installed
-	$(BIN)/touchline train --algo ppo --env PongNoFrameskip-v4 --preset fast --seed $(SEED) --log-folder logs/demo
+	$(BIN)/touchline train --algo dqn --env PongNoFrameskip-v4 --preset fast --seed $(SEED) --log-folder logs/demo
 	$(BIN)/touchline video $(NEWEST_DEMO) --output pong.mp4
 
 test: lint

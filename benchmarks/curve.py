@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 
 def draw(output: str, *runs: str) -> None:
-    figure, axes = plt.subplots(figsize=(7, 3.6), layout="constrained")
+    figure, axes = plt.subplots(figsize=(8, 3.6), layout="constrained")
     for index, run in enumerate(runs):
         summary = json.loads((Path(run) / "summary.json").read_text())
         events = EventAccumulator(run, size_guidance={"scalars": 0}).Reload()
@@ -23,9 +23,7 @@ def draw(output: str, *runs: str) -> None:
             else ("rollout/ep_rew_mean", "eval/mean_reward")
         )
         name = f"{summary['algo']}, seed {summary['seed']}"
-        for tag, style, label in zip(
-            tags, ("-", "o"), ("last 100 training episodes", "evaluation"), strict=True
-        ):
+        for tag, style, label in zip(tags, ("-", "o"), (name, None), strict=True):
             steps, values = zip(
                 *((point.step / 1e6, point.value) for point in events.Scalars(tag)), strict=True
             )
@@ -36,15 +34,15 @@ def draw(output: str, *runs: str) -> None:
                 color=f"C{index}",
                 lw=1,
                 alpha=0.6 if style == "-" else 1,
-                label=f"{name}: {label}",
+                label=label,
             )
         axes.set(
-            title=summary["env"],
+            title=f"{summary['env']}: the last 100 training episodes, and evaluations as dots",
             xlabel="steps (millions)",
             ylabel="share of wins" if has_wins else "reward",
         )
     axes.grid(alpha=0.3)
-    axes.legend()
+    axes.legend(loc="lower right")
     figure.savefig(output, dpi=100)
 
 
