@@ -24,7 +24,6 @@ from touchline.parts.settings import (
     setting,
     unused,
 )
-from touchline.parts.settings.exploration import A_FALLING_CHANCE
 
 
 class DQNSettings(PrioritySettings, EpsilonSettings, ReplaySettings):
@@ -79,7 +78,8 @@ class DQNSettings(PrioritySettings, EpsilonSettings, ReplaySettings):
     def idle(self, policy: PolicySettings) -> Iterator[Fault]:
         yield from super().idle(policy)
         if self.exploration_initial_eps == self.exploration_final_eps:
-            yield from unused(self, ["exploration_decay"], A_FALLING_CHANCE)
+            needed = "an exploration_initial_eps unlike exploration_final_eps"
+            yield from unused(self, ["exploration_decay"], needed)
         if self.exploration_initial_eps == self.exploration_final_eps == 0:
             yield from unused(self, ["exploration_stop"], "random actions")
         if not self.munchausen_scale:

@@ -12,12 +12,12 @@ from touchline.parts.experience import (
     Feed,
     RolloutBatch,
     Samples,
+    current_ranks,
     masked_mean,
     minibatches,
     standardised,
 )
 from touchline.parts.networks import ActorCritic, Tensors
-from touchline.parts.ranks import current_ranks
 
 
 class TRPO(RolloutLearner[ActorCritic], record=trpo_settings.TRPO):

@@ -7,8 +7,6 @@ from touchline.base.fields import Fault, NonNegative, Proportion, setting
 from touchline.parts.settings.learning import AlgorithmSettings, unused
 from touchline.parts.settings.policy import PolicySettings
 
-A_FALLING_CHANCE = "an exploration_initial_eps unlike exploration_final_eps"
-
 
 class EpsilonSettings(AlgorithmSettings):
     """A falling chance of choosing at random."""
@@ -32,7 +30,8 @@ class EpsilonSettings(AlgorithmSettings):
     def idle(self, policy: PolicySettings) -> Iterator[Fault]:
         yield from super().idle(policy)
         if self.exploration_initial_eps == self.exploration_final_eps:
-            yield from unused(self, ["exploration_fraction"], A_FALLING_CHANCE)
+            needed = "an exploration_initial_eps unlike exploration_final_eps"
+            yield from unused(self, ["exploration_fraction"], needed)
 
 
 class NoiseSettings(AlgorithmSettings):
