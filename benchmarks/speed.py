@@ -45,7 +45,7 @@ def _beside_sb3(algo: str, env: str, turn: int, rounds: int, *starts: int) -> No
         **peers,
         "SBX": Trial("sbx_zoo", *work, *starts),
     }
-    if "NoFrameskip" not in env:  # there it is eager in any case
+    if "NoFrameskip" not in env:  # Atari is never compiled
         list(Trial("touchline_zoo", turn, 0, algo, env, *starts))  # fills the compile cache
         contenders["Touchline, eager"] = Trial("touchline_eager", *work)
     steps = Clock(turn, rounds).steps

@@ -105,7 +105,7 @@ LunarLander-v3: &lander
   ent_coef: lin_0.01
 LunarLanderContinuous-v3: *lander
 
-# A fall costs 100. Unclipped, that teaches some seeds to kneel still for good.
+# A fall costs 100. That is clipped, so that standing still is less of a trap.
 BipedalWalker-v3:
   <<: *few_evaluations
   n_timesteps: 8e5
