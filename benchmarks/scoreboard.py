@@ -22,6 +22,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+import torch
 from clock import ON_CPU_TIME
 from floor import zoo_settings
 from harness import Trial, describe_machine, run
@@ -127,10 +128,16 @@ class Scoreboard:
             verdict(row, scores, seconds, zoo_seconds),
         ]
 
+    def machine(self) -> str:
+        """Describe what the runs train on."""
+        device = self._options.device
+        card = "" if device == "cpu" else f", {torch.cuda.get_device_name(device)}"
+        return describe_machine() + card
+
     def _train(self, row: Row, preset: str, seed: int) -> dict[str, Any]:
         folder = self._options.log_folder / "runs"
         words = ["--algo", row.algo, "--env", row.env, "--preset", preset, "--seed", seed]
-        words += ["--log-folder", folder, "--device", "cpu"]
+        words += ["--log-folder", folder, "--device", self._options.device]
         if row.steps:
             words += ["-n", row.steps]
         if self._options.one_core:
@@ -178,7 +185,7 @@ class Scoreboard:
 
     def _kept(self, work: list[Any], measure: Callable[..., Any], *arguments: Any) -> Any:
         """Measure, unless the log folder has a result of the same work in the same conditions."""
-        key = [*work, self._options.one_core, touchline.__version__, describe_machine()]
+        key = [*work, self._options.one_core, touchline.__version__, self.machine()]
         digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
         path = self._options.log_folder / f"{digest}.json"
         if not path.exists():
@@ -231,6 +238,7 @@ def main() -> int:
     add("--seeds", nargs="+", type=int, help="in place of each row's own")
     add("--rounds", type=int, default=3, help="timings of the Zoo, whose median is its rate")
     add("--one-core", action="store_true", help="one thread, no workers, and CPU time, for both")
+    add("--device", default="cpu", help="where Touchline trains; the Zoo stays on the CPU")
     add("--log-folder", type=Path, default="logs/scoreboard")
     options = parser.parse_args()
 
@@ -243,7 +251,7 @@ def main() -> int:
         # A missing simulator fails its own rows, and should not cost the others theirs.
         except (SystemExit, touchline.InputError) as error:
             failures.append(f"{name} was not measured. {error}")
-    print(f"\n{describe_machine()}{'; CPU time on one core' if options.one_core else ''}\n")
+    print(f"\n{board.machine()}{'; CPU time on one core' if options.one_core else ''}\n")
     print(*(f"| {' | '.join(cells)} |" for cells in table), *failures, sep="\n")
     return 1 if failures else 0
 

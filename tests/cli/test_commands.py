@@ -12,6 +12,7 @@ import av
 import pytest
 
 import touchline
+from touchline.cli.commands import doctor
 
 QUICK = [
     "-n",
@@ -236,6 +237,13 @@ def test_doctor_names_each_lack_and_its_remedy(command, monkeypatch):
     assert "ok Atari" in printed
     assert "ok Video" in printed
     assert "missing Compiler no-such-compiler was not found -> install gcc" in printed
+
+
+def test_doctor_gives_the_cause_of_a_crash_and_not_its_traceback(monkeypatch, tmp_path):
+    (tmp_path / "av.py").write_text("raise ImportError('libav is broken')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(LookupError, match=r"^ImportError: libav is broken$"):
+        doctor._films("CartPole-v1")
 
 
 @pytest.mark.parametrize("words", ["resume logs", "eval logs/ppo", "import logs --output a"])

@@ -6,6 +6,7 @@ SPREAD = "mpe/simple_spread"
 LISTENER = "mpe/simple_speaker_listener"
 RPS = "pettingzoo/pettingzoo.classic.rps_v2"
 IQL = {"algo": "iql", "batch_size": 2, "sequence_length": 2}
+LINEAR = {"net_arch": [], "activation_fn": "ELU", "layer_norm": True}
 
 
 def warnings_of(train, caplog, algo, env, **settings):
@@ -29,6 +30,11 @@ def warnings_of(train, caplog, algo, env, **settings):
         ("ppo", "CartPole-v1", {"policy_kwargs": {"log_std_init": -1}}, "policy_kwargs.log_std"),
         ("ppo", "CartPole-v1", {"gamma": 0.9, "normalize": {"gamma": 0.5}}, "normalize.gamma"),
         ("ppo", "CartPole-v1", {"normalize": {"norm_obs": False, "clip_obs": 3}}, "normalize.clip"),
+        ("ppo", "CartPole-v1", {"policy_kwargs": LINEAR}, "policy_kwargs.activation_fn"),
+        ("dqn", "CartPole-v1", {"policy_kwargs": LINEAR}, "policy_kwargs.layer_norm"),
+        ("ppo", "CartPole-v1", {"n_eval_envs": 3}, "n_eval_envs"),
+        ("ppo", "CartPole-v1", {"ranks": 1, "exchange": "gradients"}, "exchange"),
+        ("bc", "CartPole-v1", {"stats_window_size": 3}, "stats_window_size"),
         ("maddpg", SPREAD, {"noise_std": 0.3}, "noise_std"),
         ("mappo", SPREAD, {"share_policy": False, "agent_ids": True}, "agent_ids"),
         ("mappo", LISTENER, {"per_team": {"speaker": IQL, "listener": IQL}}, "per_team: no side"),
@@ -47,6 +53,9 @@ def test_an_idle_setting_is_named(train, caplog, algo, env, settings, named):
         ("sac", "Pendulum-v1", {"target_update_interval": 2, "gradient_steps": 4}),
         ("ppo", "Pendulum-v1", {"policy_kwargs": {"log_std_init": -1}}),
         ("ppo", "CartPole-v1", {"gamma": 0.9, "normalize": True}),
+        ("ppo", "CartPole-v1", {"policy_kwargs": LINEAR | {"net_arch": {"pi": [], "vf": [4]}}}),
+        ("maddpg", SPREAD, {"policy_kwargs": LINEAR | {"net_arch": {"pi": [], "qf": [4]}}}),
+        ("ppo", "CartPole-v1", {"preset": "fast"}),  # it has an n_eval_envs
         ("maddpg", SPREAD, {"preset": "default"}),  # its noise_std is for continuous_actions
         ("mappo", "CartPole-v1", {}),  # its own defaults are about teams
         ("mappo", LISTENER, {"per_team": {"speaker": IQL}}),

@@ -133,7 +133,9 @@ def _films(env_id: str) -> str:
         command = [sys.executable, "-m", "touchline", "video", *flags]
         result = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS_TO_PROBE)
     if result.returncode:
-        message = result.stderr.strip().removeprefix("touchline: ")
+        # The product's own error may follow a traceback, or a library's warnings.
+        _, is_own, message = result.stderr.strip().rpartition("touchline: ")
+        message = message if is_own else message.rpartition("\n")[2]
         raise LookupError(message or f"exit status {result.returncode}")
     return f"{env_id} was filmed"
 

@@ -96,7 +96,7 @@ def set_up(
     pool = resources.enter_context(training_pool(spec))
     loop = build_loop(spec, pool, start, is_new=is_new)
     if reopened is None:
-        for fault in idle_settings(spec, pool.layout):
+        for fault in idle_settings(spec, pool.layout, loop):
             logger.warning("%s.", describe(fault))
     warn_of_unwrapped_state(loop.layout)
     eval_pool = None
