@@ -57,10 +57,9 @@ def atari(env: str, **targets: Any) -> Row:
     return Row(env, algo="dqn", episodes=10, on_every_seed=True, **targets)
 
 
-def football(scenario: str, wanted: float, n_seeds: int = 1) -> Row:
+def football(scenario: str, wanted: float, n_seeds: int = 1, **targets: Any) -> Row:
     env = f"football/academy_{scenario}"
-    steps = 2_000_000 if scenario == "counterattack_easy" else None
-    return Row(env, wanted=wanted, algo="mappo", n_seeds=n_seeds, steps=steps, by_wins=True)
+    return Row(env, wanted=wanted, algo="mappo", n_seeds=n_seeds, by_wins=True, **targets)
 
 
 ROWS = {
@@ -77,7 +76,7 @@ ROWS = {
     "pong": atari("PongNoFrameskip-v4", published=21, wanted=18, sooner=1, zoo_steps=100_000),
     **{game.lower(): atari(f"{game}NoFrameskip-v4", n_seeds=1) for game in OTHER_GAMES},
     **{f"{game.lower()}-sticky": atari(f"ALE/{game}-v5", n_seeds=1) for game in OTHER_GAMES},
-    "3-vs-1": football("3_vs_1_with_keeper", 0.85, n_seeds=3)._replace(on_every_seed=True),
+    "3-vs-1": football("3_vs_1_with_keeper", 0.85, n_seeds=3, first_seed=1, on_every_seed=True),
     "pass-and-shoot": football("pass_and_shoot_with_keeper", 0.6),
     "run-pass-and-shoot": football("run_pass_and_shoot_with_keeper", 0.6),
     "counterattack": football("counterattack_easy", 0.6),
@@ -138,6 +137,8 @@ class Scoreboard:
         folder = self._options.log_folder / "runs"
         words = ["--algo", row.algo, "--env", row.env, "--preset", preset, "--seed", seed]
         words += ["--log-folder", folder, "--device", self._options.device]
+        if self._options.device != "cpu":
+            words += ["--compile", "on"]
         if row.steps:
             words += ["-n", row.steps]
         if self._options.one_core:
