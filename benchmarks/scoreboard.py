@@ -239,7 +239,7 @@ def main() -> int:
     add("--seeds", nargs="+", type=int, help="in place of each row's own")
     add("--rounds", type=int, default=3, help="timings of the Zoo, whose median is its rate")
     add("--one-core", action="store_true", help="one thread, no workers, and CPU time, for both")
-    add("--device", default="cpu", help="where Touchline trains; the Zoo stays on the CPU")
+    add("--device", choices=("cpu", "cuda"), default="cpu", help="Touchline's, not the Zoo's")
     add("--log-folder", type=Path, default="logs/scoreboard")
     options = parser.parse_args()
 
