@@ -40,9 +40,9 @@ football: &football
   n_eval_envs: 2
 
 football/academy_3_vs_1_with_keeper: {<<: *football, n_timesteps: 1e6, training_time_limit: 80}
-football/academy_pass_and_shoot_with_keeper: &near_the_goal
+football/academy_pass_and_shoot_with_keeper:
   <<: *football
   n_timesteps: 4e5
   training_time_limit: 80
-football/academy_run_pass_and_shoot_with_keeper: *near_the_goal
+football/academy_run_pass_and_shoot_with_keeper: {<<: *football, training_time_limit: 80}
 football/academy_counterattack_easy: {<<: *football, training_time_limit: 200}
