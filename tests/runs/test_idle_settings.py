@@ -33,6 +33,7 @@ def warnings_of(train, caplog, algo, env, **settings):
         ("ppo", "CartPole-v1", {"policy_kwargs": LINEAR}, "policy_kwargs.activation_fn"),
         ("dqn", "CartPole-v1", {"policy_kwargs": LINEAR}, "policy_kwargs.layer_norm"),
         ("ppo", "CartPole-v1", {"n_eval_envs": 3}, "n_eval_envs"),
+        ("ppo", "Pendulum-v1", {"eval_env_kwargs": {"g": 5}}, "eval_env_kwargs"),
         ("ppo", "CartPole-v1", {"ranks": 1, "exchange": "gradients"}, "exchange"),
         ("bc", "CartPole-v1", {"stats_window_size": 3}, "stats_window_size"),
         ("maddpg", SPREAD, {"noise_std": 0.3}, "noise_std"),
@@ -52,6 +53,7 @@ def test_an_idle_setting_is_named(train, caplog, algo, env, settings, named):
     [
         ("sac", "Pendulum-v1", {"target_update_interval": 2, "gradient_steps": 4}),
         ("ppo", "Pendulum-v1", {"policy_kwargs": {"log_std_init": -1}}),
+        ("ppo", "Pendulum-v1", {"eval_env_kwargs": {"g": 5}, "eval_freq": 2, "eval_episodes": 1}),
         ("ppo", "CartPole-v1", {"gamma": 0.9, "normalize": True}),
         ("ppo", "CartPole-v1", {"policy_kwargs": LINEAR | {"net_arch": {"pi": [], "vf": [4]}}}),
         ("maddpg", SPREAD, {"policy_kwargs": LINEAR | {"net_arch": {"pi": [], "qf": [4]}}}),

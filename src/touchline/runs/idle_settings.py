@@ -52,7 +52,7 @@ def _of_the_options(spec: RunSpec) -> Iterator[Fault]:
 def _of_the_scores(spec: RunSpec) -> Iterator[Fault]:
     run = spec.settings.run
     if run.eval_freq <= 0:
-        yield from unused(run, ["eval_episodes", "n_eval_envs"], "evaluations")
+        yield from unused(run, ["eval_episodes", "n_eval_envs", "eval_env_kwargs"], "evaluations")
     if find_algorithm(spec.algo).traits.offline:
         yield from unused(run, ["stats_window_size"], "training episodes")
 
