@@ -44,5 +44,8 @@ football/academy_pass_and_shoot_with_keeper:
   <<: *football
   n_timesteps: 4e5
   training_time_limit: 80
-football/academy_run_pass_and_shoot_with_keeper: {<<: *football, training_time_limit: 80}
-football/academy_counterattack_easy: {<<: *football, training_time_limit: 200}
+football/academy_run_pass_and_shoot_with_keeper:
+  <<: *football
+  n_timesteps: 1e6
+  training_time_limit: 80
+football/academy_counterattack_easy: {<<: *football, n_timesteps: 9e5, training_time_limit: 200}
