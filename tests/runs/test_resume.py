@@ -77,7 +77,11 @@ CASES = {
     "football": (
         "mappo",
         "football/academy_3_vs_1_with_keeper",
-        {"vec_env": "dummy", "eval_freq": 0},
+        {
+            "vec_env": "dummy",
+            "eval_freq": 0,
+            "env_kwargs": {"rewards": "scoring,checkpoints,approach,passing,shooting"},
+        },
     ),
 }
 

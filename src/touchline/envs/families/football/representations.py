@@ -81,7 +81,7 @@ def whole_pitch(scene: Scene, rewards: Rewards) -> np.ndarray:
         scene.ball[5:],
         _one_hot(owner, len(players)),
         _one_hot(scene.mode, N_MODES),
-        np.array([our_goals - their_goals, rewards.distance]),
+        np.array([our_goals - their_goals, rewards.team_remainder]),
     ]
     return np.concatenate(parts, None, dtype=np.float32)
 
