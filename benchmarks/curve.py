@@ -37,7 +37,7 @@ def draw(output: str, *runs: str) -> None:
                 label=label,
             )
         axes.set(
-            title=f"{summary['env']}: the last 100 training episodes, and evaluations as dots",
+            title=f"{summary['env']}\nthe last 100 training episodes, and evaluations as dots",
             xlabel="steps (millions)",
             ylabel="share of wins" if has_wins else "reward",
         )

@@ -19,8 +19,8 @@ mpe:
   eval_episodes: 200
   n_eval_envs: 200
 
-# Football. The engine takes nearly all of the time, so these are the default preset's values, with
-# fewer evaluations. docs/football.md gives the reasons for them.
+# Football. The engine takes nearly all of the time, so what counts is to learn in few steps.
+# docs/football.md gives the reasons for these values.
 
 football: &football
   n_timesteps: 2e6
@@ -39,13 +39,23 @@ football: &football
   eval_episodes: 50
   n_eval_envs: 2
 
-football/academy_3_vs_1_with_keeper: {<<: *football, n_timesteps: 1e6, training_time_limit: 80}
+football/academy_3_vs_1_with_keeper: &passing_game
+  <<: *football
+  n_timesteps: 6e5
+  training_time_limit: 80
+  env_kwargs: {rewards: "scoring,approach,passing"}
+  learning_rate: lin_1e-3_3e-4
+  gamma: 0.997
+  n_steps: 128
+  n_epochs: 8
+  clip_range: 0.3
+  ent_coef: lin_0.02_0.002
 football/academy_pass_and_shoot_with_keeper:
   <<: *football
   n_timesteps: 4e5
   training_time_limit: 80
 football/academy_run_pass_and_shoot_with_keeper:
-  <<: *football
-  n_timesteps: 1e6
-  training_time_limit: 80
+  <<: *passing_game
+  n_timesteps: 9e5
+  env_kwargs: {rewards: "scoring,approach,passing,shooting"}
 football/academy_counterattack_easy: {<<: *football, n_timesteps: 9e5, training_time_limit: 200}
