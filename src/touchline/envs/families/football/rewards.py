@@ -22,8 +22,7 @@ _SHAPINGS = ("checkpoints", "progress", "approach", *_BONUSES)
 _CHECKPOINT_DISTANCES = np.linspace(0.99, 0.19, N_CHECKPOINTS)  # from the goal, in pitch units
 _CHECKPOINT_REWARD = 0.1
 _METRES_FOR_A_POINT = 25.0
-_APPROACH_END = 16.5  # metres from the goal, which is the depth of the penalty area
-_SHOT_RANGE = 16.5  # metres from the goal
+_NEAR_GOAL = 16.5  # metres, as deep as the penalty area. The approach ends here, and shots count
 _SHOT_SPEED = 1.5  # metres in a step, which no dribble reaches
 _HALF_GOAL_WIDTH = 3.7  # metres
 
@@ -42,7 +41,7 @@ class Rewards:
         if {"progress", "approach"} <= self._kinds:
             raise InputError("rewards: progress and approach pay for the same ground. Choose one.")
         self._pays_for_ground = bool({"progress", "approach"} & self._kinds)
-        self._unpaid_metres = _APPROACH_END if "approach" in self._kinds else 0.0
+        self._unpaid_metres = _NEAR_GOAL if "approach" in self._kinds else 0.0
         self.checkpoints = np.zeros(n_agents, np.int64)  # how many each agent has collected
         self.distance = 0.0  # from the goal to where the team last had the ball, in points
         self._bonuses = [name for name in _BONUSES if name in self._kinds]
@@ -141,10 +140,10 @@ class Rewards:
 
 def _is_flying_at_goal(scene: Scene) -> bool:
     """Say whether the ball is near the goal, fast, and heading between the posts, at any height."""
+    if metres_to(GOAL, scene.ball[:2]) > _NEAR_GOAL:
+        return False
     ahead, aside = (GOAL - scene.ball[:2]) * METRES
     forwards, sideways = scene.ball[3:5] * METRES
-    if np.hypot(ahead, aside) > _SHOT_RANGE or np.hypot(forwards, sideways) < _SHOT_SPEED:
-        return False
-    if ahead <= 0 or forwards <= 0:
+    if ahead <= 0 or forwards <= 0 or np.hypot(forwards, sideways) < _SHOT_SPEED:
         return False
     return bool(abs(aside - sideways * ahead / forwards) < _HALF_GOAL_WIDTH)
