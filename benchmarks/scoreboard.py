@@ -76,10 +76,10 @@ ROWS = {
     "pong": atari("PongNoFrameskip-v4", published=21, wanted=18, sooner=1, zoo_steps=100_000),
     **{game.lower(): atari(f"{game}NoFrameskip-v4", n_seeds=1) for game in OTHER_GAMES},
     **{f"{game.lower()}-sticky": atari(f"ALE/{game}-v5", n_seeds=1) for game in OTHER_GAMES},
-    "3-vs-1": football("3_vs_1_with_keeper", 0.85, n_seeds=3, first_seed=4, on_every_seed=True),
+    "3-vs-1": football("3_vs_1_with_keeper", 0.85, n_seeds=3, first_seed=7, on_every_seed=True),
     "pass-and-shoot": football("pass_and_shoot_with_keeper", 0.6),
     "run-pass-and-shoot": football("run_pass_and_shoot_with_keeper", 0.6, first_seed=1),
-    "counterattack": football("counterattack_easy", 0.6),
+    "counterattack": football("counterattack_easy", 0.6, first_seed=1),
     "sac-cheetah": Row("HalfCheetah-v4", 8600, algo="sac", n_seeds=1, episodes=20, steps=300_000),
 }
 COLUMNS = (

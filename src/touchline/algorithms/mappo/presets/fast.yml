@@ -43,7 +43,7 @@ football/academy_3_vs_1_with_keeper: &passing_game
   <<: *football
   n_timesteps: 6e5
   training_time_limit: 80
-  env_kwargs: {rewards: "scoring,approach,passing"}
+  env_kwargs: {rewards: "scoring,approach,passing,shooting"}
   learning_rate: lin_1e-3_3e-4
   gamma: 0.997
   n_steps: 128
@@ -57,5 +57,7 @@ football/academy_pass_and_shoot_with_keeper:
 football/academy_run_pass_and_shoot_with_keeper:
   <<: *passing_game
   n_timesteps: 9e5
-  env_kwargs: {rewards: "scoring,approach,passing,shooting"}
-football/academy_counterattack_easy: {<<: *football, n_timesteps: 9e5, training_time_limit: 200}
+football/academy_counterattack_easy:
+  <<: *passing_game
+  n_timesteps: 9e5
+  training_time_limit: 200
